@@ -6,7 +6,7 @@ from functools import partial
 from statistics import fmean
 from typing import Any
 
-from spider_agents.experiments.clock import cpu_time
+from spider_agents.clock import cpu_time
 from spider_agents.experiments.jobs import Progress, chosen_deals, no_progress, run_all
 from spider_agents.experiments.results import deals_as_json
 from spider_agents.experiments.statistics import rate_interval

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from spider_agents.experiments.clock import cpu_time
+from spider_agents.clock import cpu_time
 from spider_agents.experiments.results import GameResult
 from spider_agents.players.agent import Agent
 from spider_agents.players.scored import ScoredAgent

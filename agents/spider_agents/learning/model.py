@@ -12,13 +12,12 @@ from spider_agents.learning.networks import NETWORKS
 from spider_agents.learning.settings import MAX_WIDTH
 from spider_agents.learning.tensor_file import read_tensors, write_tensors
 from spider_agents.learning.threads import torch_threads
+from spider_agents.players.scored import best_first
 from spider_agents.players.trail import Trail
 from spider_gym import Rules, View
 from spider_gym.checks import flag, one_of, whole_number
-from spider_gym.engine.state import Array
 
 FORMAT = 1
-_TIE = 1e-5  # scores count as equal within this share of the largest
 
 
 class Model(NamedTuple):
@@ -62,13 +61,6 @@ class Appraisal(NamedTuple):
     are_logits: bool = True
 
 
-def _best_first(scores: Array) -> Array:
-    """Ties go to the lowest action id. Twin moves differ only by rounding, which depends on the CPU."""
-    order = np.argsort(-scores)
-    ranks = np.cumsum(np.diff(scores[order], prepend=np.inf) < -_TIE * np.abs(scores).max(initial=0))
-    return order[np.lexsort((order, ranks))]
-
-
 class ModelAgent:
     """Plays the model's best action, passing over those that lead back to an earlier table."""
 
@@ -90,6 +82,6 @@ class ModelAgent:
         with torch.inference_mode(), torch_threads(1):  # on one table, more threads only wait
             out = self._model.network(torch.from_numpy(view.observation()[None]), mask[None])
             scores = (out.q_values() if self._model.q_values else out.scores).numpy()
-        order = _best_first(out.scores.numpy())
+        order = best_first(out.scores.numpy().astype(np.float64))
         actions = out.actions.numpy()[order].tolist()
         return Appraisal(actions, scores[order].tolist(), out.values.item(), not self._model.q_values)

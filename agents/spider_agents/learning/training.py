@@ -3,7 +3,6 @@
 import math
 import signal
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from io import BytesIO
@@ -11,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from spider_agents.clock import cpu_time, wall_time
 from spider_agents.learning.algorithms import LEARNERS
 from spider_agents.learning.board import Board
 from spider_agents.learning.model import Model
@@ -108,10 +108,10 @@ class Training:
         write_atomically(self._folder.sb3_model, archive.getvalue())
 
     def _improve(self) -> Row:
-        started, cpu_started = time.perf_counter(), time.process_time()
+        started, cpu_started = wall_time(), cpu_time()
         ended, figures = self.learner.improve(self.share_done)
-        self.seconds += time.perf_counter() - started
-        self.cpu_seconds += time.process_time() - cpu_started
+        self.seconds += wall_time() - started
+        self.cpu_seconds += cpu_time() - cpu_started
         if not all(weights.isfinite().all() for weights in self.learner.model.network.parameters()):
             raise ValueError("training diverged: start a new run with a lower learning_rate")
         means = {

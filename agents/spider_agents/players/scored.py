@@ -14,6 +14,19 @@ from spider_gym.engine.state import Array
 
 Scorer = Callable[[Array, Array], Any]
 
+# Scores tie within this share of the largest. The cap keeps one huge penalty from levelling all the others.
+_TIE, _WIDEST_TIE = 1e-5, 1e-3
+
+
+def best_first(scores: Array) -> Array:
+    """Orders a table's actions. Ties go to the lowest id: twin moves differ only by a CPU's rounding."""
+    order = np.argsort(-scores, kind="stable")
+    ranked = scores[order]
+    tie = min(_TIE * np.abs(scores).max(initial=0), _WIDEST_TIE)
+    ranks = np.zeros(len(order), np.int64)
+    ranks[1:] = np.cumsum(ranked[1:] < ranked[:-1] - tie)
+    return order[np.lexsort((order, ranks))]
+
 
 class ScoredAgent:
     def __init__(self, scores: Scorer, observation: str, prune: bool) -> None:
@@ -36,9 +49,9 @@ class ScoredAgent:
         legal = scores[games, actions]
         if np.isnan(legal).any():
             raise ValueError("a legal action's score is NaN: has training diverged?")
-        ranked, ends = actions[np.lexsort((-legal, games))].tolist(), masks.sum(1).cumsum().tolist()
+        ends = masks.sum(1).cumsum().tolist()
         return [
-            trail.choose(view, ranked[start:end])
+            trail.choose(view, actions[start:end][best_first(legal[start:end])].tolist())
             for view, trail, start, end in zip(views, trails, [0, *ends], ends, strict=False)
         ]
 

@@ -6,24 +6,23 @@ import shutil
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
-import gymnasium
 import numpy as np
 
-from spider_agents.catalog import checked_agent, imported
+from spider_agents.catalog import checked_agent, imported, make
+from spider_agents.clock import cpu_time, wall_time
 from spider_agents.experiments.benchmark.plan import Plan, Run
-from spider_agents.experiments.clock import cpu_time
 from spider_agents.experiments.evaluation import evaluate
 from spider_agents.experiments.jobs import no_progress
 from spider_agents.experiments.playing import play_all
-from spider_agents.experiments.results import Evaluation
 from spider_agents.experiments.runs import train_watched
 from spider_agents.experiments.workers import Place
 from spider_agents.learning.run_folder import FORMAT, RunFolder
 from spider_agents.players.agent import Agent
 from spider_agents.players.scored import ScoredAgent, from_scores
-from spider_gym import RULES, TEST_DEALS, VALIDATION_DEALS, Game
+from spider_gym import RULES, VALIDATION_DEALS, Game, Rules
 from spider_gym.checks import whole_number
 from spider_gym.engine.state import Array
 from spider_gym.files import read_json, write_json
@@ -35,15 +34,13 @@ if TYPE_CHECKING:
 _TOGETHER = 250  # games played side by side
 
 
-def _measure(agent: Agent, run: Run, deals: Sequence[int]) -> Evaluation:
-    rules = RULES[run.env]
+def _snapshot(agent: Agent, rules: Rules, deals: Sequence[int]) -> dict[str, float]:
     rows = [
         row
         for start in range(0, len(deals), _TOGETHER)
         for row, _ in play_all(agent, [Game(rules, deal) for deal in deals[start : start + _TOGETHER]])
     ]
-    notes = () if isinstance(agent, ScoredAgent) else ("chooses its actions in its own way",)
-    return Evaluation(run.entry.name, rules, run.seed, {}, notes, tuple(rows))
+    return {"win_rate": fmean(row.won for row in rows), "mean_score": fmean(row.score for row in rows)}
 
 
 class _Curve:
@@ -65,8 +62,7 @@ class _Curve:
         if last or steps * plan.curve_points // plan.steps > before * plan.curve_points // plan.steps:
             # Each seed has its own deals, so that their luck shows in the bands. Algorithms share them.
             deals = VALIDATION_DEALS[self._run.number * plan.curve_games :][: plan.curve_games]
-            played = _measure(agent, self._run, deals)
-            figures = {"win_rate": played.win_rate, "mean_score": played.mean_score}
+            figures = _snapshot(agent, RULES[self._run.env], deals)
             self.points.append({"steps": steps, "cpu_seconds": cpu_seconds, **figures})
             write_json(self.file, {"format": FORMAT, "points": self.points})
         if time.monotonic() - self._reported > 0.5:
@@ -82,19 +78,22 @@ def learn(task: tuple[Plan, Run], place: Place) -> None:
         shutil.rmtree(folder.path, ignore_errors=True)
     folder.path.mkdir(parents=True, exist_ok=True)
     result, agent = (_train_built_in if run.entry.built_in else _train_own)(plan, run, place, curve)
-    evaluation = _measure(agent, run, TEST_DEALS[: plan.games]).summary()
+    # One game at a time, as `eval` plays: a batch of tables rounds otherwise.
+    evaluation = evaluate(agent, run.env, games=plan.games, seed=run.seed).summary()
+    standard = run.entry.built_in or isinstance(agent, ScoredAgent)
+    evaluation |= {
+        "agent": run.entry.name,
+        "notes": [] if standard else ["chooses its actions in its own way"],
+    }
     about = {"name": run.entry.name, "settings": run.entry.settings, "number": run.number}
     write_json(folder.result, {**result, "evaluation": evaluation, **about, "curve": curve.points})
     curve.file.unlink(missing_ok=True)
 
 
 def _train_built_in(plan: Plan, run: Run, place: Place, curve: _Curve) -> tuple[dict[str, Any], Agent]:
-    from spider_agents.learning.model import Model
-
     def watch(training: "Training") -> None:
         curve.look(training.learner.steps, training.cpu_seconds, _agent_of(training.learner.model))
 
-    _load_kernels(run.env)
     folder = RunFolder(place.folder)
     protocol = {
         "algo": run.entry.algo,
@@ -106,7 +105,7 @@ def _train_built_in(plan: Plan, run: Run, place: Place, curve: _Curve) -> tuple[
     inputs = {name: str(path) for name, path in place.inputs.items()}
     result = train_watched(folder.path, True, no_progress, protocol | run.entry.settings | inputs, watch)
     folder.result.unlink()  # it would mark the run as finished, and the test deals are yet to be played
-    return result, _agent_of(Model.load(folder.policy))
+    return result, make(folder.policy)
 
 
 def _agent_of(model: "Model") -> Agent:
@@ -121,35 +120,25 @@ def _agent_of(model: "Model") -> Agent:
     return from_scores(scores, prune=model.prune)
 
 
-def _load_kernels(env: str) -> None:
-    """Or a process's first run would seem the slowest."""
-    from spider_agents.learning.networks.facts import describe
-
-    envs = gymnasium.make_vec(env, 1, autoreset_mode="SameStep", max_episode_steps=1)
-    envs.reset(seed=0)
-    observations, *_, info = envs.step(np.zeros(1, np.int64))
-    describe(observations, info["action_mask"].astype(np.bool_))
-
-
 def _train_own(plan: Plan, run: Run, place: Place, curve: _Curve) -> tuple[dict[str, Any], Agent]:
     name = run.entry.algo
     factory = imported(name)
     folder = {"folder": place.folder} if "folder" in inspect.signature(factory).parameters else {}
     _seed_libraries(run.seed)
     steps, agent, seconds, cpu_seconds = 0, None, 0.0, 0.0
-    started, cpu_started = time.perf_counter(), cpu_time()
+    started, cpu_started = wall_time(), cpu_time()
     updates = factory(env=run.env, steps=plan.steps, seed=run.seed, **run.entry.settings, **folder)
     if not isinstance(updates, Iterator):
         raise ValueError(f"{name} must yield (steps, agent) as it learns, but returned {updates!r}")
     for update in updates:
-        seconds += time.perf_counter() - started
+        seconds += wall_time() - started
         cpu_seconds += cpu_time() - cpu_started
         if not isinstance(update, tuple) or len(update) != 2:
             raise ValueError(f"{name} must yield (steps, agent), not {update!r}")
         steps = whole_number(f"the steps that {name} yields", update[0], steps, 2**63)
         agent = checked_agent(update[1], f"what {name} yields")
         curve.look(steps, cpu_seconds, agent)
-        started, cpu_started = time.perf_counter(), cpu_time()
+        started, cpu_started = wall_time(), cpu_time()
         if steps >= plan.steps:
             break
     if agent is None:

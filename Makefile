@@ -5,18 +5,19 @@ PYTEST := $(BIN)/pytest -q
 PARALLEL := $(PYTEST) -n 2 --dist worksteal
 OLD_GYMNASIUM := $(CURDIR)/.venv/old-gymnasium
 
-.PHONY: train test quick lint rllib soak install-check leaderboard search-weights policies
+.PHONY: train test quick lint rllib soak oldest install-check leaderboard search-weights policies
 
 # For example: make train OUT=runs/two ARGS="--env SpiderTwoSuit-v0"
 train: .venv/train
 	$(BIN)/spider-gym train --out "$(OUT)" $(ARGS)
 
-# The last two runs check what Numba does not (indexes), and the oldest Gymnasium that we support.
-test: lint rllib .venv/old-gymnasium
+# The second and third runs check what Numba does not (indexes), and the oldest Gymnasium that we support.
+test: .venv/dev .venv/old-gymnasium
 	$(PARALLEL)
 	NUMBA_BOUNDSCHECK=1 $(PARALLEL) -m "not slow or bounds"
 	PYTHONPATH="$(OLD_GYMNASIUM)" $(PARALLEL) -m "not slow" tests/env tests/agents/test_sb3_env.py \
 		-W error::pytest.PytestUnraisableExceptionWarning
+	$(MAKE) lint rllib
 
 quick: .venv/dev
 	$(PARALLEL) -m "not slow"
@@ -33,6 +34,9 @@ rllib: .venv/dev .venv/old-gymnasium .venv/rllib
 soak: .venv/dev
 	NUMBA_BOUNDSCHECK=1 $(BIN)/python tests/env/soak.py 100000000
 
+oldest:
+	PYTHON=$(PYTHON) .ci/oldest
+
 install-check:
 	PYTHON=$(PYTHON) .ci/install
 
@@ -40,7 +44,7 @@ leaderboard: .venv/train
 	$(BIN)/python benchmarks/leaderboard.py
 
 # The recipes of what the package ships. They write to runs/, and replace nothing.
-FIT := cd runs/search && ../../$(BIN)/spider-gym fit-search
+FIT := cd runs/search && ../../$(BIN)/spider-gym fit-search --resume
 SLOWLY := --learning-rate 0.0005
 search-weights: .venv/train
 	mkdir -p runs/search

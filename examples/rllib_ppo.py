@@ -69,6 +69,9 @@ def configure(env: str, runners: int, batch: int, seed: int) -> PPOConfig:
         .environment("spider", env_config={"id": env})
         # Half a core each, so that a small machine starts them all.
         .env_runners(num_env_runners=runners, num_envs_per_env_runner=16, num_cpus_per_env_runner=0.5)
+        # By default RLlib gives up on a runner after a minute, and on a busy machine learns from nothing.
+        .env_runners(sample_timeout_s=None)
+        .reporting(metrics_episode_collection_timeout_s=None)
         .rl_module(rl_module_spec=RLModuleSpec(MaskedModule))
         .training(train_batch_size_per_learner=batch, minibatch_size=256, num_epochs=2, lr=1e-3)
         .training(

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from spider_gym.checks import whole_number
+from spider_gym.checks import integer
 from spider_gym.engine.legal import COUNT, SOURCE, TARGET
 from spider_gym.engine.state import ACTIONS, EMPTY_PILE, FIRST_PACKET, JOKER, PACKETS, PILES, UNDO
 
@@ -13,7 +13,12 @@ _NUMBERED = re.compile(r"(pile|packet|top) ?([0-9]{1,9})")
 def action_id(action: object) -> int:
     if type(action) is int and 0 <= action < ACTIONS:
         return action
-    return whole_number("an action", action, 0, ACTIONS - 1)
+    return integer("an action", action, 0, ACTIONS - 1)
+
+
+def with_piles(words: str) -> str:
+    """Many players call a pile a column."""
+    return re.sub(r"(?<![a-z])column", "pile", words)
 
 
 def place_name(place: int) -> str:
@@ -41,7 +46,7 @@ def action_to_words(action: int) -> str:
 def words_to_action(words: str) -> int:
     """The inverse of `action_to_words`, in any letter case and spacing."""
     try:
-        return _IDS[" ".join(str(words).lower().split())]
+        return _IDS[with_piles(" ".join(str(words).lower().split()))]
     except KeyError:
         examples = ", ".join(repr(_WORDS[action]) for action in (37, 134, 213, 227, 232, UNDO))
         raise ValueError(f"{words!r} is not a move; moves read like {examples}") from None

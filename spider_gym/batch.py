@@ -1,6 +1,7 @@
 """The games and settings behind an env: one for the single env, many for the vector envs."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import threading
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from dataclasses import fields as dataclass_fields
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -9,13 +10,14 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.error import ResetNeeded
 
-from spider_gym.checks import flag, one_of, whole_number
+from spider_gym.checks import at_most, flag, one_of, whole_number
 from spider_gym.crew import Crew
 from spider_gym.engine import batches, episode
 from spider_gym.engine.lanes import CACHE_LINE
 from spider_gym.engine.observe import HIGH, OBSERVATIONS
-from spider_gym.engine.state import ACTIONS, EVENTS, Array, fields, new_state
+from spider_gym.engine.state import ACTIONS, EVENTS, GAME, Array, fields, new_state
 from spider_gym.game import Game, Seed
+from spider_gym.memory import check_memory
 from spider_gym.rules import TRAINING_DEALS, Rules, deal_number, packed
 
 RULE_NAMES = tuple(field.name for field in dataclass_fields(Rules))
@@ -26,6 +28,7 @@ STARTS = ("deal", "position", "game")
 _MAX_GAMES = 1_000_000
 _MAX_THREADS = 256
 _MAX_STEPS = 2**31 - 1
+_MAX_ITERATED_DEALS = 5_000_000
 
 
 class Report(NamedTuple):
@@ -72,6 +75,11 @@ def _aligned(rows: int, row: Array) -> Array:
     return np.ndarray((rows, len(row)), row.dtype, memory, batches.misalignment(memory))
 
 
+def _copied(array: Array) -> Array:
+    """Byte for byte: NumPy would leave the padding of records uninitialised."""
+    return array.view(np.uint8).copy().view(array.dtype)
+
+
 def _deal_pool(deals: Iterable[int] | None) -> range | Array:
     if deals is None:
         return TRAINING_DEALS
@@ -80,13 +88,22 @@ def _deal_pool(deals: Iterable[int] | None) -> range | Array:
     if isinstance(deals, range) and deals:
         deal_number(deals[0]), deal_number(deals[-1])
         return deals
+    if not isinstance(deals, Sized):
+        deals = at_most("deals, as an iterator,", deals, _MAX_ITERATED_DEALS)
     numbers = [deal_number(deal) for deal in deals]
     if not numbers:
         raise ValueError("deals is empty")
     return np.array(numbers, np.int64)
 
 
+def batch_bytes(size: int, observation: str = "features") -> int:
+    """The memory of so many games, with the outputs of two steps and what Python holds during a reset."""
+    return size * (GAME.itemsize + 2 * (HIGH[OBSERVATIONS.index(observation)].nbytes + 320) + 600)
+
+
 class Batch:
+    """Its kernels release the GIL, so an env holds `lock` for the whole of each of its calls."""
+
     def __init__(
         self,
         size: int,
@@ -104,16 +121,18 @@ class Batch:
         for name in rules:
             one_of("keyword", name, KEYWORDS)
         self.size = whole_number("num_envs", size, 1, _MAX_GAMES)
+        kind = OBSERVATIONS.index(one_of("observation", observation, OBSERVATIONS))
+        check_memory(f"{self.size:,} games", batch_bytes(self.size, observation), "lower num_envs")
+        self.lock = threading.RLock()
         self.crew = Crew(whole_number("threads", threads, 1, _MAX_THREADS))
         self.states = _aligned(self.size, new_state())
         self.states[:] = 0
         self.episodes = np.zeros(self.size, episode.EPISODE)
-        self.started = False
+        self.started = self.seeded = False
         self._rules = [Rules()] * self.size  # of each game's next reset
         self._pools: list[range | Array] = [TRAINING_DEALS] * self.size
 
         reward = one_of("reward", reward, episode.REWARDS)
-        kind = OBSERVATIONS.index(one_of("observation", observation, OBSERVATIONS))
         self.episodes["reward"], self.episodes["observation"] = episode.REWARDS.index(reward), kind
         self.episodes["prune"] = self.prune = flag("prune", prune)
         if stall_limit is not None:
@@ -123,6 +142,24 @@ class Batch:
         self.high = HIGH[kind]
         self.configure(range(self.size), {"deals": deals, **rules})
 
+    def __getstate__(self) -> dict[str, Any]:
+        with self.lock:
+            games = tuple(map(_copied, self._games))
+        return vars(self) | {"_games": games, "states": None, "episodes": None, "lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Protocol 5 may hand over arrays that are shared, read-only or not aligned."""
+        vars(self).update({"seeded": state["started"]} | state, lock=threading.RLock())
+        states, episodes, deals = state["_games"]
+        self.states, self.episodes = _aligned(self.size, new_state()), _copied(episodes)
+        self.states[:] = states
+        self._games = self.states, self.episodes, _copied(deals)
+
+    @property
+    def streams(self) -> Array:
+        """Each game's generator of deals."""
+        return self.episodes["stream"]
+
     def observation_space(self) -> spaces.Box:
         return spaces.Box(np.zeros_like(self.high), self.high.copy(), dtype=self.high.dtype.type)
 
@@ -130,6 +167,10 @@ class Batch:
         """Change these games' rules or deals from their next reset on; all of it, or on an error nothing."""
         changes = {one_of("setting", name, (*RULE_NAMES, "deals")): value for name, value in changes.items()}
         pool = _deal_pool(changes.pop("deals")) if "deals" in changes else None
+        with self.lock:
+            self._configure(games, changes, pool)
+
+    def _configure(self, games: Iterable[int], changes: dict[str, Any], pool: range | Array | None) -> None:
         changed = {rules: replace(rules, **changes) for rules in set(self._rules)}
         for i in games:
             self._rules[i] = changed[self._rules[i]]
@@ -157,14 +198,20 @@ class Batch:
             np.empty((len(batches.FLAGS), self.size), np.bool_),
         )
 
-    def reset(self, starts: Mapping[int, tuple[Seed, Mapping[str, Any]]]) -> Report:
-        """Reset the games in `starts`, each with its options, and reseed those that have a seed."""
+    def reset(
+        self, starts: Mapping[int, tuple[Seed, Mapping[str, Any]]], streams: Array | None = None
+    ) -> Report:
+        """Reset the games in `starts`, each with its options, and reseed those that have a seed.
+
+        The others go on with `streams`, by default their own.
+        """
         if not self.started and len(starts) < self.size:
             raise ResetNeeded("reset every game before resetting some of them")
         # On a copy, so that one bad option leaves every game as it was.
-        streams, games = self.episodes["stream"].copy(), {}
+        seeded = self.seeded or streams is not None
+        streams, games = np.array(self.streams if streams is None else streams), {}
         for i, (seed, options) in starts.items():
-            if seed is not None or not self.started:
+            if seed is not None or not seeded:
                 streams[i] = np.random.default_rng(seed).integers(2**64, dtype=np.uint64)
             if options:
                 games[i] = self._start(i, options, streams)
@@ -174,8 +221,8 @@ class Batch:
         draw = chosen.copy()
         for i, game in games.items():
             self.states[i], draw[i] = game._state, False
-        self.episodes["stream"] = streams
-        self.started = True
+        self.streams[:] = streams
+        self.started = self.seeded = True
         report = self.new_report()
         batches.restart(self._games, chosen, draw, np.ones_like(chosen), tuple(report))
         return report
@@ -217,13 +264,15 @@ class Batch:
     def masks(self) -> Array:
         self.require_reset()
         masks = np.empty((self.size, ACTIONS), np.int8)
-        batches.write_masks(self._games, masks)
+        with self.lock:
+            batches.write_masks(self._games, masks)
         return masks.view(np.bool_)
 
     def game(self, index: int) -> Game:
         self.require_reset()
-        state = self.states[whole_number("a game's index", index, -self.size, self.size - 1)].copy()
-        return Game._of(Rules(*fields(state)["rules"].item()), state)
+        with self.lock:
+            state = self.states[whole_number("a game's index", index, -self.size, self.size - 1)].copy()
+        return Game._owning(Rules(*fields(state)["rules"].item()), state)
 
     def require_reset(self) -> None:
         if not self.started:

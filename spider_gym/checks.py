@@ -2,7 +2,8 @@
 
 import difflib
 import operator
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from itertools import islice
 from numbers import Real
 from typing import Any
 
@@ -12,6 +13,12 @@ SEED_RANGE = (0, 2**64 - 1)
 
 
 def whole_number(name: str, value: Any, low: int, high: int) -> int:
+    """People write a million as 1e6, and JSON or a table may hand back 7.0 for 7."""
+    is_whole = isinstance(value, float | np.floating) and value.is_integer()
+    return integer(name, int(value) if is_whole else value, low, high)
+
+
+def integer(name: str, value: Any, low: int, high: int) -> int:
     try:
         number = None if isinstance(value, bool | np.bool_) else operator.index(value)
     except TypeError:
@@ -19,6 +26,14 @@ def whole_number(name: str, value: Any, low: int, high: int) -> int:
     if number is None or not low <= number <= high:
         raise ValueError(f"{name} must be an integer from {low} to {high}, not {value!r}")
     return number
+
+
+def at_most(name: str, values: Iterable[Any], limit: int) -> list[Any]:
+    """As a list, without reading an endless iterator to its end."""
+    listed = list(islice(values, limit + 1))
+    if len(listed) > limit:
+        raise ValueError(f"{name} may hold at most {limit:,} numbers")
+    return listed
 
 
 def real_number(name: str, value: Any, low: float, high: float) -> float:

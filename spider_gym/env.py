@@ -11,6 +11,7 @@ from spider_gym.batch import Batch
 from spider_gym.engine.episode import step_one
 from spider_gym.engine.state import ACTIONS, EVENTS, PLAYING, WON, Array
 from spider_gym.game import Game
+from spider_gym.randomness import keep_stream, take_stream
 from spider_gym.render import RENDER_FPS, RENDER_MODES, Renderer, checked_mode
 
 
@@ -26,7 +27,12 @@ class SpiderEnv(gymnasium.Env[Array, Any]):
         self.render_mode = checked_mode(render_mode)
         self._renderer = Renderer()
         self._game: Game | None = None
-        self._seeded_from: np.random.Generator | None = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        # Older pickles have the stream in the batch alone.
+        if "_seeded_from" in state and vars(self).pop("_seeded_from") is self._np_random is not None:
+            keep_stream(self.np_random, self._batch.streams)
 
     @property
     def game(self) -> Game:
@@ -42,16 +48,18 @@ class SpiderEnv(gymnasium.Env[Array, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
-        before = self._np_random, self._np_random_seed
-        super().reset(seed=seed)
-        # Deals come from a stream that the kernels can advance, started from each new `np_random`.
-        generator = None if self.np_random is self._seeded_from else self.np_random
-        try:
-            report = self._batch.reset({0: (generator, options or {})})
-        except ValueError:
-            self._np_random, self._np_random_seed = before  # a refused reset must not reseed later ones
-            raise
-        self._seeded_from, self._game = self.np_random, self._batch.game(0)
+        with self._batch.lock:
+            before = self._np_random, self._np_random_seed
+            super().reset(seed=seed)
+            generator, bits = self.np_random, self.np_random.bit_generator.state
+            try:
+                report = self._batch.reset({0: (None, options or {})}, take_stream(generator))
+            except ValueError:  # a refused reset must not change later ones
+                generator.bit_generator.state = bits
+                self._np_random, self._np_random_seed = before
+                raise
+            keep_stream(generator, self._batch.streams)
+            self._game = self._batch.game(0)
         if self.render_mode == "human":
             self.render()
         return report.observations[0], report.infos()[0]
@@ -60,9 +68,10 @@ class SpiderEnv(gymnasium.Env[Array, Any]):
         batch = self._batch
         observation = np.empty(len(batch.high), batch.high.dtype)
         mask, events = np.empty(ACTIONS, np.int8), np.empty(EVENTS, np.int32)
-        reward, outcome, truncated, illegal, score, time, deal = step_one(
-            self.game._state, batch.episodes, action_id(action), observation, mask, events
-        )
+        with batch.lock:
+            reward, outcome, truncated, illegal, score, time, deal = step_one(
+                (self._game or self.game)._state, batch.episodes, action_id(action), observation, mask, events
+            )
         if outcome < 0:
             raise ResetNeeded("the episode has ended: call reset() to start a new one")
         info = {

@@ -38,10 +38,16 @@ class _Table:
     _state: Array
 
     @classmethod
-    def _of(cls, rules: Rules, state: Array) -> Self:
+    def _owning(cls, rules: Rules, state: Array) -> Self:
+        """Nothing else may hold `state`: kernels write to it, even to observe."""
         table = object.__new__(cls)
         table._rules, table._state = rules, state
         return table
+
+    @classmethod
+    def _of(cls, rules: Rules, state: Array) -> Self:
+        """With a copy. Pickles name this method, and protocol 5 may hand it a shared, read-only buffer."""
+        return cls._owning(rules, state.copy())
 
     @property
     def rules(self) -> Rules:
@@ -174,7 +180,7 @@ class View(_Table):
         count = calls.list_unknown(state, pool)
         np.random.default_rng(rng).shuffle(pool[:count])
         calls.fill_unknown(state, pool)
-        return Game._of(self._rules, state)
+        return Game._owning(self._rules, state)
 
 
 class Game(_Table):
@@ -192,7 +198,7 @@ class Game(_Table):
     def from_text(cls, text: str | bytes, rules: Rules | None = None, rng: Seed = None) -> Self:
         """Read a position, from a string or a file's bytes. `rng` fills in the `[?]` cards."""
         rules = checked(rules)
-        return cls._of(rules, notation.read(text, rules, np.random.default_rng(rng)).state)
+        return cls._owning(rules, notation.read(text, rules, np.random.default_rng(rng)).state)
 
     @property
     def deal(self) -> int:
@@ -215,7 +221,7 @@ class Game(_Table):
     def view(self) -> View:
         state = self._state.copy()
         calls.conceal(state)
-        return View._of(self._rules, state)
+        return View._owning(self._rules, state)
 
     def observation(self, kind: str = "features", reveal: bool = False) -> Array:
         """With `reveal`, "cards" shows unseen cards as remembered, and "features" appends them."""

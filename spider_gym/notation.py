@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spider_gym.actions import Numbering
+from spider_gym.actions import Numbering, with_piles
 from spider_gym.cards import RANK_NAMES, SUIT_LETTERS, Card, encode
 from spider_gym.checks import one_of
 from spider_gym.engine import calls
@@ -24,7 +24,7 @@ from spider_gym.engine.state import (
     fields,
     new_state,
 )
-from spider_gym.rules import Rules, packed
+from spider_gym.rules import EVENT_POINTS, Event, Rules, packed
 from spider_gym.typed import Line, check_format, read_lines
 
 FORMAT = 1
@@ -32,13 +32,13 @@ MAX_SIZE = 100_000  # characters or bytes; a position has about 600
 
 KEYS = ("pile", "packet", "joker", "joker used", "empty bonuses", "score", "time", "format")
 LACKS_COLON = re.compile(
-    r"(pile|packet) ?\d[\W\datjqkshdc]*|(score|time|empty bonuses|format)\W{0,3}\d+(\W.*|s)?"
+    r"(pile|column|packet) ?\d[\W\datjqkshdc]*|(score|time|empty bonuses|format)\W{0,3}\d+(\W.*|s)?"
     r"|joker\W{1,3}(used\W{1,3}\w+|\S{1,3})"
 )
-_RANKS = {name: rank for rank, name in enumerate(RANK_NAMES)} | {"1": 1, "T": 10}
+_RANKS = {name: rank for rank, name in enumerate(RANK_NAMES)} | {"1": 1, "T": 10, "0": 10}
 _SYMBOLS = str.maketrans("♠♤♥♡❤♦♢♣♧", "SSHHHDDCC")
 _TOKEN = re.compile(r"\[[^\[\]]*\]|\([^()]*\)|[^\s\[(]+(?: [SHDC](?!\S))?|\S")
-_CARD = re.compile(r"(10|[1-9ATJQK])([SHDC]?)|\?")
+_CARD = re.compile(r"(10|[0-9ATJQK])([SHDC]?)|\?")
 _NOTHING = ("", "-", "\u2013", "\u2014")
 
 
@@ -132,9 +132,9 @@ class _Reader:
     def _key(line: Line) -> tuple[str, int]:
         if not line.key:
             raise line.error(f"expected 'name: value', not {line.value[:40]!r}")
-        numbered = re.fullmatch(r"(\D+?) ?([0-9]{1,9})", line.key)
+        numbered = re.fullmatch(r"(\D+?) ?([0-9]{1,9})", key := with_piles(line.key))
         with line.blamed():
-            name = one_of("key", (numbered[1] if numbered else line.key)[:40], KEYS)
+            name = one_of("key", (numbered[1] if numbered else key)[:40], KEYS)
         if bool(numbered) != (name in ("pile", "packet")):
             raise line.error(f"{name!r} {'takes no' if numbered else 'needs a'} number")
         return name, int(numbered[2]) if numbered else 0
@@ -160,15 +160,19 @@ class _Reader:
         piles = tuple(self._pile(number, line) for number, line in self._numbered("pile", PILES))
         packets = tuple(self._packet(line) if line else () for _, line in self._numbered("packet", PACKETS))
         joker = self._joker()
-        return Position(
-            piles,
-            packets,
-            joker,
-            self._joker_used(joker),
-            self._number("empty bonuses", MAX_BONUSES),
-            self._number("score", MAX_SCORE),
-            self._number("time", self.rules.time_limit),
-        )
+        used, bonuses = self._joker_used(joker), self._number("empty bonuses", MAX_BONUSES)
+        time = self._number("time", self.rules.time_limit)
+        score = self._number("score", MAX_SCORE + self._points_gone(piles, bonuses, time))
+        return Position(piles, packets, joker, used, bonuses, score, time)
+
+    def _points_gone(self, piles: tuple[tuple[Card, ...], ...], bonuses: int, time: int) -> int:
+        """Those that can no longer be earned. The limit grows by them, so no play takes a score past it."""
+        runs = (DECK - self.counts.total()) // RANKS
+        turned = DECK - sum(not card.face_up for pile in piles for card in pile)
+        events = {Event.TURNED: turned, Event.COMPLETED: runs, Event.EMPTIED: bonuses}
+        if runs == RUNS:
+            events |= {Event.WON: 1, Event.NO_JOKER: 1, Event.SECONDS_LEFT: self.rules.time_limit - time}
+        return sum(EVENT_POINTS[event] * count for event, count in events.items())
 
     def _cards(self, line: Line) -> tuple[Card, ...]:
         if line.value in _NOTHING:

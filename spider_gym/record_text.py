@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spider_gym import notation
-from spider_gym.actions import Numbering, action_to_words, words_to_action
+from spider_gym.actions import Numbering, action_to_words, with_piles, words_to_action
 from spider_gym.checks import one_of
 from spider_gym.engine.deal import DEAL_LIMIT
 from spider_gym.engine.state import MAX_SCORE, MAX_TIME_LIMIT
@@ -86,6 +86,7 @@ class TypedMove(NamedTuple):
 
 
 def _is_content(words: str) -> object:
+    words = with_piles(words)
     return not _MOVE.sub("", words) or _LACKS_COLON.fullmatch(words) or notation.LACKS_COLON.fullmatch(words)
 
 
@@ -112,10 +113,12 @@ class TypedRecord:
 
     def _sort(self, line: Line) -> None:
         if not line.key or re.fullmatch(_NUMBER, line.key):
-            self._moves.append(line._replace(value=f"{line.key} {line.value}".strip().lower()))
+            self._moves.append(line._replace(value=with_piles(f"{line.key} {line.value}".strip().lower())))
             return
         with line.blamed():
-            name = one_of("key", line.key.rstrip(" 0123456789")[:40], dict.fromkeys(_KEYS + notation.KEYS))
+            name = one_of(
+                "key", with_piles(line.key).rstrip(" 0123456789")[:40], dict.fromkeys(_KEYS + notation.KEYS)
+            )
         if name not in _KEYS:
             self._position.append(line)
         elif name != line.key:
@@ -125,7 +128,7 @@ class TypedRecord:
         else:
             self.lines[name] = line
             if name == "moves" and line.value:
-                self._moves.append(line._replace(value=line.value.lower()))
+                self._moves.append(line._replace(value=with_piles(line.value.lower())))
 
     def _rules(self) -> Rules:
         rules = Rules()

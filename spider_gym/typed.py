@@ -6,10 +6,9 @@ import sys
 import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from pathlib import Path
 from typing import NamedTuple
 
-from spider_gym.files import PathLike
+from spider_gym.files import PathLike, user_path
 
 MAX_LINES = 250_000
 
@@ -49,7 +48,7 @@ class Line(NamedTuple):
 def opened(path: PathLike, max_size: int) -> Iterator[bytes]:
     """A file's bytes (`-`: standard input), cut just past `max_size`. Errors in the block name the file."""
     piped = path == "-"
-    with nullcontext(sys.stdin.buffer) if piped else Path(path).open("rb") as file:
+    with nullcontext(sys.stdin.buffer) if piped else user_path(path).open("rb") as file:
         data = file.read(max_size + 1)
     try:
         yield data

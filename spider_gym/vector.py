@@ -12,6 +12,7 @@ from gymnasium.vector.utils import batch_space
 from spider_gym.batch import INFO_KEYS, Batch, Report
 from spider_gym.engine.state import ACTIONS, Array
 from spider_gym.game import Game
+from spider_gym.randomness import attached, detach, streams_of
 from spider_gym.render import RENDER_FPS, RENDER_MODES, Renderer, checked_mode
 
 _PRESENCE_KEYS = tuple("_" + key for key in INFO_KEYS)
@@ -49,6 +50,24 @@ class SpiderVectorEnv(VectorEnv):
         self._waiting = np.zeros(self.num_envs, np.bool_)  # for a reset, with autoreset disabled
         self.closed = False
 
+    @property
+    def np_random(self) -> np.random.Generator:
+        """Its state includes what each game will be dealt next. Any other generator seeds them all anew."""
+        if not self._batch.seeded:
+            self._seed_games(super().np_random)
+        self._np_random = attached(super().np_random, self._batch.streams)
+        return self._np_random
+
+    @np_random.setter
+    def np_random(self, generator: np.random.Generator) -> None:
+        with self._batch.lock:
+            detach(self._np_random)
+            self._seed_games(generator)
+            self._np_random, self._np_random_seed = attached(generator, self._batch.streams), -1
+
+    def _seed_games(self, generator: np.random.Generator) -> None:
+        self._batch.streams[:], self._batch.seeded = streams_of(generator, self.num_envs), True
+
     def reset(
         self,
         *,
@@ -64,14 +83,16 @@ class SpiderVectorEnv(VectorEnv):
             if each is not None and not (isinstance(each, int | np.integer) and each >= 0):
                 raise ValueError(f"a seed must be an integer from 0 up, or None, not {each!r}")
         values = {name: self._for_each(name, value) for name, value in options.items()}
-        report = self._batch.reset(
-            {
-                i: (seeds[i], {name: each[i] for name, each in values.items()})
-                for i in np.flatnonzero(chosen).tolist()
-            }
-        )
-        super().reset(seed=first)
-        self._waiting &= ~chosen
+        starts = {
+            i: (seeds[i], {name: each[i] for name, each in values.items()})
+            for i in np.flatnonzero(chosen).tolist()
+        }
+        with self._batch.lock:
+            if first is not None:
+                detach(self._np_random)  # the seed brings another
+            report = self._batch.reset(starts)
+            super().reset(seed=first)
+            self._waiting = self._waiting & ~chosen
         if self.render_mode == "human":
             self.render()
         return report.observations, _vector_info(report, chosen)
@@ -93,18 +114,18 @@ class SpiderVectorEnv(VectorEnv):
 
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
         mode = self.autoreset_mode
-        if mode is _DISABLED and self._waiting.any():
-            raise ResetNeeded(
-                f"game {self._waiting.argmax()} has ended: call reset(options={{'reset_mask': ...}}) first"
-            )
-        rewards, report = self._batch.step(actions)
-        terminated, truncated, info = report.flags[0], report.flags[1], _vector_info(report)
-        if mode is _DISABLED:
-            self._waiting = report.ended
-        elif mode is _SAME_STEP and (ended := report.ended).any():
-            terminated, truncated = terminated.copy(), truncated.copy()
-            info |= _final(report, ended)
-            self._batch.restart(ended, report)
+        with self._batch.lock:
+            if mode is _DISABLED and self._waiting.any():
+                game = self._waiting.argmax()
+                raise ResetNeeded(f"game {game} has ended: call reset(options={{'reset_mask': ...}}) first")
+            rewards, report = self._batch.step(actions)
+            terminated, truncated, info = report.flags[0], report.flags[1], _vector_info(report)
+            if mode is _DISABLED:
+                self._waiting = report.ended
+            elif mode is _SAME_STEP and (ended := report.ended).any():
+                terminated, truncated = terminated.copy(), truncated.copy()
+                info |= _final(report, ended)
+                self._batch.restart(ended, report)
         if self.render_mode == "human":
             self.render()
         return report.observations, rewards, terminated, truncated, info

@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Dict
 from gymnasium.utils import RecordConstructorArgs
-from gymnasium.vector import VectorEnv, VectorWrapper
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 
 from spider_gym.engine.state import ACTIONS, Array
@@ -70,15 +70,20 @@ class VectorMaskInObservation(VectorWrapper):
         self.observation_space = batch_space(self.single_observation_space, env.num_envs)
         self._masks = np.ones((env.num_envs, ACTIONS), np.int8)
 
+    @property
+    def autoreset_mode(self) -> AutoresetMode:
+        """TorchRL reads it here, and Gymnasium's wrappers pass on no attributes."""
+        return self.metadata["autoreset_mode"]
+
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         observations, info = self.env.reset(seed=seed, options=options)
         # A partial reset's info has no mask for the games that go on.
-        np.copyto(self._masks, info["action_mask"], where=info["_action_mask"][:, None])
-        return self._pack(observations, self._masks), info
+        self._masks = masks = np.where(info["_action_mask"][:, None], info["action_mask"], self._masks)
+        return self._pack(observations, masks), info
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         observations, rewards, terminated, truncated, info = self.env.step(actions)
-        np.copyto(self._masks, info["action_mask"])
+        self._masks = info["action_mask"].copy()
         for i in np.flatnonzero(info.get("_final_obs", False)):
             info["final_obs"][i] = self._pack(info["final_obs"][i], info["final_info"]["action_mask"][i])
-        return self._pack(observations, self._masks), rewards, terminated, truncated, info
+        return self._pack(observations, info["action_mask"]), rewards, terminated, truncated, info

@@ -7,6 +7,7 @@ change between releases.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from spider_agents import startup as _startup  # noqa: F401
 from spider_agents.catalog import make
 from spider_agents.experiments.benchmark import Benchmark, benchmark
 from spider_agents.experiments.ceiling import solve_deals

@@ -6,9 +6,9 @@ import inspect
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from spider_agents.learning.run_folder import POLICY_FILE
 from spider_agents.players.agent import Agent
@@ -17,7 +17,7 @@ from spider_agents.players.random import RandomAgent
 from spider_agents.players.search import SearchAgent
 from spider_gym.checks import checked_seed, one_of
 from spider_gym.extras import require
-from spider_gym.files import PathLike
+from spider_gym.files import PathLike, Snapshot, user_path
 
 
 def _pretrained() -> Agent:
@@ -41,8 +41,43 @@ def make(name: PathLike, seed: int | None = None, **options: Any) -> Agent:
 
     A factory gets `options`, and `seed` if it has a parameter of that name.
     """
-    if seed is not None:
-        seed = checked_seed(seed)
+    return _made(_source(name), None if seed is None else checked_seed(seed), options)
+
+
+class Recipe(NamedTuple):
+    """Gives the same agent each time, in any process, although its files may change meanwhile."""
+
+    name: str
+    options: dict[str, Any]
+    source: Agent | str | Snapshot  # an agent itself, a built-in name or module:factory, or a model
+    files: dict[str, Snapshot]  # in place of these options
+
+    @classmethod
+    def of(cls, agent: "Agent | PathLike | Recipe", options: Mapping[str, Any] | None = None) -> "Recipe":
+        if isinstance(agent, Recipe):
+            return agent
+        options = dict(options or {})
+        if not isinstance(agent, str | os.PathLike):
+            recipe = cls(type(agent).__name__, options, checked_agent(agent, repr(agent)), {})
+            recipe.check_named(bool(options))
+            return recipe
+        source = _source(agent)
+        weights = options.get("weights") if source == "search" else None
+        return cls(
+            os.fspath(agent), options, source, {"weights": Snapshot(user_path(weights))} if weights else {}
+        )
+
+    def check_named(self, needed: bool) -> None:
+        if needed and not isinstance(self.source, str | Snapshot):
+            raise ValueError("options, several jobs and Ray need the agent's name, such as 'module:factory'")
+
+    def make(self, seed: int) -> Agent:
+        if isinstance(self.source, str | Snapshot):
+            return _made(self.source, seed, self.options | self.files)
+        return self.source
+
+
+def _made(name: str | Snapshot, seed: int | None, options: dict[str, Any]) -> Agent:
     factory = _factory(name)
     signature = inspect.signature(factory)
     if seed is not None and "seed" in signature.parameters:
@@ -65,7 +100,7 @@ def checked_agent(agent: Any, name: str) -> Agent:
 
 def policy_file(path: PathLike) -> Path:
     """The file that holds the model at `path`."""
-    path = Path(path).expanduser()
+    path = user_path(path)
     if not path.exists():
         raise ValueError(f"{path} does not exist")
     if path.suffix == ".zip" and path.is_file():
@@ -75,24 +110,28 @@ def policy_file(path: PathLike) -> Path:
     return path / POLICY_FILE if path.is_dir() else path
 
 
-def _factory(name: PathLike) -> Callable[..., Any]:
+def _source(name: PathLike) -> str | Snapshot:
+    """A built-in name or module:factory as it is, or a model's file. A `Path` is always a path."""
     if not isinstance(name, str | os.PathLike) or name == "":
         raise ValueError(f"an agent's name is a word, a path or module:factory, not {name!r}")
-    if isinstance(name, str) and name not in _BUILT_IN and not Path(name).exists():
-        if is_factory(name):
-            return imported(name)
+    if isinstance(name, str) and not is_model(name):
+        if name in _BUILT_IN or is_factory(name):
+            return name
         if not re.search(r"[/\\.]", name):
             try:
                 one_of("agent", name, _BUILT_IN)
             except ValueError as error:
                 raise ValueError(f"{error}, a run's folder, or module:factory") from None
-    if isinstance(name, str) and name in _BUILT_IN:
-        return _BUILT_IN[name]
-    path = policy_file(name)
+    return Snapshot(policy_file(name))
+
+
+def _factory(source: str | Snapshot) -> Callable[..., Any]:
+    if isinstance(source, str):
+        return _BUILT_IN.get(source) or imported(source)
     require("train", "A trained model")
     from spider_agents.learning.model import Model, ModelAgent
 
-    return lambda: ModelAgent(Model.load(path))
+    return lambda: ModelAgent(Model.load(source))
 
 
 def is_factory(name: str) -> bool:
@@ -101,7 +140,7 @@ def is_factory(name: str) -> bool:
 
 def is_model(name: str) -> bool:
     """Whether `make` takes this name for a path."""
-    return name not in _BUILT_IN and Path(name).expanduser().exists()
+    return name not in _BUILT_IN and user_path(name).exists()
 
 
 def file_name(name: str) -> str:

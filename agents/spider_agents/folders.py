@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from spider_gym.files import make_folder
+from spider_gym.files import make_folder, numbered
 
 
 @contextmanager
@@ -19,6 +19,13 @@ def holding(lock_file: Path, refusal: str) -> Iterator[None]:
         raise ValueError(refusal) from None
     with lock:
         yield
+
+
+def set_aside(folder: Path, place: Path) -> Path:
+    """Moves a folder to `place`, or to the next free name there, and returns that."""
+    place = next(each for each in numbered(place) if not each.exists())
+    make_folder(place.parent)
+    return folder.rename(place)
 
 
 def is_occupied(folder: Path) -> bool:

@@ -22,7 +22,7 @@ def read_position(text: str | bytes, rules: Rules, seed: int = 0) -> TypedPositi
         reading = notation.read(text, rules, rng)
     except notation.OtherRules as error:
         raise ValueError(f"{error}. {_advice(text)}") from None
-    return TypedPosition(Game._of(rules, reading.state), reading.numbering, reading.guessed)
+    return TypedPosition(Game._owning(rules, reading.state), reading.numbering, reading.guessed)
 
 
 def _advice(text: str | bytes) -> str:

@@ -13,7 +13,7 @@ from spider_agents.players.agent import Agent
 from spider_agents.variants import name_of
 from spider_gym import Record, View
 from spider_gym.extras import require
-from spider_gym.files import PathLike, check_new_file, write_atomically
+from spider_gym.files import PathLike, check_new_file, write_output
 from spider_gym.record_text import MAX_SIZE
 from spider_gym.render.page import Critic, Opinion, framed, replay_page
 from spider_gym.typed import opened
@@ -73,8 +73,10 @@ def replay(
     checked = _checked(record)
     shown = Replay(checked, None if agent is None else _critic(agent, checked))
     if out is not None:
-        check_new_file(out, force)
-        write_atomically(out, _gif(checked) if kind == ".gif" else shown.to_html())
+        file = check_new_file(out, force)
+        written = write_output(file, _gif(checked) if kind == ".gif" else shown.to_html(), force)
+        if written != file:
+            raise ValueError(f"{file} appeared meanwhile, so this replay is {written}")
     return shown
 
 

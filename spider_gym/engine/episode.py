@@ -3,7 +3,7 @@
 import numpy as np
 
 from spider_gym.engine.deal import below, lay_out
-from spider_gym.engine.jit import inlined, inner, kernel
+from spider_gym.engine.jit import atomic, inlined, inner
 from spider_gym.engine.lanes import copy_some, count_bits
 from spider_gym.engine.legal import write_mask
 from spider_gym.engine.moves import clear_events, play
@@ -122,7 +122,7 @@ def _observe(g: Record, kind: int, observation: Array) -> None:
         write_cards(g, False, observation.view(np.int32))
 
 
-@kernel
+@atomic
 def step_one(
     state: Array, episodes: Array, action: int, observation: Array, mask: Array, events: Array
 ) -> tuple[float, int, bool, bool, int, int, int]:

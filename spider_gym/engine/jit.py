@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -12,15 +13,26 @@ import numba
 from numba.core import event
 from numba.core.dispatcher import Dispatcher
 
+from spider_gym.engine.cache import KernelCache
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 _ENGINE = Path(__file__).parent
 _kernels: set[object] = set()
 
 
+class JitDisabled(RuntimeError):
+    pass
+
+
 def kernel(function: F) -> F:
     """Compile a function that allocates nothing. Its indexes are unchecked, so callers validate."""
     return _compile(function)
+
+
+def atomic(function: F) -> F:
+    """A brief kernel that keeps the GIL, so that no other thread's call can cut into it."""
+    return _compile(function, nogil=False)
 
 
 def inlined(function: F) -> F:
@@ -34,6 +46,8 @@ def inner(function: F) -> F:
 
 
 def _compile(function: F, **options: bool) -> F:
+    if numba.config.DISABLE_JIT:
+        return cast(F, _refuse)
     # Numba checks only a kernel's own file, so a cached caller would keep an edited callee's old code.
     # Cache files are named after the function: a digest in that name retires them.
     callees = [each.py_func for each in function.__globals__.values() if isinstance(each, Dispatcher)]
@@ -41,12 +55,18 @@ def _compile(function: F, **options: bool) -> F:
     function.__qualname__ += "_" + _digest(folders | {_ENGINE})
     # Without the runtime (_nrt), slicing an array costs no atomic reference count.
     settings = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
-    try:
-        compiled = numba.njit(cache=True, **settings)(function)
-    except RuntimeError:  # no writable folder for the cache
-        compiled = numba.njit(**settings)(function)
+    compiled = numba.njit(**settings)(function)
+    with suppress(RuntimeError):  # no writable folder for the cache
+        compiled._cache = KernelCache(function)
     _kernels.add(compiled)
     return cast(F, compiled)
+
+
+def _refuse(*arguments: Any) -> None:
+    raise JitDisabled(
+        "spider-gym cannot run with NUMBA_DISABLE_JIT set: its kernels use LLVM's vectors, which plain "
+        "Python lacks. Unset that variable"
+    )
 
 
 @cache

@@ -5,10 +5,13 @@ import sys
 import time
 from contextlib import contextmanager
 
+from patience import PATIENCE
+
 
 @contextmanager
-def started(line, *more):
-    process = subprocess.Popen([sys.executable, "-m", "spider_agents", *line.split(), *map(str, more)])
+def started(line, *more, **keywords):
+    command = [sys.executable, "-m", "spider_agents", *line.split(), *map(str, more)]
+    process = subprocess.Popen(command, **keywords)
     try:
         yield process
     finally:
@@ -17,8 +20,8 @@ def started(line, *more):
 
 
 def wait_for(condition, process=None):
-    """What `condition` returns, once that is true. The limit only keeps a broken test from hanging."""
-    deadline = time.monotonic() + 900
+    """What `condition` returns, once that is true."""
+    deadline = time.monotonic() + PATIENCE
     while not (found := condition()):
         assert time.monotonic() < deadline
         assert process is None or process.poll() is None

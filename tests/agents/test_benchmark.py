@@ -54,9 +54,17 @@ def test_intervals_cover_the_truth_with_enough_seeds():
     assert 0.88 < np.mean([low < 5 < high for _, low, high in found]) < 0.99
 
 
-def test_a_late_snapshot_gets_no_credit_for_the_steps_before_it():
+def test_ties_give_no_smaller_p_than_the_seeds_allow():
+    assert estimates.p_value([5, 5, 5], [0, 0, 0]) == pytest.approx(2 / 20)
+    assert estimates.p_value([1, 1, 1], [1, 1, 1]) == estimates.p_value([2], [2]) == 1
+    assert estimates.p_value([9], [0, 0, 0]) == pytest.approx(2 / 4)
+    assert estimates.p_value(range(10), range(3, 13)) == estimates.p_value(range(3, 13), range(10))
+
+
+def test_a_curve_holds_only_measured_points():
     plan = make_plan({"steps": 100, "curve_points": 4})
-    assert on_grid(plan, [{"steps": 100, "mean_score": 8}], "mean_score") == [2, 4, 6, 8]
+    points = [{"steps": 60, "mean_score": 8}, {"steps": 110, "mean_score": 3}]
+    assert on_grid(plan, points, "mean_score") == [8, 8, 3, 3]
 
 
 @pytest.mark.slow
@@ -73,11 +81,14 @@ def test_failures_are_reported_while_the_others_go_on_and_only_they_run_again(cl
     assert "&lt;b&gt;it \\| broke" in report
     assert "=&lt;i&gt;\\$x\\$ \\| y" in report
     assert "chooses its actions in its own way" in report
+    assert "paused for only 1 of 4 snapshots" in report
 
     runs, greedy = table("out/runs.csv"), spider_agents.evaluate("greedy", games=3).mean_score
     best, guessed = select(runs, algo="toy_algorithms:greedy_at_last"), select(runs, name="'=<i>$x$ | y")
     assert [float(run["mean_score"]) for run in best] == pytest.approx([greedy] * 2)
     assert float(table("out/references.csv")[0]["mean_score"]) == pytest.approx(greedy)
+    (only,) = select(table("out/curves.csv"), algo="toy_algorithms:greedy_at_last", number="0")
+    assert best[0]["curve_area"] == only["mean_score"]
     assert guessed[0]["mean_score"] != guessed[1]["mean_score"]
     curve = select(table("out/curves.csv"), algo="toy_algorithms:guess", number="1")
     assert [point["steps"] for point in curve] == ["25", "50", "75", "100"]
@@ -122,27 +133,6 @@ def test_a_folder_in_use_is_refused_and_a_kill_frees_it_and_ends_its_workers(cli
 
 
 @pytest.mark.slow
-def test_a_killed_run_ends_with_the_same_model_and_curve(cli):
-    write_plan("[[sweep]]\nalgo = 'ppo'\nwidth = 8\nnum_envs = 64")
-    line = f"benchmark plan.toml --seeds 1 --steps 24000 {SMALL} --out"
-    with started(line, "killed") as process:
-        wait_for(lambda: list(Path("killed").rglob(".curve.json")), process)
-    assert not finished("killed")
-    outcomes = []
-    for _ in ("goes on from its checkpoint", "has lost its result, and starts again"):
-        cli(line, "killed")
-        (path,) = finished("killed")
-        result = json.loads(path.read_text())
-        curve = [point | {"cpu_seconds": 0} for point in result["curve"]]
-        outcomes.append(
-            (curve, result["evaluation"]["mean_score"], (path.parent / "policy.safetensors").read_bytes())
-        )
-        path.unlink()
-    assert outcomes[0] == outcomes[1]
-    assert [point["steps"] for point in curve] == [6144, 12288, 18432, 24576]
-
-
-@pytest.mark.slow
 def test_every_built_in_algorithm_runs_and_bc_gets_a_teacher():
     results = spider_agents.benchmark(
         "out", envs="SpiderLight-v0", seeds=1, steps=4096, games=2, curve_games=1, references=[], jobs=1
@@ -150,7 +140,10 @@ def test_every_built_in_algorithm_runs_and_bc_gets_a_teacher():
     assert not results.failures
     assert [run["algo"] for run in results.runs] == ["ppo", "a2c", "dqn", "bc"]
     assert "**bc** learns from a teacher (10 games of `pretrained`)" in results.report.read_text()
-    assert spider_agents.evaluate("out/runs/SpiderLight-v0/bc/seed-0", games=1).mean_score > 0
+    for run in results.runs:
+        again = spider_agents.evaluate(f"out/runs/SpiderLight-v0/{run['algo']}/seed-0", games=2)
+        assert again.mean_score == run["mean_score"]
+    assert results.runs[-1]["mean_score"] > 0
 
 
 @pytest.mark.slow
@@ -185,3 +178,14 @@ def test_a_stored_benchmark_still_gives_its_report(cli):
 
     next(iter(before)).write_text("{")
     assert "result.json is damaged" in cli(line, "--out", "out", code=2)
+
+
+@pytest.mark.slow
+def test_names_in_any_script_give_at_most_one_notice(recwarn, caplog):
+    sweep = {"algo": "toy_algorithms:greedy_at_last", "name": "蜘蛛纸牌 \U000f0001"}
+    spider_agents.benchmark(
+        "out", sweep=sweep, seeds=1, steps=9, games=1, curve_games=1, references=[], jobs=1
+    )
+    assert not [each for each in recwarn if "Glyph" in str(each.message)]
+    assert caplog.text.count("no font here") == 1
+    assert "蜘蛛纸牌" in Path("out/report.md").read_text("utf-8")

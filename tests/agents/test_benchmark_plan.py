@@ -139,3 +139,8 @@ def test_names_become_safe_and_distinct_folders(first, second):
     assert re.fullmatch(r"[a-z0-9=][a-z0-9.,=_-]{0,90}", file_name(first))
     assert (file_name(first) == file_name(second)) == (first == second)
     assert file_name("ppo") != file_name("PPO")
+
+
+def test_a_whole_float_changes_no_name_and_no_seed():
+    first, second = (make_plan({"sweep": {"algo": "dqn", "buffer_size": size}}) for size in (1e5, 100_000))
+    assert repr(first.runs()) == repr(second.runs())

@@ -1,4 +1,5 @@
 import csv
+import itertools
 import json
 
 import numpy as np
@@ -104,6 +105,7 @@ def test_only_the_same_deals_can_be_compared():
         ("greedy", {"deals": []}, "empty"),
         ("greedy", {"deals": [-1]}, "a deal must be"),
         ("greedy", {"deals": range(2**53)}, "at most"),
+        ("greedy", {"deals": itertools.count()}, "at most"),
         ("greedy", {"env": "SpiderLite-v0"}, "did you mean 'SpiderLight-v0'"),
         ("greedy", {"suit": 2}, "did you mean 'suits'"),
         (Script(), {"jobs": 2}, "need the agent's name"),
@@ -156,6 +158,9 @@ def test_a_model_under_other_rules_gets_a_note(cli):
     ("line", "message"),
     [
         ("eval greedy --deals 5:5", "--deals takes A:B"),
+        ("eval greedy --games 1.5", "not a whole number"),
+        ("eval greedy --games 1e999999999", "not a whole number"),
+        ("eval greedy --games 1.000", "could be 1 or 1000"),
         ("eval greedy --nodes 5", "for the search agent"),
         ("eval greedy serch", "did you mean 'search'"),
         ("eval greedy --suits 3", "suits must be"),
@@ -271,3 +276,35 @@ def test_progress_lines_tell_the_time_left(monkeypatch, capsys):
         " 25% working, about 0:01:00 left",
         " 60% working, about 0:01:20 left",
     ]
+
+
+def test_options_take_a_float_that_is_whole(cli):
+    assert json.loads(cli("solve --games 1e0 --nodes 2E1 --jobs 1.0 --json"))["nodes"] == 20
+    assert (
+        json.loads(cli("eval random --deals 1e6:1_000_002 --time-limit 5.0 --json"))["deals"]
+        == "1000000:1000002"
+    )
+
+
+@pytest.mark.parametrize(
+    "line", ["speed --num-envs 65536", "eval greedy --jobs 100", "solve --games 99 --jobs 99"]
+)
+def test_work_that_cannot_fit_in_memory_is_refused(cli, monkeypatch, line):
+    monkeypatch.setattr("spider_gym.memory.memory_limit", lambda: 2e9)
+    assert "GB of memory" in cli(line, code=2)
+
+
+def test_running_out_of_memory_gets_a_sentence(cli, monkeypatch):
+    monkeypatch.setattr("spider_agents.solve", lambda game, **limits: np.empty(2**60, np.uint8))
+    assert "error: out of memory" in cli("solve --deal 0", code=2)
+
+
+def test_scores_tie_as_a_models_do():
+    def first_action(scores):
+        return spider_agents.from_scores(lambda _, masks: scores[None]).act(view)
+
+    view, rounding = Game(deal=DEALS[0]).view(), np.arange(236) * 1e-9
+    lowest, *_, highest = view.legal_actions()
+    assert first_action(1 + rounding) == lowest
+    for penalty in (-1e9, -np.inf):
+        assert first_action(np.where(np.arange(236) == lowest, penalty, np.arange(236.0))) == highest

@@ -16,9 +16,9 @@ from spider_gym import VALIDATION_DEALS, Game
 SAMPLES = Path(__file__).parents[1] / "samples"
 
 
-@pytest.fixture
-def run(tmp_path):
-    return shutil.copytree(SAMPLES / "run-format-1", tmp_path / "run")
+@pytest.fixture(params=[1, 2])
+def run(tmp_path, request):
+    return shutil.copytree(SAMPLES / f"run-format-{request.param}", tmp_path / "run")
 
 
 def test_a_stored_model_plays_as_it_did(run):
@@ -53,6 +53,17 @@ def test_a_stored_dataset_replays_and_gives_examples():
     env.reset(options=about["options"])
     assert np.array_equal([env.step(action)[0] for action in dataset[0].actions], dataset[0].observations[1:])
     assert len(Examples(Dataset(str(SAMPLES / "dataset-format-1")), 0.99)) == dataset.total_steps == 6
+
+
+def test_a_stored_checksum_still_matches():
+    assert len(Examples(Dataset(str(SAMPLES / "dataset-format-1-checksum")), 0.99)) == 3
+
+
+@pytest.mark.slow
+def test_a_stored_fit_goes_on(tmp_path):
+    shutil.copy(SAMPLES / "fit-format-1.checkpoint", tmp_path / "w.npz.checkpoint")
+    record = spider_agents.fit_search(tmp_path / "w.npz", resume=True, games=2)
+    assert (record["games"], record["nodes"]) == (2, 9)
 
 
 def test_stored_search_weights_still_play_well():

@@ -3,7 +3,9 @@
 import errno
 import json
 import os
+import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import tracemalloc
@@ -20,6 +22,7 @@ from spider_agents.learning.run_folder import RunFolder
 from spider_gym import TRAINING_DEALS, VALIDATION_DEALS
 
 TINY = {"algo": "bc", "batch_size": 4, "width": 8, "steps": 64, "eval_games": 0}
+TWO_SUIT = gymnasium.spec("SpiderTwoSuit-v0").to_json()
 
 
 @pytest.fixture(autouse=True)
@@ -223,6 +226,7 @@ def test_bc_on_another_env_says_what_it_learned_under(tmp_path):
 def test_bc_learns_the_same_without_deals_and_seeds(tmp_path):
     folder = small()
     spider_agents.train(tmp_path / "with", dataset=folder, **TINY)
+    spoil_metadata(folder, spider_gym_checksum=None)
     with h5py.File(folder / "data/main_data.hdf5", "a") as file:
         for episode in file.values():
             del episode.attrs["seed"], episode.attrs["options/deal"]
@@ -247,7 +251,9 @@ def spoil_metadata(folder, **changes):
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
-def spoil_episode(folder, name, value):
+def spoil_episode(folder, name, value, checksum=False):
+    if not checksum:
+        spoil_metadata(folder, spider_gym_checksum=None)
     with h5py.File(folder / "data/main_data.hdf5", "a") as file:
         if value is None:
             del file[f"episode_1/{name}"]
@@ -267,6 +273,9 @@ def spoil_episode(folder, name, value):
         (lambda folder: spoil_episode(folder, "observations", np.nan), "episode 1 holds numbers"),
         (lambda folder: spoil_episode(folder, "observations", 1e9), "episode 1 holds numbers"),
         (lambda folder: spoil_episode(folder, "actions", 236), "episode 1 holds numbers"),
+        (lambda folder: spoil_episode(folder, "rewards", 1.0, checksum=True), "checksum does not match"),
+        (lambda folder: spoil_metadata(folder, total_episodes=1), "checksum does not match"),
+        (lambda folder: spoil_metadata(folder, env_spec=TWO_SUIT), "checksum does not match"),
         (lambda folder: small(observation="cards", force=True), "not 'features'"),
     ],
 )
@@ -284,3 +293,54 @@ def test_bc_learns_to_win_from_a_good_player(tmp_path):
     spider_agents.train(tmp_path / "run", algo="bc", dataset=dataset, steps=40_000, eval_games=0)
     assert RunFolder(tmp_path / "run").read_log()[-1]["agreement"] > 0.6
     assert spider_agents.evaluate(tmp_path / "run", deals=VALIDATION_DEALS[:20]).win_rate >= 0.6
+
+
+def test_minari_may_describe_a_dataset_and_add_to_it(caplog):
+    dataset = minari.MinariDataset(small() / "data")
+    dataset.storage.update_metadata({"description": "mine"})
+    assert len(Examples(Dataset("small-v0"), 1)) == 24
+    assert not caplog.text
+    dataset.storage.update_from_storage(minari.MinariDataset(small(dataset_id="more-v0") / "data").storage)
+    assert len(Examples(Dataset("small-v0"), 1)) == 48
+    assert "gained 2 episodes" in caplog.text
+
+
+def test_a_dataset_that_changes_while_it_is_read_is_refused():
+    small()
+    examples = Dataset("small-v0").examples(1)
+    next(examples)
+    small(seed=1, force=True)
+    with pytest.raises(ValueError, match="changed while it was read"):
+        list(examples)
+
+
+def test_ctrl_c_keeps_the_finished_episodes_under_another_id(root, caplog):
+    before = actions(small())
+    for version in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            small(
+                episodes=30,
+                force=True,
+                progress=lambda _, share: share and signal.raise_signal(signal.SIGINT),
+            )
+        assert f"small-kept-v{version}" in caplog.text
+    assert actions(root / "small-v0") == before
+    assert actions(root / "small-kept-v0") == actions(small(dataset_id="ten-v0", episodes=10))
+    assert len(Examples(Dataset("small-kept-v1"), 1)) == 120
+
+
+def test_a_kill_between_two_datasets_gives_the_old_one_back(root):
+    before = actions(small())
+    (root / ".small-v0.draft").mkdir()
+    (root / "small-v0/data").rename(root / ".small-v0.draft/replaced")
+    with pytest.raises(ValueError, match="already holds"):
+        small(seed=1)
+    assert actions(root / "small-v0") == before
+
+
+@pytest.mark.usefixtures("_no_curve")
+def test_a_command_is_suggested_only_if_it_works(cli):
+    line = "dataset random --episodes 1 --time-limit 5 --force --observation"
+    assert "--dataset" not in cli(line, "cards")
+    suggested = shlex.split(cli(line, "features").rpartition("spider-gym ")[2])
+    assert "Trained for" in cli(*suggested, "--steps", 1, "--eval-games", 0)

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pygame
 import pytest
+from patience import PATIENCE
 
 import spider_agents
 from spider_agents.players.search import SearchAgent
@@ -83,7 +84,7 @@ class User:
         self.click(desk_module.button_rect(labels.index(label)).center)
 
     def wait_for(self, condition):
-        for _ in range(40_000):  # ten minutes: search may have to compile
+        for _ in range(60 * PATIENCE):  # frames
             if condition():
                 return
             self.tick()
@@ -200,7 +201,9 @@ def test_a_resized_window_follows_the_mouse(as_user):
 
 def test_the_window_lives_while_search_thinks_and_drops_a_stale_hint(as_user, monkeypatch):
     done, seen = threading.Event(), []
-    monkeypatch.setattr(SearchAgent, "act", lambda _, view: seen.append(view) or (done.wait(60) and None))
+    monkeypatch.setattr(
+        SearchAgent, "act", lambda _, view: seen.append(view) or (done.wait(PATIENCE) and None)
+    )
 
     @as_user
     def script(user):
@@ -251,10 +254,10 @@ def test_a_position_with_unknown_cards_is_recorded_with_them_filled_in(as_user, 
 
 
 def test_a_game_that_cannot_be_saved_is_printed(as_user, cli, monkeypatch, caplog):
-    def full(path, text):
+    def full(path, text, force):
         raise OSError(errno.ENOSPC, "No space left on device", str(path))
 
-    monkeypatch.setattr("spider_agents.window.sitting.write_atomically", full)
+    monkeypatch.setattr("spider_agents.window.sitting.write_output", full)
 
     @as_user
     def script(user):

@@ -84,6 +84,26 @@ def test_a_benchmark_on_ray_outlives_a_killed_worker_and_gives_the_local_results
 
 
 @pytest.mark.slow
+def test_a_terminated_worker_is_tried_again_and_a_job_that_exits_is_not(cluster, tmp_path_factory):
+    signals = {name: tmp_path_factory.mktemp("signals") for name in ("once", "saving", "always")}
+    sweep = [
+        {
+            "name": name,
+            "algo": "own_toys:terminated",
+            "signals": folder,
+            "times": 9 if name == "always" else 1,
+            "saving": name == "saving",
+        }
+        for name, folder in signals.items()
+    ]
+    keys = {"envs": "SpiderLight-v0", "seeds": 1, "steps": 9, "games": 1, "curve_games": 1, "references": []}
+    results = spider_agents.benchmark("out", algos="own_toys:exits", sweep=sweep, ray=cluster, **keys)
+    assert [run["name"] for run in results.runs] == ["once", "saving"]
+    assert list(results.failures.values()) == ["SystemExit: no more", "its worker was lost 4 times"]
+    assert [len(list(folder.iterdir())) for folder in signals.values()] == [2, 2, 4]
+
+
+@pytest.mark.slow
 def test_eval_on_ray_plays_the_same_games(cluster, cli):
     shutil.copy(SAMPLES / "search-format-1.npz", "weights.npz")
     Path(".gitignore").write_text("*.npz\n")

@@ -10,11 +10,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from numba.core.compiler_lock import global_compiler_lock
 from sb3_contrib import MaskablePPO
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import spider_agents
 from spider_agents.experiments.runs import train_watched
+from spider_agents.learning.algorithms.learner import Learner
 from spider_agents.learning.run_folder import RunFolder
 from spider_gym import VALIDATION_DEALS, Game
 
@@ -102,7 +104,7 @@ def test_a_resumed_run_equals_one_that_never_stopped(tmp_path, monkeypatch, stop
 @pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 @pytest.mark.parametrize(("name", "code"), [("SIGINT", 130), ("SIGKILL", -9)])
 def test_the_command_resumes_after_a_signal(cli, tmp_path, name, code):
-    line = f"train --out run --minutes 10 {FLAGS}"
+    line = f"train --out run --minutes 1000 {FLAGS}"
     with subprocess.Popen(
         [sys.executable, "-m", "spider_agents", *line.split()], stderr=subprocess.PIPE
     ) as child:
@@ -171,6 +173,8 @@ def test_init_starts_from_the_pretrained_policy(tmp_path):
         ("--set gamma=high", "gamma must be"),
         ("--seed 1 --set seed=2", "given twice"),
         ("--set batch_size=1000", "must divide"),
+        ("--set num_envs=65536 --set rollout_steps=65536", "GB: lower num_envs or rollout_steps"),
+        ("--algo dqn --set batch_size=16e6 --set width=4096", "GB: lower batch_size"),
         ("--init nowhere", "does not exist"),
         ("--init pretrained --policy mlp", "policy=structured"),
     ],
@@ -284,3 +288,45 @@ def test_a_short_run_learns_to_win(tmp_path):
     scores = [row["mean_score"] for row in RunFolder(tmp_path).read_log() if row["games"]]
     assert np.mean(scores[-5:]) > 3 * np.mean(scores[:5])
     assert spider_agents.evaluate(tmp_path, deals=VALIDATION_DEALS[:40]).win_rate >= 0.7
+
+
+def test_resuming_nothing_starts_a_run_and_says_so(tmp_path, caplog):
+    assert train(tmp_path / "misspelt", 1, resume=True)["steps"] == ROLLOUT
+    assert "misspelt holds no run to resume" in caplog.text
+    caplog.clear()
+    train(tmp_path / "misspelt", 2, resume=True)
+    assert not caplog.text
+
+
+def test_every_earlier_result_is_kept(tmp_path):
+    for rollouts in (1, 2, 3, 4):
+        train(tmp_path, rollouts, resume=True)
+    steps = {path.stem: json.loads(path.read_text())["steps"] for path in tmp_path.glob("*result*.json")}
+    assert steps == {"earlier-result-2": 128, "earlier-result-3": 256, "earlier-result": 384, "result": 512}
+
+
+def test_whole_floats_are_whole_numbers(cli):
+    cli(f"train --out run --algo dqn --steps 1e2 --set buffer_size=1e3 --set target_interval=1_000 {FLAGS}")
+    settings = RunFolder("run").read_settings()
+    assert repr((settings.steps, settings.buffer_size, settings.target_interval)) == "(100, 1000, 1000)"
+
+
+@pytest.mark.parametrize("work", ["train", pytest.param("fit", marks=pytest.mark.slow)])
+def test_compiling_is_not_counted_as_learning(tmp_path, monkeypatch, work):
+    def compile_slowly(*unused):
+        with global_compiler_lock:
+            now[0] += 100
+        now[0] += 2
+
+    now, improve = [0.0], Learner.improve
+    for clock in ("time.process_time", "time.perf_counter"):
+        monkeypatch.setattr(clock, lambda: now[0])
+    monkeypatch.setattr(Learner, "improve", lambda *arguments: compile_slowly() or improve(*arguments))
+    if work == "train":
+        result = train(tmp_path, 1)
+        assert (result["seconds"], result["cpu_seconds"]) == pytest.approx((2, 2))
+    else:
+        assert (
+            spider_agents.fit_search(tmp_path / "w", games=1, nodes=9, progress=compile_slowly)["cpu_seconds"]
+            == 2
+        )

@@ -2,12 +2,15 @@
 
 import os
 import signal
-import time
+import sys
+import threading
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 
 import spider_agents
+from spider_agents.stopping import uninterrupted
 
 
 def _agent(seed):
@@ -43,7 +46,7 @@ def waits(env, steps, seed, signals):
     yield steps // 2, _agent(seed)
     if not any(Path(signals).iterdir()):
         (Path(signals) / str(os.getpid())).touch()
-        time.sleep(600)
+        threading.Event().wait()
     yield steps, _agent(seed + 1)
 
 
@@ -57,3 +60,17 @@ def takes_no_seed(env, steps):
 
 def player(seed):
     return _agent(seed)
+
+
+def terminated(env, steps, seed, signals, times, saving):
+    """Its first `times` attempts get SIGTERM; with `saving`, where training would save before it stops."""
+    attempts = len(list(Path(signals).iterdir()))
+    (Path(signals) / str(attempts)).touch()
+    if attempts < times:
+        with uninterrupted() if saving else nullcontext():
+            signal.raise_signal(signal.SIGTERM)
+    yield steps, _agent(seed)
+
+
+def exits(env, steps, seed):
+    yield sys.exit("no more")

@@ -1,5 +1,6 @@
 """A mistake gets an error that names it, and changes nothing."""
 
+import itertools
 import pickle
 
 import gymnasium
@@ -47,6 +48,8 @@ either = pytest.mark.parametrize("make", [single, vector])
         ({"deals": range(0)}, "deals is empty"),
         ({"deals": [1, -1]}, "a deal must be an integer from 0"),
         ({"deals": range(2**53 + 1)}, "a deal must be an integer from 0"),
+        ({"time_limit": 1.5}, "time_limit must be an integer"),
+        ({"time_limit": float("inf")}, "time_limit must be an integer"),
         ({"stall_limit": 0}, "stall_limit must be an integer from 1"),
         ({"prune": "yes"}, "prune must be True or False"),
         ({"suit": 2}, "did you mean 'suits'"),
@@ -187,3 +190,21 @@ def test_a_game_outside_the_batch():
 def test_bad_arguments(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@either
+def test_a_float_that_is_whole_is_a_whole_number(make):
+    env = make(suits=2.0, time_limit=1e3, stall_limit=np.float32(9), deals=np.array([7.0]))
+    assert np.all(env.reset()[1]["deal"] == 7)
+    assert repr(Rules(suits=2.0, time_limit=1e3)) == repr(Rules(suits=2, time_limit=1000))
+
+
+def test_endless_deals_are_refused():
+    with pytest.raises(ValueError, match="at most"):
+        single().configure(deals=itertools.repeat(7))
+
+
+def test_more_games_than_fit_in_memory_are_refused(monkeypatch):
+    monkeypatch.setattr("spider_gym.memory.memory_limit", lambda: 2e9)
+    with pytest.raises(ValueError, match=r"GB of memory, and there are 2\.0 GB: lower num_envs"):
+        vector(num_envs=10**6)

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import gymnasium
 import numpy as np
 import pytest
+from patience import PATIENCE
 
 import spider_gym
 
@@ -65,6 +66,55 @@ def test_kernels_run_where_no_cache_can_be_written(caller):
     assert python(caller, HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == ("1", True)
 
 
+def flip_a_byte(path):
+    data = bytearray(path.read_bytes())
+    data[len(data) // 3] ^= 0xFF
+    path.write_bytes(data)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("pattern", "damage"),
+    [
+        ("*.nbi", lambda path: path.write_bytes(b"")),
+        ("*.nbc", lambda path: os.truncate(path, 99)),
+        ("*.nbc", flip_a_byte),
+    ],
+    ids=["emptied index", "cut code", "changed code"],
+)
+def test_a_damaged_cache_is_compiled_again_and_mended(caller, pattern, damage):
+    python(caller)
+    for path in caller.parent.rglob(pattern):
+        damage(path)
+    assert python(caller) == ("1", True)
+    assert python(caller) == ("1", False)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(os.name != "posix", reason="limits the size of files")
+@pytest.mark.parametrize(
+    "trouble",
+    [
+        "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))",
+        "import pathlib; at = pathlib.Path(__file__).with_name('__pycache__'); at.rmdir(); at.touch()",
+    ],
+    ids=["full", "unwritable"],
+)
+def test_kernels_run_if_the_cache_fails_after_the_import(caller, trouble):
+    caller.write_text(CALLER.replace("print(", f"{trouble}\nprint("))
+    assert python(caller) == ("1", True)
+
+
+@pytest.mark.slow
+def test_the_command_names_a_disabled_compiler():
+    command = [sys.executable, "-m", "spider_agents", "eval", "greedy"]
+    done = subprocess.run(
+        command, env=os.environ | {"NUMBA_DISABLE_JIT": "1"}, capture_output=True, text=True
+    )
+    assert done.returncode == 2
+    assert done.stderr.startswith("spider-gym: error: spider-gym cannot run with NUMBA_DISABLE_JIT")
+
+
 @pytest.mark.slow
 def test_the_id_alone_loads_the_env_and_no_learner():
     code = "import sys, gymnasium; gymnasium.make('spider_gym:SpiderLight-v0'); print(*sys.modules)"
@@ -90,7 +140,7 @@ def test_a_forked_child_plays_on_like_its_parent():
     envs, expected = started(), next_deals(started())
     child = multiprocessing.get_context("fork").Process(target=lambda: sys.exit(next_deals(envs) != expected))
     child.start()
-    child.join(60)
+    child.join(PATIENCE)
     child.kill()
     assert child.exitcode == 0
 

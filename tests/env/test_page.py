@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from driver import games, script
 from hypothesis import given
+from patience import PATIENCE
 from tables import FOUR_SUIT, LIGHT, TWO_SUIT, run, small_game, table
 
 from spider_gym import Event, Game, Record
@@ -74,13 +75,16 @@ def browser():
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=OFFLINE.split())
+        yield playwright.chromium.launch(
+            executable_path=chromium, args=OFFLINE.split(), timeout=1000 * PATIENCE
+        )
 
 
 @pytest.fixture
 def show(browser, tmp_path):
     """Opens HTML from a file. It may raise no error, and ask for nothing else."""
     page, trouble = browser.new_page(reduced_motion="reduce"), []
+    page.set_default_timeout(1000 * PATIENCE)
     page.on("pageerror", trouble.append)
     page.on("console", trouble.append)
     page.on("request", lambda request: request.url.endswith("/page.html") or trouble.append(request.url))

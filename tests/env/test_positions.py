@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tables import CLASSIC, LIGHT, TWO_SUIT, all_cards, deck, endgame, run, shown, table
 from typists import HABITS, counted_from_one, mangled
 
-from spider_gym import RULES, Game, Outcome
+from spider_gym import RULES, Game, Outcome, Record
 
 SAMPLES = Path(__file__).parents[1] / "samples" / "positions"
 SAMPLE = (SAMPLES / "format-1.txt").read_text(encoding="utf-8")
@@ -61,12 +61,15 @@ def test_a_position_may_have_ended():
     assert (endgame().outcome, table(time=600).outcome) == (Outcome.WON, Outcome.TIMEOUT)
 
 
+WON = Path(__file__).parents[1] / "samples/records/format-1-deal.txt"
 TYPED = {
     **{name: habit(SAMPLE) for name, habit in HABITS.items()},
     "format line": "format: 1\n" + SAMPLE,
     "a title about a pile": "Pile 3 is blocked\n---\n" + SAMPLE,
     "no spaces between brackets": SAMPLE.replace("] [", "]["),
     "T for ten": SAMPLE.replace("10", "T"),
+    "0 for ten": SAMPLE.replace("(10)", "(0)").replace("[10]", "[0]").replace(" 10 ", " 0 "),
+    "columns": SAMPLE.replace("pile", "Column"),
     "1 for ace": SAMPLE.replace("A", "1"),
     "a dash for a dealt packet": SAMPLE + "packet 3: -",
     "any order": "\n".join(reversed(SAMPLE.splitlines())),
@@ -120,6 +123,8 @@ def test_any_text_gives_a_game_or_a_value_error(text, rules):
         ("pile 1:\n", "", "pile 1 is missing"),
         ("pile 0:", "# pile 0:", r"pile 0 \(or 10, if they count from 1\) is missing"),
         ("pile 0:", "pile 0", "line 1: .* a colon is missing"),
+        ("pile 0:", "column 0", "line 1: .* a colon is missing"),
+        ("1240", "1100000", "line 16: score must be plain digits, from 0 to 1,?00"),
         ("pile 1:", "pile 1:\npile 10:", "line 3: no pile 10"),
         ("pile 1:", "pile 1: K K K K K K K K", "line 5: too many of K: the deck has only 8"),
         ("1240", "1,240", "line 16: score must be plain digits"),
@@ -167,3 +172,15 @@ def test_what_is_no_position_for_these_rules(text, rules, message):
 def test_a_joker_needs_rules_that_have_one(lines):
     with pytest.raises(ValueError, match="these rules have no joker"):
         table(rules=CLASSIC, **lines)
+
+
+def test_play_from_the_highest_score_always_reads_back():
+    text = next(Record.from_text(WON.read_bytes()).games()).to_text().replace("score: 0", "score: 9999999")
+    with pytest.raises(ValueError, match="score must be") as refusal:
+        Game.from_text(text)
+    highest = str(refusal.value).split(" to ")[1].split(",")[0]
+    game = Game.from_text(text.replace("9999999", highest))
+    for action in Record.from_text(WON.read_bytes()).actions:
+        game.step(action)
+        assert Game.from_text(game.to_text()).score == game.score > 1_000_000
+    assert game.outcome == Outcome.WON

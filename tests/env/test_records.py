@@ -216,3 +216,9 @@ def test_any_text_gives_a_record_or_a_value_error(text):
     except ValueError:
         return
     assert Record.from_text(record.to_text()) == record
+
+
+def test_a_record_may_say_column_for_pile():
+    start = Game(deal=7)
+    for record in (Record(None, 7, [31, 210]), Record(None, start.to_text(), [31, 210])):
+        assert Record.from_text(record.to_text().replace("pile", "Column")) == record

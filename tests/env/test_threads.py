@@ -11,6 +11,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import data_equivalence
+from patience import PATIENCE
 
 from spider_gym import observe
 
@@ -75,7 +76,7 @@ def test_a_child_process_plays_on_with_threads_of_its_own(method):
     arguments = envs, play(copy.deepcopy(envs))
     child = multiprocessing.get_context(method).Process(target=_plays_with_threads, args=arguments)
     child.start()
-    child.join(120)
+    child.join(PATIENCE)
     child.kill()
     assert child.exitcode == 0
 
@@ -92,7 +93,7 @@ def test_the_threads_end_with_their_env(closed):
         del envs
         gc.collect()
     for thread in ours:
-        thread.join(30)
+        thread.join(PATIENCE)
     assert not helpers() & ours
 
 

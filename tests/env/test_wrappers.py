@@ -63,3 +63,9 @@ def test_the_vector_wrapper_equals_a_vector_of_wrapped_envs(mode, style):
 def test_the_two_keys_must_differ():
     with pytest.raises(ValueError, match="both 'x'"):
         MaskInObservation(make(), "x", "x")
+
+
+@pytest.mark.parametrize("mode", gymnasium.vector.AutoresetMode)
+def test_the_vector_wrapper_shows_its_autoreset_mode(mode):
+    envs = gymnasium.make_vec("SpiderLight-v0", 2, autoreset_mode=mode)
+    assert VectorMaskInObservation(gymnasium.vector.VectorWrapper(envs)).autoreset_mode is mode

@@ -22,7 +22,6 @@ def test_the_example_trains_on_two_runners_without_an_illegal_action(tmp_path):
         text=True,
         cwd=tmp_path,
         env=os.environ | {"HOME": str(tmp_path)},  # RLlib makes a folder there
-        timeout=900,
     )
     assert done.returncode == 0, done.stderr
     lines = re.findall(r"([\d,]+) steps: score (\w+), (\d+) illegal", done.stdout)

@@ -1,6 +1,5 @@
 """The `spider-gym` command. It reads arguments and prints; the work is done by `spider_agents`."""
 
-import sys
 from typing import Annotated
 
 import typer
@@ -8,6 +7,7 @@ import typer
 import spider_gym
 from spider_agents.cli.benchmark import benchmark
 from spider_agents.cli.dataset import dataset
+from spider_agents.cli.endings import plain_endings
 from spider_agents.cli.evaluate import evaluate
 from spider_agents.cli.fit_search import fit_search
 from spider_agents.cli.hint import hint
@@ -16,7 +16,6 @@ from spider_agents.cli.replay import replay
 from spider_agents.cli.solve import solve
 from spider_agents.cli.speed import speed
 from spider_agents.cli.train import train
-from spider_gym.extras import MissingExtra
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command("train")(train)
@@ -47,8 +46,5 @@ def _commands(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    try:
+    with plain_endings():
         app(arguments, prog_name="spider-gym")
-    except (ValueError, OSError, MissingExtra) as error:
-        print(f"spider-gym: error: {error}", file=sys.stderr)
-        sys.exit(2)

@@ -24,16 +24,18 @@ def benchmark(
     algos: Annotated[list[str] | None, _names("Built-in ones, or module:factory.", STANDARD_ALGOS)] = None,
     envs: Annotated[list[str] | None, _names("The envs' ids.", Plan.envs)] = None,
     seeds: Annotated[
-        int | None, Option(help="Runs of each algorithm on each env.", show_default=str(Plan.seeds))
+        int | None, options.whole(help="Runs of each algorithm on each env.", show_default=str(Plan.seeds))
     ] = None,
-    steps: Annotated[int | None, Option(help="Each run's budget.", show_default=str(Plan.steps))] = None,
+    steps: Annotated[
+        int | None, options.whole(help="Each run's budget.", show_default=str(Plan.steps))
+    ] = None,
     games: Annotated[
-        int | None, Option(help="Test deals for each final model.", show_default=str(Plan.games))
+        int | None, options.whole(help="Test deals for each final model.", show_default=str(Plan.games))
     ] = None,
     references: Annotated[
         list[str] | None, _names("Fixed agents to compare, or none.", Plan.references)
     ] = None,
-    seed: Annotated[int | None, Option(help="Decides all the runs' seeds.", show_default="0")] = None,
+    seed: Annotated[int | None, options.whole(help="Decides all the runs' seeds.", show_default="0")] = None,
     jobs: options.Jobs = 0,
     ray: options.Ray = None,
 ) -> None:

@@ -20,8 +20,8 @@ def dataset(
         str | None, Option("--id", help="Its Minari id.", show_default="spider/light/AGENT-v0")
     ] = None,
     env: options.Env = DEFAULT_ENV,
-    episodes: Annotated[int, Option(help="Games to play, on training deals.")] = DEFAULT_EPISODES,
-    seed: Annotated[int, Option(help="Decides the deals, and the agent's own choices.")] = 0,
+    episodes: Annotated[int, options.whole(help="Games to play, on training deals.")] = DEFAULT_EPISODES,
+    seed: Annotated[int, options.whole(help="Decides the deals, and the agent's own choices.")] = 0,
     root: Annotated[
         Path | None, Option(help="The folder of all datasets.", show_default="where Minari looks")
     ] = None,
@@ -61,5 +61,8 @@ def dataset(
     endings = ", ".join(f"{count:,} {ending}" for ending, count in metadata["endings"].items())
     print(f"Wrote {folder}\nEpisodes: {metadata['total_episodes']:,}. Steps: {metadata['total_steps']:,}.")
     print(f"Games: {endings}. Mean score: {metadata['mean_score']:,.0f}.")
+    if observation != "features":
+        print("bc cannot learn from it: that needs --observation features.")
+        return
     name = str(folder) if root else metadata["dataset_id"]
     print(f"To learn from it: spider-gym train --algo bc --dataset {shlex.quote(name)} --out DIR")

@@ -1,3 +1,4 @@
+import sys
 from itertools import combinations
 from pathlib import Path
 from typing import Annotated
@@ -5,13 +6,15 @@ from typing import Annotated
 from typer import Argument, Option
 
 import spider_agents
+from spider_agents.catalog import Recipe
 from spider_agents.cli import display, options
 from spider_agents.experiments.evaluation import record_folders
 from spider_agents.experiments.jobs import chosen_deals
-from spider_agents.experiments.results import FORMAT, rows_as_csv
+from spider_agents.experiments.results import FORMAT, Evaluation, rows_as_csv
 from spider_agents.experiments.statistics import with_interval
 from spider_agents.variants import DEFAULT_ENV
-from spider_gym.files import check_new_file, write_atomically
+from spider_gym.checks import checked_seed
+from spider_gym.files import check_new_file, write_output
 
 _AGENTS = "random, greedy, search, pretrained, a run's folder, or module:factory. Several are compared."
 
@@ -19,9 +22,9 @@ _AGENTS = "random, greedy, search, pretrained, a run's folder, or module:factory
 def evaluate(
     agents: Annotated[list[str], Argument(metavar="AGENT...", help=_AGENTS)],
     env: options.Env = DEFAULT_ENV,
-    games: Annotated[int | None, Option(help="Play test deals 0 to N-1.", show_default="1000")] = None,
+    games: Annotated[int | None, options.whole(help="Play test deals 0 to N-1.", show_default="1000")] = None,
     deals: options.Deals = None,
-    seed: Annotated[int, Option(help="Seeds the agents' own choices.")] = 0,
+    seed: Annotated[int, options.whole(help="Seeds the agents' own choices.")] = 0,
     nodes: options.Nodes = None,
     weights: Annotated[str | None, Option(help="Weights for search, from fit-search.")] = None,
     jobs: options.Jobs = 1,
@@ -44,39 +47,65 @@ def evaluate(
     own = {"search": options.given(nodes=nodes, weights=weights)}
     if own["search"] and "search" not in agents:
         raise ValueError("--nodes and --weights are for the search agent")
-    # A wrong name, or a file in the way, should not wait for the agents before it.
-    for agent in agents:
-        spider_agents.make(agent, seed, **own.get(agent, {}))
-    if csv:
-        check_new_file(csv, force)
+    # Every agent's files are read now. A wrong name, or a file in the way, should not wait for the others.
+    recipes = [Recipe.of(agent, own.get(agent)) for agent in agents]
+    for recipe in recipes:
+        recipe.make(checked_seed(seed))
+    csv = csv and check_new_file(csv, force)
     folders = record_folders(records, agents, chosen_deals(games, numbers), force) if records else {}
-    with display.progress_display() as progress:
-        evaluations = [
-            spider_agents.evaluate(
-                agent,
-                env,
-                games=games,
-                deals=numbers,
-                seed=seed,
-                jobs=jobs,
-                ray=ray,
-                options=own.get(agent),
-                records=folders.get(agent),
-                force=force,
-                progress=progress,
-                **rules,
+    evaluations: list[Evaluation] = []
+    try:
+        with display.progress_display() as progress:
+            for recipe in recipes:
+                evaluations.append(
+                    spider_agents.evaluate(
+                        recipe,  # type: ignore[arg-type]
+                        env,
+                        games=games,
+                        deals=numbers,
+                        seed=seed,
+                        jobs=jobs,
+                        ray=ray,
+                        records=folders.get(recipe.name),
+                        force=force,
+                        progress=progress,
+                        **rules,
+                    )
+                )
+    except BaseException as stop:
+        evaluations += filter(None, [getattr(stop, "finished", None)])
+        if evaluations:
+            # A part of a result never replaces a whole one.
+            kept = _report(evaluations, len(agents) > 1, as_json, csv, force=False)
+            count = sum(evaluation.games for evaluation in evaluations)
+            print(
+                f"Stopped after {count:,} games." + f" Their rows are in {kept}" * bool(kept), file=sys.stderr
             )
-            for agent in agents
-        ]
+        raise
+    if (kept := _report(evaluations, len(agents) > 1, as_json, csv, force)) != csv:
+        raise ValueError(f"{csv} appeared while these games were played, so their rows are in {kept}")
 
+
+def _report(
+    evaluations: list[Evaluation], compared: bool, as_json: bool, csv: Path | None, force: bool
+) -> Path | None:
+    """Returns where the rows went. They and the printed result each survive a failure of the other."""
+    try:
+        return csv and write_output(csv, rows_as_csv(evaluations), force)
+    finally:
+        _print(evaluations, compared, as_json)
+
+
+def _print(evaluations: list[Evaluation], compared: bool, as_json: bool) -> None:
     summaries = [evaluation.summary() for evaluation in evaluations]
-    differences = [spider_agents.difference(*pair) for pair in combinations(evaluations, 2)]
+    pairs = (pair for pair in combinations(evaluations, 2) if pair[0].games == pair[1].games)
+    differences = [spider_agents.difference(*pair) for pair in pairs]
     if as_json:
-        compared = {"format": FORMAT, "agents": summaries, "differences": differences}
-        display.print_json(compared if differences else summaries[0])
-    else:
-        display.print_evaluations(summaries)
-    if differences and not as_json:
+        together = {"format": FORMAT, "agents": summaries, "differences": differences}
+        display.print_json(together if compared else summaries[0])
+        return
+    display.print_evaluations(summaries)
+    if differences:
         print()
         rows = (
             [
@@ -87,5 +116,3 @@ def evaluate(
             for each in differences
         )
         display.print_table(["paired difference (95% interval)", "wins", "mean score"], rows)
-    if csv:
-        write_atomically(csv, rows_as_csv(evaluations))

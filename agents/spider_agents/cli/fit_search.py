@@ -1,3 +1,4 @@
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -5,17 +6,30 @@ from typer import Option
 
 import spider_agents
 from spider_agents.cli import display, options
+from spider_agents.cli.endings import resumable
+from spider_agents.experiments.search_fit import DEFAULTS, checkpoint_of
 from spider_agents.variants import DEFAULT_ENV
 
 
 def fit_search(
-    out: Annotated[Path, Option(help="The file for the weights, saved every 1,000 games.")],
-    env: options.Env = DEFAULT_ENV,
-    games: Annotated[int, Option(help="Games of self-play.")] = 10_000,
-    nodes: Annotated[int, Option(help="The search's effort in those games.")] = 1000,
-    learning_rate: Annotated[float, Option(help="At the start; it falls to a twentieth.")] = 1e-3,
+    out: Annotated[Path, Option(help="The file for the weights. A checkpoint is kept beside it.")],
+    env: Annotated[str | None, Option(help="The env's id.", show_default=DEFAULT_ENV)] = None,
+    games: Annotated[
+        int | None, options.whole(help="Games of self-play.", show_default=str(DEFAULTS["games"]))
+    ] = None,
+    nodes: Annotated[
+        int | None,
+        options.whole(help="The search's effort in those games.", show_default=str(DEFAULTS["nodes"])),
+    ] = None,
+    learning_rate: Annotated[
+        float | None,
+        Option(help="At the start; it falls to a twentieth.", show_default=str(DEFAULTS["learning_rate"])),
+    ] = None,
     init: Annotated[Path | None, Option(help="Start from these weights.")] = None,
-    seed: Annotated[int, Option(help="Decides the deals and the first weights.")] = 0,
+    seed: Annotated[
+        int | None, options.whole(help="Decides the deals and the first weights.", show_default="0")
+    ] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on with the fit in that file.")] = False,
     force: options.Force = False,
     suits: options.Suits = None,
     jokers: options.Jokers = None,
@@ -23,9 +37,10 @@ def fit_search(
     open_stock: options.OpenStock = None,
     time_limit: options.TimeLimit = None,
 ) -> None:
-    """Fit the value network of the search agent by self-play."""
+    """Fit the value network of the search agent by self-play. Ctrl-C saves."""
     rules = options.rule_changes(suits, jokers, undo_depth, open_stock, time_limit)
-    with display.progress_display() as progress:
+    again = f"spider-gym fit-search --out {shlex.quote(str(out))} --resume"
+    with resumable(again, checkpoint_of(out)), display.progress_display() as progress:
         record = spider_agents.fit_search(
             out,
             env,
@@ -35,6 +50,7 @@ def fit_search(
             init=init,
             seed=seed,
             force=force,
+            resume=resume,
             progress=progress,
             **rules,
         )

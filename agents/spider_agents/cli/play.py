@@ -12,7 +12,7 @@ from spider_gym.typed import opened
 
 
 def play(
-    deal: Annotated[int | None, Option(help="Start with this deal, not a random one.")] = None,
+    deal: Annotated[int | None, options.whole(help="Start with this deal, not a random one.")] = None,
     position: Annotated[
         str | None, Option(metavar="FILE", help="Start from this position; - for standard input.")
     ] = None,
@@ -22,7 +22,7 @@ def play(
     ] = None,
     speed: Annotated[float, Option(help="The agent's moves a second.")] = 2.0,
     seed: Annotated[
-        int | None, Option(help="For new deals, a position's unknown cards and the agent.")
+        int | None, options.whole(help="For new deals, a position's unknown cards and the agent.")
     ] = None,
     record: Annotated[
         Path | None, Option(metavar="FILE", help="Save the game here; later games get -2, -3 and so on.")

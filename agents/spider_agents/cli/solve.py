@@ -1,3 +1,4 @@
+import sys
 from typing import Annotated, Any
 
 from typer import Option
@@ -19,16 +20,16 @@ _LABEL = "The solver reads the unseen cards."
 
 
 def solve(
-    deal: Annotated[int | None, Option(help="Solve this deal.")] = None,
+    deal: Annotated[int | None, options.whole(help="Solve this deal.")] = None,
     position: Annotated[
         str | None, Option(metavar="FILE", help="Solve the position in this file; - for standard input.")
     ] = None,
-    games: Annotated[int | None, Option(help="Solve test deals 0 to N-1, and sum up.")] = None,
+    games: Annotated[int | None, options.whole(help="Solve test deals 0 to N-1, and sum up.")] = None,
     deals: options.Deals = None,
     env: options.Env = DEFAULT_ENV,
-    nodes: Annotated[int, Option(help="The budget for a game, in tables expanded.")] = DEFAULT_NODES,
+    nodes: Annotated[int, options.whole(help="The budget for a game, in tables expanded.")] = DEFAULT_NODES,
     best: Annotated[bool, Option("--best", help="Spend the whole budget on a higher score.")] = False,
-    seed: Annotated[int, Option(help="Fills in a position's unknown cards.")] = 0,
+    seed: Annotated[int, options.whole(help="Fills in a position's unknown cards.")] = 0,
     jobs: options.Jobs = 1,
     as_json: options.Json = False,
     suits: options.Suits = None,
@@ -42,17 +43,24 @@ def solve(
     if len(options.given(deal=deal, position=position, games=games, deals=deals)) != 1:
         raise ValueError("give one of --deal, --position, --games and --deals")
     if deal is None and position is None:
-        with display.progress_display() as progress:
-            summary = spider_agents.solve_deals(
-                rules,
-                games=games,
-                deals=options.deal_range(deals),
-                nodes=nodes,
-                best=best,
-                jobs=jobs,
-                progress=progress,
-            )
-        (display.print_json if as_json else _print_summary)(summary)
+        show = display.print_json if as_json else _print_summary
+        try:
+            with display.progress_display() as progress:
+                summary = spider_agents.solve_deals(
+                    rules,
+                    games=games,
+                    deals=options.deal_range(deals),
+                    nodes=nodes,
+                    best=best,
+                    jobs=jobs,
+                    progress=progress,
+                )
+        except BaseException as stop:
+            if finished := getattr(stop, "finished", None):
+                show(finished)
+                print(f"Stopped after {finished['games']:,} games.", file=sys.stderr)
+            raise
+        show(summary)
         return
 
     if position is None:

@@ -9,8 +9,10 @@ from spider_agents.variants import DEFAULT_ENV
 
 def speed(
     env: options.Env = DEFAULT_ENV,
-    num_envs: Annotated[int, Option(help="Games in a batch; 4 and 10 times as many are timed too.")] = 1024,
-    threads: Annotated[int, Option(help="For the one row that uses several cores.")] = 2,
+    num_envs: Annotated[
+        int, options.whole(help="Games in a batch; 4 and 10 times as many are timed too.")
+    ] = 1024,
+    threads: Annotated[int, options.whole(help="For the one row that uses several cores.")] = 2,
     seconds: Annotated[float, Option(help="How long to measure, in all.")] = 30.0,
     as_json: options.Json = False,
 ) -> None:

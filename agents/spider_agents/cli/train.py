@@ -1,12 +1,12 @@
 import shlex
-import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Exit, Option
+from typer import Option
 
 import spider_agents
 from spider_agents.cli import display, options
+from spider_agents.cli.endings import resumable
 from spider_agents.learning.run_folder import RunFolder
 from spider_agents.learning.settings import NAMES
 from spider_agents.variants import DEFAULT_ENV
@@ -18,14 +18,16 @@ def train(
     env: Annotated[str | None, Option(help="The env's id.", show_default=DEFAULT_ENV)] = None,
     algo: Annotated[str | None, Option(help="ppo, a2c, dqn or bc.", show_default="ppo")] = None,
     policy: Annotated[str | None, Option(help="structured or mlp.", show_default="structured")] = None,
-    seed: Annotated[int | None, Option(help="With --steps, it decides the model.", show_default="0")] = None,
-    steps: Annotated[int | None, Option(help="Train for this many steps.")] = None,
+    seed: Annotated[
+        int | None, options.whole(help="With --steps, it decides the model.", show_default="0")
+    ] = None,
+    steps: Annotated[int | None, options.whole(help="Train for this many steps.")] = None,
     minutes: Annotated[float | None, Option(help="Train for this long.", show_default="5")] = None,
     init: Annotated[str | None, Option(help="Start from this model: a run's folder, or pretrained.")] = None,
     dataset: Annotated[str | None, Option(help="For bc: a Minari dataset's id or folder.")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on with the run in the folder.")] = False,
     eval_games: Annotated[
-        int | None, Option(help="Test deals to play at the end.", show_default="1000")
+        int | None, options.whole(help="Test deals to play at the end.", show_default="1000")
     ] = None,
     changes: Annotated[
         list[str] | None,
@@ -56,18 +58,8 @@ def train(
             raise ValueError(f"{name} is given twice")
         settings[name] = value
     folder, again = RunFolder(out), f"spider-gym train --out {shlex.quote(str(out))} --resume"
-    try:
-        with display.progress_display() as progress:
-            result = spider_agents.train(out, resume=resume, progress=progress, **settings)
-    except KeyboardInterrupt as stop:
-        print(f"Stopped{f': {stop}' if stop.args else ''}.", file=sys.stderr)
-        if folder.settings.exists():
-            print(f"To go on: {again}", file=sys.stderr)
-        raise Exit(130) from None
-    except OSError as error:
-        if not folder.checkpoint.is_file():
-            raise
-        raise OSError(f"{error}. To go on from the checkpoint: {again}") from None
+    with resumable(again, folder.checkpoint), display.progress_display() as progress:
+        result = spider_agents.train(out, resume=resume, progress=progress, **settings)
 
     if as_json:
         display.print_json(result)

@@ -10,9 +10,11 @@ from spider_agents.clock import cpu_time
 from spider_agents.experiments.jobs import Progress, chosen_deals, no_progress, run_all
 from spider_agents.experiments.results import deals_as_json
 from spider_agents.experiments.statistics import rate_interval
-from spider_agents.players.solver import DEFAULT_NODES, solve
+from spider_agents.players.solver import DEFAULT_NODES, MAX_NODES, solve
+from spider_agents.stopping import keeping
 from spider_agents.variants import DEFAULT_ENV, name_of, rules_of
 from spider_gym import Game, Rules
+from spider_gym.checks import flag, whole_number
 
 FORMAT = 1
 
@@ -40,21 +42,30 @@ def solve_deals(
     progress: Progress = no_progress,
     **rules: Any,
 ) -> dict[str, Any]:
-    """`solve` on the deals that `evaluate` would play. Returns a summary, with a row for each deal."""
+    """`solve` on the deals that `evaluate` would play. Returns a summary, with a row for each deal.
+
+    If Ctrl-C or an error ends it early, the exception's `finished` sums up the deals before that, or is None.
+    """
     played, numbers = rules_of(env, rules), chosen_deals(games, deals)
-    rows = []
-    for row in run_all(partial(_solve_deal, played, nodes, best), numbers, jobs):
-        rows.append(row)
-        progress("solving", len(rows) / len(numbers))
+    nodes, best = whole_number("nodes", nodes, 1, MAX_NODES), flag("best", best)
+    rows: list[dict[str, Any]] = []
+    with keeping(lambda: _summary(played, nodes, best, rows) if rows else None):
+        for row in run_all(partial(_solve_deal, played, nodes, best), numbers, jobs):
+            rows.append(row)
+            progress("solving", len(rows) / len(numbers))
+    return _summary(played, nodes, best, rows)
+
+
+def _summary(played: Rules, nodes: int, best: bool, rows: list[dict[str, Any]]) -> dict[str, Any]:
     wins = [row for row in rows if row["verdict"] == "won"]
     return {
         "format": FORMAT,
         "reads_unseen_cards": True,
         "env": name_of(played),
         "rules": asdict(played),
-        "deals": deals_as_json(numbers),
-        "nodes": int(nodes),
-        "best": bool(best),
+        "deals": deals_as_json([row["deal"] for row in rows]),
+        "nodes": nodes,
+        "best": best,
         "games": len(rows),
         "verdicts": {
             name: sum(row["verdict"] == name for row in rows) for name in ("won", "lost", "unknown")

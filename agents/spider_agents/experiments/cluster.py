@@ -1,6 +1,7 @@
 """Jobs as Ray tasks. No disk is shared: what a job reads travels with it, and its folder travels back."""
 
-import shutil
+import os
+import signal
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ import spider_gym
 from spider_agents.experiments.ray_session import connected
 from spider_agents.experiments.workers import Done, Failure, Job, News, Place, Workers, attempt
 from spider_agents.learning.run_folder import RunFolder
+from spider_agents.stopping import handling
 from spider_gym.files import write_atomically
 
 RETRIES = 3  # of a job whose worker is lost
@@ -33,7 +35,16 @@ def _unpack(files: Files, parent: Path) -> None:
         write_atomically(parent / name, files[name])
 
 
-def _run_task(job: Job, version: str, *inputs: Files) -> tuple[Done | Failure, Files]:
+def _run_task(work: Any, rest: tuple[Any, ...], version: str, *inputs: Files) -> tuple[Done | Failure, Files]:
+    """A worker that gets SIGTERM must die, for Ray to try again. Ray's own handler would fail the job."""
+    try:
+        with handling((signal.SIGTERM,), signal.default_int_handler):
+            return _run_job(Job(work, *rest), version, inputs)
+    except KeyboardInterrupt:
+        os._exit(1)
+
+
+def _run_job(job: Job, version: str, inputs: Sequence[Files]) -> tuple[Done | Failure, Files]:
     if version != spider_gym.__version__:
         return Failure(f"a worker has spider-gym {spider_gym.__version__}, and not {version}"), {}
     with tempfile.TemporaryDirectory(prefix="spider-gym-") as scratch:
@@ -54,13 +65,14 @@ class _RayWorkers:
         parcels = {
             path: ray.put(_pack(path)) for path in {path for job in jobs for path in job.inputs.values()}
         }
+        works = {work: ray.put(work) for work in {job.work for job in jobs}}  # each may hold a model
         waiting = enumerate(jobs)
         running: dict[Any, int] = {}
         try:
             while True:
                 for index, job in islice(waiting, _IN_FLIGHT - len(running)):
                     inputs = [parcels[path] for path in job.inputs.values()]
-                    running[task.remote(job, spider_gym.__version__, *inputs)] = index
+                    running[task.remote(works[job.work], job[1:], spider_gym.__version__, *inputs)] = index
                 if not running:
                     return
                 ready, _ = ray.wait(list(running), timeout=5)
@@ -84,7 +96,6 @@ def _collect(answer: Any, job: Job) -> Done | Failure:
     except ray.exceptions.RayError as error:
         return Failure(f"Ray could not run it: {str(error).strip().splitlines()[-1]}", str(error))
     if job.folder and files:
-        shutil.rmtree(job.folder, ignore_errors=True)  # what an unfinished attempt left
         _unpack(files, job.folder.parent)
     return ending
 

@@ -1,11 +1,13 @@
 """Writes a Minari dataset in a hidden draft, which gets its name only when it is whole."""
 
+import json
 import os
 import re
 import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +21,11 @@ from minari.storage import get_dataset_path
 
 import spider_gym
 from spider_agents.folders import holding
+from spider_agents.learning import dataset_checksum
 from spider_agents.learning.examples import FORMAT, FORMAT_KEY
+from spider_agents.stopping import uninterrupted
 from spider_gym import Outcome
-from spider_gym.files import PathLike, write_atomically
+from spider_gym.files import PathLike, notify, user_path, write_atomically
 
 # Minari's own form, without its empty namespaces.
 _ID = re.compile(r"(?:[-\w]{2,}/)*[-\w]+-v\d+")
@@ -34,10 +38,17 @@ class Writer:
         self.folder, self._env = folder, env
         self._endings: Counter[str] = Counter()
         self._scores = self._written = 0
+        self.whole_episodes = 0  # none, while a write is under way or after it has failed
         self._storage = MinariStorage.new(draft, env.observation_space, env.action_space, env.spec)
 
     def add(self, games: Iterable[tuple[int, bytes]]) -> None:
         """Each game is the seed of its `reset`, and its actions."""
+        with uninterrupted():
+            self.whole_episodes = 0
+            self._add(games)
+            self.whole_episodes = self._written
+
+    def _add(self, games: Iterable[tuple[int, bytes]]) -> None:
         episodes, endings = [], []
         for seed, actions in games:
             if not actions:  # Minari cannot hold an episode without a step
@@ -64,7 +75,10 @@ class Writer:
         versions = {"minari_version": minari.__version__, FORMAT_KEY: FORMAT}
         needs = {"requirements": [f"spider-gym>={spider_gym.__version__}"]}
         self._storage.update_metadata(metadata | results | versions | needs)
-        for path in self._storage.data_path.iterdir():
+        data = self._storage.data_path
+        found = dataset_checksum.checksum(data, json.loads((data / "metadata.json").read_bytes()))
+        self._storage.update_metadata({dataset_checksum.KEY: {"sha256": found, "episodes": self._written}})
+        for path in data.iterdir():
             with path.open("rb+") as file:
                 os.fsync(file.fileno())
 
@@ -104,24 +118,40 @@ def new_dataset(
 ) -> Iterator[Writer]:
     if not isinstance(dataset_id, str) or not _ID.fullmatch(dataset_id):
         raise ValueError(f"a dataset's id reads like mine-v0 or spider/light/search-v0, not {dataset_id!r}")
-    root = get_dataset_path() if root is None else Path(root).expanduser()
+    root = get_dataset_path() if root is None else user_path(root)
     folder = root / dataset_id
     _check_free(folder, force)
     draft = folder.absolute().with_name(f".{folder.name}.draft")  # Minari cannot write to a relative path
     with holding(folder.with_name(f".{folder.name}.lock"), f"{folder} is being written by another process"):
-        shutil.rmtree(draft, ignore_errors=True)  # what a kill left
+        _clear(draft, folder)  # what a kill left
+        _check_free(folder, force)
         draft.mkdir()
         try:
             writer = Writer(folder, draft / "data", env)
-            yield writer
-            writer.finish({"dataset_id": dataset_id, **about})
-            for namespace in Path(dataset_id).parents[:-1]:
-                if not (path := root / namespace / NAMESPACE_METADATA_FILENAME).exists():
-                    write_atomically(path, "{}")
-            _check_free(folder, force)
-            _publish(draft, folder)
+            try:
+                yield writer
+                _check_free(folder, force)
+            except BaseException:
+                if writer.whole_episodes:
+                    kept = _spare_id(root, dataset_id)
+                    _publish(writer, draft, root, kept, about)
+                    notify(f"the {writer.whole_episodes:,} finished episodes are kept as {root / kept}")
+                raise
+            _publish(writer, draft, root, dataset_id, about)
         finally:
-            shutil.rmtree(draft, ignore_errors=True)
+            _clear(draft, folder)
+
+
+def _clear(draft: Path, folder: Path) -> None:
+    """Removes the draft. If it was to replace a dataset and did not get there, that one comes back."""
+    if (draft / "replaced").exists() and not (folder / "data").exists():
+        (draft / "replaced").rename(folder / "data")
+    shutil.rmtree(draft, ignore_errors=True)
+
+
+def _spare_id(root: Path, dataset_id: str) -> str:
+    ids = (f"{dataset_id.rpartition('-v')[0]}-kept-v{version}" for version in count())
+    return next(each for each in ids if not (root / each).exists())
 
 
 def _check_free(folder: Path, force: bool) -> None:
@@ -132,14 +162,15 @@ def _check_free(folder: Path, force: bool) -> None:
         raise ValueError(f"{folder} exists, and is no dataset: choose another id")
 
 
-def _publish(draft: Path, folder: Path) -> None:
+def _publish(writer: Writer, draft: Path, root: Path, dataset_id: str, about: dict[str, Any]) -> None:
     """Only `data` is replaced: files that a user keeps beside it stay."""
-    data, replaced = folder / "data", draft / "replaced"
-    folder.mkdir(exist_ok=True)
-    try:
+    with uninterrupted():
+        writer.finish({"dataset_id": dataset_id, **about})
+        for namespace in Path(dataset_id).parents[:-1]:
+            if not (path := root / namespace / NAMESPACE_METADATA_FILENAME).exists():
+                write_atomically(path, "{}")
+        data = root / dataset_id / "data"
+        data.parent.mkdir(exist_ok=True)
         if data.exists():
-            data.rename(replaced)
+            data.rename(draft / "replaced")
         (draft / "data").rename(data)
-    finally:
-        if replaced.exists() and not data.exists():
-            replaced.rename(data)

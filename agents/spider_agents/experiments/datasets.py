@@ -1,16 +1,16 @@
 """An agent's games on training deals, as a Minari dataset."""
 
-import os
 import re
 from collections.abc import Mapping
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
 
-from spider_agents.catalog import checked_agent, make
+from spider_agents.catalog import Recipe
 from spider_agents.experiments.jobs import Progress, job_count, no_progress, run_all
 from spider_agents.experiments.playing import play
 from spider_agents.players.agent import Agent
@@ -25,8 +25,6 @@ _BATCH = 10  # games for each new agent, so that the number of jobs changes no g
 
 
 class _Batch(NamedTuple):
-    agent: Agent | str
-    options: dict[str, Any]
     rules: Rules
     seed: int
     episodes: range
@@ -53,16 +51,11 @@ def make_dataset(
     `root` is by default where Minari looks. `agent`, `options`, `jobs` and rules are as for `evaluate`.
     """
     require("offline", "A dataset")
-    played, options = rules_of(env, rules), dict(options or {})
+    played, recipe = rules_of(env, rules), Recipe.of(agent, options)
     episodes, seed = whole_number("episodes", episodes, 1, 10**7), checked_seed(seed)
-    if isinstance(agent, str | os.PathLike):
-        player: Agent | str = agent if isinstance(agent, str) else str(Path(agent).absolute())
-        name = Path(agent).name
-        make(agent, seed, **options)  # a wrong name should leave no folders behind
-    else:
-        name, player = type(agent).__name__, checked_agent(agent, repr(agent))
-        if options or job_count(jobs) > 1:
-            raise ValueError("options and several jobs need the agent's name, such as 'module:factory'")
+    recipe.check_named(job_count(jobs) > 1)
+    recipe.make(seed)  # a wrong name should leave no folders behind
+    name = Path(recipe.name).name
     env_id, jobs = name_of(played).split()[0], job_count(jobs)
     table = gymnasium.make(env_id, reward=reward, observation=observation, **asdict(played))
     from spider_agents.experiments.dataset_folder import new_dataset
@@ -73,12 +66,11 @@ def make_dataset(
         "description": f"Games of {name} on training deals of {name_of(played)}, with seed {seed}.",
     }
     batches = [
-        _Batch(player, options, played, seed, range(episodes)[start : start + _BATCH])
-        for start in range(0, episodes, _BATCH)
+        _Batch(played, seed, range(episodes)[start : start + _BATCH]) for start in range(0, episodes, _BATCH)
     ]
     progress(f"{name} plays", 0.0)
     with new_dataset(root, dataset_id, table, about, flag("force", force)) as writer:
-        for batch, games in zip(batches, run_all(_play, batches, jobs), strict=True):
+        for batch, games in zip(batches, run_all(partial(_play, recipe), batches, jobs), strict=True):
             writer.add(games)
             progress(f"{name} plays", batch.episodes.stop / episodes)
     return writer.folder
@@ -89,15 +81,13 @@ def _usual_id(env_id: str, agent: str) -> str:
     return f"spider/{game}/{'-'.join(re.findall('[A-Za-z0-9_]+', agent)) or 'agent'}-v0".lower()
 
 
-def _play(batch: _Batch) -> list[tuple[int, bytes]]:
+def _play(recipe: Recipe, batch: _Batch) -> list[tuple[int, bytes]]:
     """The seed of each game's `reset`, and its actions: the writer makes the observations from these."""
 
     def spread(*key: int) -> int:
         return int(np.random.SeedSequence(batch.seed, spawn_key=key).generate_state(1, np.uint64)[0]) >> 1
 
-    agent = batch.agent
-    if isinstance(agent, str):
-        agent = make(agent, spread(0, batch.episodes.start), **batch.options)
+    agent = recipe.make(spread(0, batch.episodes.start))
     env, games = SpiderEnv(**asdict(batch.rules)), []
     for episode in batch.episodes:
         env.reset(seed=spread(1, episode))

@@ -1,66 +1,70 @@
 """Playing agents on numbered deals."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from spider_agents.catalog import checked_agent, file_name, is_model, make, policy_file
+from spider_agents.catalog import Recipe, file_name
 from spider_agents.experiments.cluster import ray_workers
 from spider_agents.experiments.jobs import Progress, chosen_deals, job_count, no_progress, run_all
 from spider_agents.experiments.playing import Played, play
 from spider_agents.experiments.results import Evaluation, record_of
 from spider_agents.experiments.workers import Done, Failure, Job, Place
 from spider_agents.players.agent import Agent
+from spider_agents.stopping import keeping
 from spider_agents.variants import DEFAULT_ENV, name_of, rules_of
 from spider_gym import Game, Rules
 from spider_gym.checks import checked_seed, flag
-from spider_gym.files import PathLike, check_new_file, write_atomically
+from spider_gym.files import PathLike, check_free, notify, prepare_folder, user_path, write_output
 
 # Each batch of games gets a new agent, seeded by the batch's place, so the number of jobs changes no result.
 BATCH = 10
 
 
 class _Batch(NamedTuple):
-    agent: Agent | str
-    options: dict[str, Any]
     seed: int
     rules: Rules
     deals: Sequence[int]
 
 
-_Answer = tuple[list[Played], list[str]]  # and notes
+_Answer = tuple[Played, Rules]  # and the rules that the agent learned under
 
 
-def _play_batch(batch: _Batch) -> _Answer:
-    agent = make(batch.agent, batch.seed, **batch.options) if isinstance(batch.agent, str) else batch.agent
-    games = [play(agent, Game(batch.rules, deal)) for deal in batch.deals]
-    learned = agent.trained_on(batch.rules) if hasattr(agent, "trained_on") else batch.rules
-    return games, [f"trained on {name_of(learned)}, and plays other rules here"] * (learned != batch.rules)
+def _play(recipe: Recipe, batch: _Batch) -> Iterator[_Answer]:
+    agent = recipe.make(batch.seed)
+    for deal in batch.deals:
+        played = play(agent, Game(batch.rules, deal))
+        yield played, agent.trained_on(batch.rules) if hasattr(agent, "trained_on") else batch.rules
 
 
-def _play_elsewhere(batch: _Batch, place: Place) -> _Answer:
-    files = dict(place.inputs)
-    agent = str(files.pop("", batch.agent))
-    return _play_batch(batch._replace(agent=agent, options=batch.options | files))
+def _play_elsewhere(recipe: Recipe, batch: _Batch, place: Place | None = None) -> list[_Answer]:
+    return list(_play(recipe._replace(options={**recipe.options, **(place.inputs if place else {})}), batch))
 
 
-def _play_on_ray(address: str, batches: Sequence[_Batch]) -> Iterator[_Answer]:
-    agent, options = str(batches[0].agent), batches[0].options
-    make(agent, batches[0].seed, **options)  # a wrong name should not wait for a cluster
-    files = {
-        name: Path(value)
-        for name, value in options.items()
-        if isinstance(value, os.PathLike) or (value and (agent, name) == ("search", "weights"))
-    }
-    files |= {"": policy_file(agent)} if is_model(agent) else {}
+def _own_files(recipe: Recipe) -> dict[str, Path]:
+    """The options that name files which the agent reads for itself."""
+    paths = {name: Path(value) for name, value in recipe.options.items() if isinstance(value, os.PathLike)}
+    return {name: path for name, path in paths.items() if name not in recipe.files}
+
+
+def _stamps(recipe: Recipe) -> dict[Path, int]:
+    return {path: path.stat().st_mtime_ns for path in _own_files(recipe).values() if path.is_file()}
+
+
+def _play_on_ray(address: str, recipe: Recipe, batches: Sequence[_Batch]) -> Iterator[list[_Answer]]:
+    recipe.make(batches[0].seed)  # a wrong name should not wait for a cluster
+    work, files = partial(_play_elsewhere, recipe), _own_files(recipe)
     early, expected = {}, 0
-    with ray_workers(address, [agent]) as workers:
-        for index, news in workers.run([Job(_play_elsewhere, batch, files) for batch in batches]):
+    with ray_workers(address, [recipe.name]) as workers:
+        for index, news in workers.run([Job(work, batch, files) for batch in batches]):
             if isinstance(news, Failure):
-                raise ValueError(f"{agent} failed on Ray: {news.cause}")
+                raise ValueError(f"{recipe.name} failed on Ray: {news.cause}")
             if isinstance(news, Done):
                 early[index] = news.result
             while expected in early:
@@ -68,14 +72,29 @@ def _play_on_ray(address: str, batches: Sequence[_Batch]) -> Iterator[_Answer]:
                 expected += 1
 
 
+def _answers(
+    recipe: Recipe, batches: Sequence[_Batch], jobs: int, ray: str | None
+) -> Generator[_Answer, None, None]:
+    """Game by game, in order."""
+    if ray is not None:
+        lists: Iterable[Iterable[_Answer]] = _play_on_ray(ray, recipe, batches)
+    elif jobs > 1:
+        lists = run_all(partial(_play_elsewhere, recipe), batches, jobs)
+    else:
+        lists = (_play(recipe, batch) for batch in batches)
+    with closing(lists):  # type: ignore[type-var]
+        yield from chain.from_iterable(lists)
+
+
 def _record_files(folder: PathLike, deals: Sequence[int], force: bool) -> dict[int, Path]:
     """Where each deal's record will go, checked before any game is played."""
-    folder = Path(folder).expanduser()
+    folder = user_path(folder)
     files = {deal: folder / f"deal-{deal}.txt" for deal in deals}
     if len(files) < len(deals):
         raise ValueError("records are named after their deals, so no deal may be listed twice")
     for file in files.values():
-        check_new_file(file, flag("force", force))
+        check_free(file, flag("force", force))
+    prepare_folder(folder, "deal-*.txt")
     return files
 
 
@@ -109,35 +128,50 @@ def evaluate(
     `agent` is an agent, or a name for `make`, which then gets `options` and seeds derived from `seed`.
     Only a name can be played in several `jobs` (0: every core), or on the Ray cluster at the address `ray`.
     The folder `records` gets a record of each game; `force` replaces those that are there.
-    Other keywords change the env's rules.
+    Other keywords change the env's rules. If Ctrl-C or an error ends it early, the exception's `finished` is
+    the evaluation of the games before that, or None.
     """
     played, numbers = rules_of(env, rules), chosen_deals(games, deals)
-    seed, options = checked_seed(seed), dict(options or {})
-    if isinstance(agent, str | os.PathLike):
-        name = os.fspath(agent)
-        # A Path is always a path, even if it is called "greedy".
-        player: Agent | str = name if isinstance(agent, str) else str(Path(agent).absolute())
-    else:
-        name, player = type(agent).__name__, checked_agent(agent, repr(agent))
-        if options or job_count(jobs) > 1 or ray is not None:
-            raise ValueError("options, several jobs and Ray need the agent's name, such as 'module:factory'")
+    seed, jobs, recipe = checked_seed(seed), job_count(jobs), Recipe.of(agent, options)
+    recipe.check_named(jobs > 1 or ray is not None)
     batches = [
-        _Batch(player, options, _batch_seed(seed, start), played, numbers[start : start + BATCH])
+        _Batch(_batch_seed(seed, start), played, numbers[start : start + BATCH])
         for start in range(0, len(numbers), BATCH)
     ]
     files = {} if records is None else _record_files(records, numbers, force)
+    name, stamps = recipe.name, _stamps(recipe)
     results: list[Played] = []
     notes: dict[str, None] = {}
+
+    def so_far() -> Evaluation:
+        remarks = [
+            *notes,
+            *[f"stopped after {len(results):,} of {len(numbers):,} games"] * (len(results) < len(numbers)),
+        ]
+        now = _stamps(recipe)
+        remarks += [f"{path} changed while it played" for path in stamps if now.get(path) != stamps[path]]
+        rows, actions = zip(*results, strict=True)
+        return Evaluation(name, played, seed, recipe.options, tuple(remarks), rows, actions)
+
     progress(f"{name} plays", 0.0)
-    answers = run_all(_play_batch, batches, jobs) if ray is None else _play_on_ray(ray, batches)
-    for batch_results, batch_notes in answers:
-        results += batch_results
-        notes |= dict.fromkeys(batch_notes)
-        for row, actions in batch_results if files else ():
-            write_atomically(files[row.deal], record_of(name, played, row, actions).to_text())
-        progress(f"{name} plays", len(results) / len(numbers))
-    rows, all_actions = zip(*results, strict=True)
-    return Evaluation(name, played, seed, options, tuple(notes), rows, all_actions)
+    with (
+        keeping(lambda: so_far() if results else None),
+        closing(_answers(recipe, batches, jobs, ray)) as answers,
+    ):
+        for (row, actions), learned in answers:
+            results.append((row, actions))
+            if learned != played:
+                notes[f"trained on {name_of(learned)}, and plays other rules here"] = None
+            if file := files.get(row.deal):
+                _write_record(file, record_of(name, played, row, actions).to_text(), force)
+            if len(results) % BATCH == 0 or len(results) == len(numbers):
+                progress(f"{name} plays", len(results) / len(numbers))
+    return so_far()
+
+
+def _write_record(file: Path, text: str, force: bool) -> None:
+    if (written := write_output(file, text, force)) != file:
+        notify(f"{file} appeared meanwhile, so this game's record is {written}")
 
 
 def _batch_seed(seed: int, start: int) -> int:

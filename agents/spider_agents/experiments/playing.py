@@ -1,7 +1,10 @@
 """An agent plays a game, or many."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
+from threading import RLock
 from typing import Any
+from weakref import WeakValueDictionary
 
 from spider_agents.clock import cpu_time
 from spider_agents.experiments.results import GameResult
@@ -11,6 +14,9 @@ from spider_agents.players.trail import Trail
 from spider_gym import Event, Game
 
 Played = tuple[GameResult, bytes]  # and the actions
+
+_turns: WeakValueDictionary[int, Any] = WeakValueDictionary()
+_turns_lock = RLock()
 
 
 class _Tally:
@@ -38,12 +44,21 @@ class _Tally:
         return GameResult(game.deal, ending, *counts, cpu_seconds), bytes(self._actions)
 
 
+def _turn(agent: Agent) -> Any:
+    """An agent remembers its game, so threads that share one take turns, a game at a time."""
+    with _turns_lock:
+        return (
+            nullcontext() if getattr(agent, "keeps_nothing", False) else _turns.setdefault(id(agent), RLock())
+        )
+
+
 def play(agent: Agent, game: Game) -> Played:
-    started, tally = cpu_time(), _Tally(game)
-    agent.reset()
-    while not tally.over:
-        tally.play(agent.act(game.view()))
-    return tally.played(cpu_time() - started)
+    with _turn(agent):
+        started, tally = cpu_time(), _Tally(game)
+        agent.reset()
+        while not tally.over:
+            tally.play(agent.act(game.view()))
+        return tally.played(cpu_time() - started)
 
 
 def play_all(agent: Agent, games: Sequence[Game]) -> list[Played]:

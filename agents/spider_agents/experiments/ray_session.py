@@ -21,6 +21,14 @@ from spider_gym.extras import require
 # Whatever its name says, this keeps Ray on loopback on Linux too, and from probing an outside address.
 _LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 _NO_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0"}
+# On a busy machine, Ray's own limits would take a slow start for a failed one.
+_PATIENCE = {
+    "RAY_gcs_server_port_wait_time_s": "600",
+    "RAY_raylet_start_wait_time_s": "600",
+    "RAY_worker_register_timeout_seconds": "600",
+    "RAY_agent_register_timeout_ms": "600000",
+    "RAY_health_check_failure_threshold": "60",
+}
 
 
 def check_address(address: str) -> None:
@@ -86,7 +94,7 @@ def private_variables(home: Path) -> dict[str, str]:
         "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache")),
     }
     own = {"HOME": str(home), "USERPROFILE": str(home), "RAY_AUTH_TOKEN": secrets.token_hex()}
-    return own | usual | _LOOPBACK | _NO_REPORTS
+    return own | usual | _LOOPBACK | _NO_REPORTS | _PATIENCE
 
 
 def _forget_token() -> None:

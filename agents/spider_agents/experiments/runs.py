@@ -4,16 +4,19 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from spider_agents.catalog import policy_file
 from spider_agents.experiments.evaluation import evaluate
 from spider_agents.experiments.jobs import Progress, no_progress
-from spider_agents.learning.run_folder import FORMAT, RunFolder
+from spider_agents.learning.footprint import check_run_fits
+from spider_agents.learning.run_folder import CHECKPOINT_FORMAT, FORMAT, RunFolder
 from spider_agents.learning.settings import Settings
 from spider_agents.variants import name_of
 from spider_gym import RULES
 from spider_gym.checks import flag
 from spider_gym.extras import require
-from spider_gym.files import PathLike, read_json, write_json
+from spider_gym.files import PathLike, notify, read_json, write_json
 
 if TYPE_CHECKING:
     from spider_agents.learning.model import Model
@@ -40,7 +43,8 @@ def train_watched(
     """`train`, with a look at the run after each update."""
     require("train", "Training")
     folder = RunFolder(out)
-    resume = flag("resume", resume) and folder.settings.exists()
+    asked_to_resume = flag("resume", resume)
+    resume = asked_to_resume and folder.settings.exists()
     chosen = folder.resumed_settings(settings) if resume else Settings().changed(settings)
     if not resume:
         folder.check_unused()
@@ -49,11 +53,15 @@ def train_watched(
     start = None
     if chosen.init and not folder.checkpoint.exists():
         chosen, start = _with_start(chosen, settings)
+    if not resume:
+        check_run_fits(chosen)
     with folder.locked():
         if not resume:
             folder.check_unused()  # again: another run may have begun and ended meanwhile
-        elif folder.result.exists() and chosen == folder.read_settings() and not _needs_repair(folder):
-            return read_json(folder.result, FORMAT)
+            if asked_to_resume:
+                notify(f"{folder.path} holds no run to resume, so a new run starts there")
+        elif folder.result.exists() and not _needs_repair(folder) and chosen == folder.read_settings():
+            return _stored_result(folder)
         elif (folder.result.exists() or folder.policy.exists()) and not folder.checkpoint.exists():
             raise ValueError(
                 f"{folder.path} has no {folder.checkpoint.name}: start from its model with --init"
@@ -63,14 +71,34 @@ def train_watched(
         return result
 
 
+def _stored_result(folder: RunFolder) -> dict[str, Any]:
+    try:
+        result = read_json(folder.result, FORMAT)
+        if lacking := {"steps", "seconds", "evaluation", "baselines"} - result.keys():
+            raise ValueError(f"{folder.result} is damaged: it lacks {min(lacking)}")
+    except ValueError as error:
+        raise ValueError(f"{error}. Without that file, --resume evaluates the run again") from None
+    return result
+
+
 def _needs_repair(folder: RunFolder) -> bool:
-    """Whether a finished run has lost its model, which the checkpoint can give back."""
+    """Whether a finished run has lost its model, which the checkpoint can give back. Refuses another."""
+    from spider_agents.learning import model
     from spider_agents.learning.tensor_file import read_tensors
 
     try:
-        read_tensors(folder.policy, FORMAT)
+        weights = read_tensors(folder.policy, model.FORMAT)[0]
     except (OSError, ValueError):
         return folder.checkpoint.exists()
+    try:
+        saved = read_tensors(folder.checkpoint, CHECKPOINT_FORMAT)[0]
+    except (OSError, ValueError):
+        return False
+    if not all(np.array_equal(array, saved.get(f"network.{name}", ())) for name, array in weights.items()):
+        raise ValueError(
+            f"{folder.policy} does not belong to {folder.checkpoint.name}: one of them was replaced. "
+            "If it was the model, move it elsewhere, and --resume writes the run's own again"
+        )
     return False
 
 
@@ -108,6 +136,7 @@ def _with_start(chosen: Settings, given: dict[str, Any]) -> tuple[Settings, "Mod
 def _finish(
     folder: RunFolder, settings: Settings, start: "Model | None", progress: Progress, watch: Watch
 ) -> dict[str, Any]:
+    check_run_fits(settings)
     progress("starting", 0.0)
     from spider_agents.experiments.curve import Recent, draw_curve
     from spider_agents.learning.threads import torch_threads

@@ -13,8 +13,10 @@ import numpy as np
 from spider_agents.experiments.jobs import Progress, no_progress
 from spider_agents.variants import DEFAULT_ENV, env_id
 from spider_gym import RULES, VALIDATION_DEALS, Game
+from spider_gym.batch import batch_bytes
 from spider_gym.checks import real_number, whole_number
 from spider_gym.engine.state import Array
+from spider_gym.memory import check_memory
 
 FORMAT = 1
 _ROUNDS = 15  # everyone takes turns, so that a busy moment of the machine hits all alike
@@ -161,6 +163,7 @@ def measure_speed(
     """
     env, games = env_id(env), whole_number("num_envs", num_envs, 1, 2**16)
     threads, seconds = whole_number("threads", threads, 1, 256), real_number("seconds", seconds, 0.01, 3600)
+    check_memory(f"batches of up to {10 * games:,} games", batch_bytes(20 * games), "lower num_envs")
     runners = _runners(env, games, threads, np.random.default_rng(0))
     turn = seconds / (_ROUNDS + 1) / len(runners)
     rates: dict[str, list[float]] = {runner.name: [] for runner in runners}

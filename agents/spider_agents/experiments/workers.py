@@ -60,7 +60,7 @@ class Workers(Protocol):
 def attempt(job: Job, place: Place) -> Done | Failure:
     try:
         return Done(job.work(job.task, place))
-    except BaseException as error:  # a user's code may call sys.exit
+    except (Exception, SystemExit) as error:  # a user's code may call sys.exit
         return Failure.of(error)
 
 
@@ -166,4 +166,7 @@ def serve(incoming: int, outgoing: int) -> None:
     threading.Thread(target=listen, daemon=True).start()
     while True:
         job = jobs.get()
-        send(attempt(job, Place(job.inputs, job.folder or Path(), lambda share: send(float(share)))))
+        try:
+            send(attempt(job, Place(job.inputs, job.folder or Path(), lambda share: send(float(share)))))
+        except KeyboardInterrupt as stop:  # training takes SIGTERM as a request to save and stop
+            send(Failure.of(stop))

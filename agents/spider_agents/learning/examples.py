@@ -13,6 +13,7 @@ import minari
 import numpy as np
 from minari.storage import get_dataset_path
 
+from spider_agents.learning import dataset_checksum
 from spider_agents.learning.masks import MASK_BYTES, packed
 from spider_agents.variants import rules_of
 from spider_gym import RULES, layout
@@ -20,6 +21,7 @@ from spider_gym.batch import RULE_NAMES
 from spider_gym.checks import flag, one_of
 from spider_gym.engine.observe import FEATURES, HIGH
 from spider_gym.engine.state import ACTIONS, Array
+from spider_gym.files import notify, user_path
 
 FORMAT, FORMAT_KEY = 1, "spider_gym_format"
 
@@ -37,7 +39,7 @@ EXAMPLE = np.dtype(
 
 def _data_folder(name: str) -> Path:
     """A folder comes before an id of the same name."""
-    folder = Path(name).expanduser()
+    folder = user_path(name)
     for data in (folder / "data", folder):
         if (data / "metadata.json").is_file():
             return data
@@ -58,7 +60,7 @@ class Dataset:
     def __init__(self, name: str) -> None:
         self.name, self._data = name, _data_folder(name)
         with self._reading():
-            metadata = json.loads((self._data / "metadata.json").read_bytes())
+            self._metadata = metadata = json.loads((self._data / "metadata.json").read_bytes())
             spec = json.loads(metadata["env_spec"])
             keywords, self.env = spec["kwargs"], spec["id"]
             if metadata.get(FORMAT_KEY, FORMAT) > FORMAT:
@@ -82,14 +84,35 @@ class Dataset:
         except ValueError as error:
             raise ValueError(f"cannot learn from the dataset {self.name}: {error}") from None
 
+    def checksum(self) -> str:
+        """Of the dataset as it is now."""
+        with self._reading():
+            return dataset_checksum.checksum(self._data, self._metadata)
+
+    def _check_unchanged(self, found: str) -> None:
+        """Those from Minari's own tools, and from our first release, have no checksum."""
+        stored = self._metadata.get(dataset_checksum.KEY)
+        if stored is None or stored["sha256"] == found:
+            return
+        if (added := self._metadata["total_episodes"] - stored["episodes"]) <= 0:
+            raise ValueError(
+                "it is damaged, or was changed: its checksum does not match. If you changed it on purpose, "
+                f"remove {dataset_checksum.KEY} from its metadata.json"
+            )
+        notify(f"{self.name} has gained {added:,} episodes, so its checksum no longer applies")
+
     def examples(self, gamma: float) -> Iterator[Array]:
         """Of one episode at a time, without its illegal actions."""
+        found = self.checksum()
         with self._reading():
+            self._check_unchanged(found)
             dataset = minari.MinariDataset(self._data)
             # A few at a time, because HDF5's cache grows for as long as its file is open.
             for start in range(0, len(dataset), 20):
                 for episode in dataset.iterate_episodes(dataset.episode_indices[start : start + 20]):
                     yield _examples(episode, gamma)
+        if self.checksum() != found:
+            raise ValueError(f"the dataset {self.name} changed while it was read")
 
 
 def _examples(episode: minari.EpisodeData, gamma: float) -> Array:

@@ -16,8 +16,9 @@ from spider_agents.players.scored import best_first
 from spider_agents.players.trail import Trail
 from spider_gym import Rules, View
 from spider_gym.checks import flag, one_of, whole_number
+from spider_gym.files import Snapshot
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Model(NamedTuple):
@@ -36,7 +37,7 @@ class Model(NamedTuple):
         )
 
     @classmethod
-    def load(cls, path: Path) -> "Model":
+    def load(cls, path: Path | Snapshot) -> "Model":
         arrays, description = read_tensors(path, FORMAT)
         try:
             policy = one_of("policy", description["policy"], NETWORKS)

@@ -1,5 +1,6 @@
 """Our networks as a policy for sb3-contrib's MaskablePPO."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,25 @@ from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.type_aliases import Schedule
 from torch import Tensor
 
-from spider_agents.learning.networks import NETWORKS, Scores
+from spider_agents.learning.networks import NETWORKS, Scores, check_untraced
 from spider_agents.learning.settings import WIDTHS
+from spider_gym import layout
 from spider_gym.checks import one_of
 from spider_gym.engine.state import ACTIONS
+
+_NORMALISED = (
+    "SpiderPolicy got observations that no game gives, and will misread them: it decodes them, so they must "
+    "not be normalised or scaled. With VecNormalize, pass norm_obs=False"
+)
+
+
+def _is_raw(observations: Tensor) -> bool:
+    """Whether the first holds whole numbers over the features' divisors. The network checks the shape."""
+    first = observations[:1].detach().float().cpu().numpy()
+    if first.shape[1:] != layout.FEATURE_DIVISORS.shape:
+        return True
+    numbers = first * layout.FEATURE_DIVISORS
+    return bool((np.abs(numbers - np.rint(numbers)) <= 0.01 * numbers).all())
 
 
 def legal_log_chances(out: Scores) -> Tensor:
@@ -32,6 +48,8 @@ def _sum_by_game(out: Scores, terms: Tensor) -> Tensor:
 class SpiderPolicy(MaskableActorCriticPolicy):
     """`MaskablePPO(SpiderPolicy, env)`, on "features" as the env gives them: do not normalise them."""
 
+    _warned = False
+
     def __init__(
         self, *args: Any, network: str = "structured", width: int | None = None, **kwargs: Any
     ) -> None:
@@ -48,6 +66,10 @@ class SpiderPolicy(MaskableActorCriticPolicy):
         return super()._get_constructor_parameters() | {"network": self._kind, "width": self._width}
 
     def _scores(self, observations: Any, masks: Any) -> Scores:
+        check_untraced()
+        if self._kind == "structured" and not self._warned and not _is_raw(observations):
+            self._warned = True
+            warnings.warn(_NORMALISED, stacklevel=2)
         if masks is None:
             masks = np.ones((len(observations), ACTIONS), np.bool_)
         masks = np.asarray(masks.cpu() if isinstance(masks, Tensor) else masks)

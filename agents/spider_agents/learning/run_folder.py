@@ -4,8 +4,8 @@ import csv
 import io
 import math
 import platform
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
@@ -14,18 +14,33 @@ from typing import Any
 import spider_gym
 from spider_agents.folders import holding, is_occupied
 from spider_agents.learning.settings import Settings
-from spider_gym.files import PathLike, read_json, write_atomically, write_json
+from spider_gym.engine.state import Array
+from spider_gym.files import (
+    PathLike,
+    numbered,
+    read_json,
+    remove_drafts,
+    user_path,
+    write_atomically,
+    write_json,
+)
 
 FORMAT = 1
+CHECKPOINT_FORMAT = 2
 POLICY_FILE = "policy.safetensors"
 
 _LIBRARIES = ("gymnasium", "numpy", "numba", "torch", "stable-baselines3", "sb3-contrib")
 _CHANGEABLE = ("steps", "minutes", "threads", "eval_games", "dataset")  # a dataset may move
 
 
+def fixed_settings(settings: Settings) -> dict[str, Any]:
+    """Those that a checkpoint belongs to."""
+    return {name: value for name, value in asdict(settings).items() if name not in _CHANGEABLE}
+
+
 class RunFolder:
     def __init__(self, path: PathLike) -> None:
-        self.path = Path(path)
+        self.path = user_path(path)
         self.settings = self.path / "settings.json"
         self.checkpoint = self.path / "checkpoint.safetensors"
         self.policy = self.path / POLICY_FILE
@@ -33,11 +48,15 @@ class RunFolder:
         self.log = self.path / "progress.csv"
         self.tensorboard = self.path / "tensorboard"
         self.curve = self.path / "learning-curve.png"
+        self.snapshots = self.path / ".curve.json"  # of a benchmark's run, until it has finished
         self.result = self.path / "result.json"  # written last: it marks the run as finished
         self.earlier_result = self.path / "earlier-result.json"  # of a finished run that was then extended
 
-    def locked(self) -> AbstractContextManager[None]:
-        return holding(self.path / ".lock", f"{self.path} is in use by another run")
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        with holding(self.path / ".lock", f"{self.path} is in use by another run"):
+            remove_drafts(self.path, *(file.name for file in vars(self).values() if file != self.path))
+            yield
 
     def check_unused(self) -> None:
         if self.settings.exists():
@@ -51,6 +70,8 @@ class RunFolder:
         """Mark the run as unfinished, under these settings. If that fails, it stays as it was."""
         finished = self.result.exists()
         if finished:
+            if self.earlier_result.exists():
+                self.earlier_result.rename(next(f for f in numbered(self.earlier_result) if not f.exists()))
             self.result.replace(self.earlier_result)
         try:
             self._write_settings(settings)
@@ -87,6 +108,19 @@ class RunFolder:
                     f"{self.path} was started with {name}={old[name]}, and cannot resume with {new[name]}"
                 )
         return stored.changed({name: changes[name] for name in _CHANGEABLE if name in changes})
+
+    def read_checkpoint(self, settings: Settings) -> tuple[dict[str, Array], dict[str, Any]]:
+        from spider_agents.learning.tensor_file import read_tensors
+
+        arrays, description = read_tensors(self.checkpoint, CHECKPOINT_FORMAT)
+        now = fixed_settings(settings)
+        for name, value in description.get("settings", {}).items():  # format 1 has none
+            if now.get(name) != value:
+                raise ValueError(
+                    f"{self.checkpoint} does not belong to these settings: it was trained with "
+                    f"{name}={value}, and {self.settings.name} has {now.get(name)}"
+                )
+        return arrays, description
 
     def read_log(self) -> list[dict[str, float]]:
         """Without a last line that a kill cut short."""

@@ -73,7 +73,7 @@ ALGORITHMS = tuple(DEFAULTS)
 _BY_ALGORITHM = {name for defaults in DEFAULTS.values() for name in defaults}
 _BC_BATCHES = 16  # between two rows of the log
 
-_WHOLE_NUMBERS = {
+WHOLE_NUMBERS = {
     "seed": SEED_RANGE,
     "steps": (1, 10**13),
     "stall_limit": (0, 10**6),
@@ -152,8 +152,8 @@ class Settings:
         for name, value in values.items():
             if value is None and name in _OPTIONAL:
                 continue
-            if name in _WHOLE_NUMBERS:
-                values[name] = whole_number(name, value, *_WHOLE_NUMBERS[name])
+            if name in WHOLE_NUMBERS:
+                values[name] = whole_number(name, value, *WHOLE_NUMBERS[name])
             elif name in _NUMBERS:
                 values[name] = real_number(name, value, *_NUMBERS[name])
         values["env"] = env_id(self.env)

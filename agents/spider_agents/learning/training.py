@@ -1,12 +1,8 @@
 """The training loop: it logs, saves checkpoints, and stops cleanly when asked to."""
 
 import math
-import signal
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from io import BytesIO
-from typing import Any
 
 import numpy as np
 
@@ -14,38 +10,15 @@ from spider_agents.clock import cpu_time, wall_time
 from spider_agents.learning.algorithms import LEARNERS
 from spider_agents.learning.board import Board
 from spider_agents.learning.model import Model
-from spider_agents.learning.run_folder import RunFolder
+from spider_agents.learning.run_folder import CHECKPOINT_FORMAT, RunFolder, fixed_settings
 from spider_agents.learning.settings import Settings
-from spider_agents.learning.tensor_file import read_tensors, write_tensors
+from spider_agents.learning.tensor_file import write_tensors
+from spider_agents.stopping import Interrupted, stop_requests
 from spider_gym.files import write_atomically
 
-CHECKPOINT_FORMAT = 1
 CHECKPOINT_SECONDS = 15.0
 
 Row = dict[str, float]
-
-
-class Interrupted(KeyboardInterrupt):
-    """Training was stopped, and its checkpoint holds all that it had learned."""
-
-
-@contextmanager
-def _stop_requests() -> Iterator[threading.Event]:
-    """The first Ctrl-C or SIGTERM only sets a flag, so no update is cut in half. A second stops at once."""
-    asked = threading.Event()
-
-    def ask(number: int, frame: Any) -> None:
-        if asked.is_set():
-            raise KeyboardInterrupt
-        asked.set()
-
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, ask) for number in numbers}
-    try:
-        yield asked
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 class Training:
@@ -66,7 +39,7 @@ class Training:
     def _restore(self) -> None:
         folder = self._folder
         try:
-            arrays, description = read_tensors(folder.checkpoint, CHECKPOINT_FORMAT)
+            arrays, description = folder.read_checkpoint(self._settings)
         except ValueError as error:
             raise ValueError(f"{error}. To go on from its model, start a new run with --init") from None
         try:
@@ -90,7 +63,7 @@ class Training:
         if not self._folder.checkpoint.exists():
             self._save()
         board, saved = Board(self._folder.tensorboard, self.learner.steps), self.seconds
-        with _stop_requests() as stop:
+        with stop_requests() as stop:
             while self.share_done < 1 and not stop.is_set():
                 row = self._improve()
                 watch(self)
@@ -123,5 +96,6 @@ class Training:
 
     def _save(self) -> None:
         description = {"format": CHECKPOINT_FORMAT, "seconds": self.seconds, "cpu_seconds": self.cpu_seconds}
-        write_tensors(self._folder.checkpoint, self.learner.state(), description)
+        settings = {"settings": fixed_settings(self._settings)}
+        write_tensors(self._folder.checkpoint, self.learner.state(), description | settings)
         self.learner.model.save(self._folder.policy)

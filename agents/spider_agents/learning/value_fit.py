@@ -1,17 +1,21 @@
 """Fitting the search's value network by self-play: play some games, learn from the latest tables, repeat."""
 
+import hashlib
+import zlib
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
 from torch.nn import functional
 
+from spider_agents.learning.optimizer_state import optimizer_state, restore_optimizer
 from spider_agents.learning.value_network import ValueNetwork, predict
 from spider_agents.players.search.self_play import new_lessons, play_and_learn
 from spider_agents.players.search.tree import new_tree
 from spider_agents.players.search.value import new_network
 from spider_gym import TRAINING_DEALS, Game, Rules
-from spider_gym.engine.state import Array, new_state
+from spider_gym.engine.state import GAME, Array, new_state
 from spider_gym.rules import packed
 
 _ROUND = 50  # games between updates
@@ -25,6 +29,10 @@ _TRACES = (0.93, 0.5)
 _WARMING_GAMES = 500
 _AVERAGING = 0.99  # the search plays with a moving average of the weights, which is less noisy
 
+# Lessons are stored as the engine's bytes. A release with another layout gathers new ones instead.
+_LESSONS = ("tables", "chances", "costs", "total", "plans")
+_LAYOUT = hashlib.sha256(repr(GAME.descr).encode()).hexdigest()[:12]
+
 
 class ValueFit:
     def __init__(self, rules: Rules, seed: int, start: dict[str, Array] | None) -> None:
@@ -36,11 +44,34 @@ class ValueFit:
         }
         self._optimizer = torch.optim.AdamW(self._network.parameters(), weight_decay=0.01, fused=True)
         self._lessons = new_lessons(_MEMORY)
+        self.played = 0
+
+    def state(self) -> tuple[dict[str, Array], dict[str, Any]]:
+        """All that the next round depends on: arrays, and what JSON can hold."""
+        arrays = {f"average.{name}": array for name, array in self.weights.items()}
+        arrays |= optimizer_state(self._network, self._optimizer)
+        for name in _LESSONS:
+            used = getattr(self._lessons, name)[: max(self._lessons.total[0], 1)]
+            content = zlib.compress(used.view(np.uint8), 1)  # tables are mostly zeros
+            arrays[f"lessons.{_LAYOUT}.{name}"] = np.frombuffer(content, np.uint8)
+        return arrays, {"played": self.played, "is_new": self._is_new, "rng": self._rng.bit_generator.state}
+
+    def restore(self, arrays: dict[str, Array], values: dict[str, Any]) -> None:
+        self.played, self._is_new, self._rng.bit_generator.state = (
+            values["played"],
+            values["is_new"],
+            values["rng"],
+        )
+        self.weights = {name: arrays[f"average.{name}"].copy() for name in self.weights}
+        restore_optimizer(self._network, self._optimizer, arrays)
+        for name in _LESSONS if f"lessons.{_LAYOUT}.total" in arrays else ():
+            content = zlib.decompress(arrays[f"lessons.{_LAYOUT}.{name}"].data)
+            getattr(self._lessons, name).view(np.uint8)[: len(content)] = np.frombuffer(content, np.uint8)
 
     def rounds(self, games: int, nodes: int, learning_rate: float) -> Iterator[list[Game]]:
         """Yields each round's finished games. The learning rate falls to a twentieth."""
         tree, lessons = new_tree(nodes), self._lessons
-        for played in range(0, games, _ROUND):
+        for played in range(self.played, games, _ROUND):
             network, before, ended = new_network(self.weights), int(lessons.total[0]), []
             guidance = float(np.clip(2 - played / _GUIDED_GAMES, 0, 1)) * self._is_new
             trace = float(np.interp(played / games, (0.15, 0.7), _TRACES))
@@ -51,12 +82,13 @@ class ValueFit:
                 play_and_learn(
                     tree, network, lessons, state, packed(self._rules), deal, nodes, (trace, guidance)
                 )
-                ended.append(Game._of(self._rules, state))
+                ended.append(Game._owning(self._rules, state))
             # A trained network would forget much on the few tables of the first rounds.
             warmth = 1 if self._is_new else min((played + _ROUND) / _WARMING_GAMES, 1)
             self._optimizer.param_groups[0]["lr"] = learning_rate * warmth * (1 - 0.95 * played / games)
             for _ in range(1 + int((_PASSES + 5 * guidance) * (lessons.total[0] - before) / _BATCH)):
                 self._update()
+            self.played += len(ended)
             yield ended
 
     def _update(self) -> None:

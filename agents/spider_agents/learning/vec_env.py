@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from threading import get_ident
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,7 @@ class SpiderVecEnv(VecEnv):
     """Plays what a `DummyVecEnv` of `gymnasium.make(env, **keywords)` would."""
 
     metadata: dict[str, Any]
+    _waiting_thread: int | None = None  # between step_async and step_wait
 
     def __init__(
         self,
@@ -76,19 +78,32 @@ class SpiderVecEnv(VecEnv):
         self.metadata = {**self.metadata, "render_fps": RENDER_FPS}
 
     def reset(self) -> Array:
-        report = self._batch.reset(dict(enumerate(zip(self._seeds, self._options, strict=True))))
-        self._reset_seeds()
-        self._reset_options()
-        self.reset_infos = report.infos()
+        with self._batch.lock:
+            report = self._batch.reset(dict(enumerate(zip(self._seeds, self._options, strict=True))))
+            self._reset_seeds()
+            self._reset_options()
+            self.reset_infos = report.infos()
         if self.render_mode == "human":
             self.render()
         return report.observations
 
+    def step(self, actions: Array) -> tuple[Any, Array, Array, Any]:
+        with self._batch.lock:
+            return super().step(actions)
+
     def step_async(self, actions: Array) -> None:
-        self._actions = actions
+        with self._batch.lock:
+            if self._waiting_thread not in (None, get_ident()):
+                raise RuntimeError("another thread is in the middle of a step: give each thread its own env")
+            self._actions, self._waiting_thread = actions, get_ident()
 
     def step_wait(self) -> tuple[Array, Array, Array, Any]:
-        rewards, report = self._batch.step(self._actions)
+        with self._batch.lock:
+            self._waiting_thread = None
+            return self._step(self._actions)
+
+    def _step(self, actions: Array) -> tuple[Array, Array, Array, Any]:
+        rewards, report = self._batch.step(actions)
         dones, ended = report.ended, {}
         if dones.any():
             games = np.flatnonzero(dones)

@@ -18,6 +18,8 @@ class Agent(Protocol):
 
 
 class _FunctionAgent:
+    keeps_nothing = True  # of a game, so threads may share it
+
     def __init__(self, policy: Callable[[Array, Array], Any], observation: str, prune: bool) -> None:
         self._policy, self._observation, self._prune = policy, observation, prune
 

@@ -67,10 +67,9 @@ def play(
             "there is no screen to open a window on (on Linux, check DISPLAY and SDL_VIDEODRIVER). "
             "Without one, `spider-gym replay` makes a GIF or a page of a game"
         )
-    if record is not None:
-        check_new_file(record, force)
+    file = None if record is None else check_new_file(record, force)
     with ExitStack() as stack:
-        sitting = Sitting(played, start, starts, name, record, report)
+        sitting = Sitting(played, start, starts, name, file, force, report)
         stack.callback(sitting.close)
         desk = Desk(Playing(sitting) if agent is None else Watching(sitting, agent, speed))
         stack.callback(desk.close)

@@ -3,13 +3,12 @@
 import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import count
 from pathlib import Path
 from threading import Event
 
 from spider_agents.players.search import SearchAgent
 from spider_gym import Game, Record, Rules
-from spider_gym.files import PathLike, write_atomically
+from spider_gym.files import write_output
 
 _PENDING = "Search is still playing..."
 _ENDINGS = {
@@ -28,13 +27,14 @@ class Sitting:
         start: int | str,
         deals: Iterator[int],
         player: str,
-        path: PathLike | None,
+        path: Path | None,
+        force: bool,
         report: Callable[[str], None],
     ) -> None:
         self.rules, self.player, self._deals, self._report = rules, player, deals, report
         self.records: list[Record] = []
         self.trouble = ""  # why a record could not be saved
-        self._path = None if path is None else Path(path)
+        self._path, self._force = path, force
         self._saved = 0
         self._search, self._rival_thread = SearchAgent(), ThreadPoolExecutor(1)
         _compile_the_engine(rules)
@@ -79,9 +79,8 @@ class Sitting:
 
     def _save(self) -> None:
         while self._path and self._saved < len(self.records):
-            later = (self._path.with_stem(f"{self._path.stem}-{n}") for n in count(2))
-            path = next(each for each in later if not each.exists()) if self._saved else self._path
-            write_atomically(path, self.records[self._saved].to_text())
+            text = self.records[self._saved].to_text()
+            path = write_output(self._path, text, self._force and not self._saved)
             self._saved, self.trouble = self._saved + 1, ""
             self._report(f"Saved {path}")
 

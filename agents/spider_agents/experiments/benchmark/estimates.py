@@ -4,6 +4,7 @@ Each function takes one sample of runs for each env, and resamples every sample 
 """
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from scipy import stats
 from spider_gym.engine.state import Array
 
 RESAMPLES = 2000
+_PERMUTATIONS = 20_000  # all of them, for up to eight seeds each
 
 Samples = Sequence[Sequence[float]]
 
@@ -44,7 +46,15 @@ def chance_to_beat(first: Samples, second: Samples) -> Estimate:
 
 def p_value(first: Sequence[float], second: Sequence[float]) -> float:
     """Of Mann and Whitney's two-sided test. Unlike the bootstrap, it knows how few the seeds are."""
-    return float(stats.mannwhitneyu(first, second).pvalue)
+    return _p_value(*sorted((tuple(first), tuple(second))))
+
+
+@lru_cache(maxsize=1024)
+def _p_value(first: tuple[float, ...], second: tuple[float, ...]) -> float:
+    # With ties, SciPy's own choice is a normal approximation, which is far too small for a few seeds.
+    permutations = stats.PermutationMethod(n_resamples=_PERMUTATIONS, batch=1000, random_state=0)
+    method = permutations if min(len(first), len(second)) > 1 else "exact"  # it permutes no single seed
+    return float(stats.mannwhitneyu(first, second, method=method).pvalue)
 
 
 def _estimate(samples: Samples, statistic: Callable[..., Any]) -> Estimate:

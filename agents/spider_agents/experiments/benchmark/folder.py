@@ -8,17 +8,31 @@ from typing import Any
 from spider_agents.catalog import file_name
 from spider_agents.experiments import results
 from spider_agents.experiments.benchmark.plan import Plan, Run
-from spider_agents.folders import holding, is_occupied
+from spider_agents.folders import holding, is_occupied, set_aside
 from spider_agents.learning import run_folder
 from spider_agents.learning.run_folder import RunFolder
-from spider_gym.files import PathLike, read_json, write_json
+from spider_gym.files import PathLike, notify, read_json, remove_drafts, user_path, write_json
 
 FORMAT = 1
+GAME_FIGURES = ("games", "win_rate", "mean_score", "moves_per_win")
+
+_WAY_OUT = "Move that file away, and the same command does its job again"
+
+
+def damaged(file: Path, cause: str) -> ValueError:
+    return ValueError(f"{file} is damaged: {cause}. {_WAY_OUT}")
+
+
+def _read(file: Path, newest_format: int) -> dict[str, Any] | None:
+    try:
+        return read_json(file, newest_format) if file.exists() else None
+    except ValueError as error:
+        raise ValueError(f"{error}. {_WAY_OUT}") from None
 
 
 class BenchmarkFolder:
     def __init__(self, path: PathLike) -> None:
-        self.path = Path(path).expanduser().absolute()
+        self.path = user_path(path).absolute()
         self._plan = self.path / "benchmark.json"
 
     def run(self, run: Run) -> Path:
@@ -33,12 +47,23 @@ class BenchmarkFolder:
     def result(self, run: Run) -> dict[str, Any] | None:
         """None until the run has finished."""
         file = RunFolder(self.run(run)).result
-        result = read_json(file, run_folder.FORMAT) if file.exists() else {}
+        result = _read(file, run_folder.FORMAT) or {}
         return result if "curve" in result else None
 
     def reference_result(self, agent: str, env: str) -> dict[str, Any] | None:
         file = self.reference(agent, env)
-        return read_json(file, results.FORMAT) if file.exists() else None
+        result = _read(file, results.FORMAT)
+        if result and (lacking := set(GAME_FIGURES) - result.keys()):
+            raise damaged(file, f"it lacks {min(lacking)}")
+        return result
+
+    def input(self, name: str, suffix: str) -> Path:
+        return self.path / "inputs" / f"{file_name(name)}{suffix}"
+
+    def set_aside(self, work: Path, why: str) -> None:
+        """Makes room for a job to start again."""
+        place = set_aside(work, self.path / "set-aside" / work.relative_to(self.path))
+        notify(f"moved {work} to {place}, to start that job again: {why}")
 
     @contextmanager
     def claimed(self, plan: Plan) -> Iterator[None]:
@@ -46,6 +71,11 @@ class BenchmarkFolder:
         self._check(plan)
         with holding(self.path / ".lock", f"{self.path} is in use by another benchmark"):
             self._check(plan)  # again: another may have begun and ended meanwhile
+            for pattern in ("", "inputs", "references/*", "runs/*/*", "datasets", "datasets/*"):
+                for each in self.path.glob(f"{pattern}/") if pattern else [self.path]:
+                    remove_drafts(
+                        each, "*.json", "*.csv", "*.png", "report.md", "*.error.txt", "*.safetensors"
+                    )
             if not self._plan.exists():
                 write_json(self._plan, {"format": FORMAT, **plan.as_json()})
             yield

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from spider_agents.catalog import imported, is_factory, make, policy_file
-from spider_agents.learning.settings import ALGORITHMS, NAMES, Settings
+from spider_agents.learning.settings import ALGORITHMS, NAMES, WHOLE_NUMBERS, Settings
 from spider_agents.variants import env_id
 from spider_gym import TEST_DEALS
 from spider_gym.batch import RULE_NAMES
@@ -82,6 +82,15 @@ class Plan:
             for env in self.envs
         ]
 
+    def settings(self, run: Run) -> dict[str, Any]:
+        """What `train` gets for a built-in algorithm's run."""
+        protocol = {"algo": run.entry.algo, "env": run.env, "steps": self.steps, "seed": run.seed}
+        return protocol | {"eval_games": 0} | run.entry.settings
+
+    def share(self, steps: int) -> int:
+        """How many of the curve's snapshots are due after so many steps."""
+        return steps * self.curve_points // self.steps
+
     def _seed(self, entry: Entry, env: str, number: int) -> int:
         """Whatever else is in the benchmark. It has 31 bits, which any library takes."""
         identity = json.dumps([self.seed, entry.algo, entry.settings, env, number], sort_keys=True)
@@ -102,7 +111,7 @@ def make_plan(given: Mapping[str, Any]) -> Plan:
             raise ValueError(f"{key} is a setting of an algorithm: put it in a [[sweep]]")
         one_of("key", key, KEYS)
     chosen: dict[str, Any] = {
-        key: whole_number(key, _whole(given[key]), *_RANGES[key]) for key in _RANGES if key in given
+        key: whole_number(key, given[key], *_RANGES[key]) for key in _RANGES if key in given
     }
     if "envs" in given:
         chosen["envs"] = tuple(dict.fromkeys(map(env_id, _names("envs", given["envs"]))))
@@ -113,11 +122,6 @@ def make_plan(given: Mapping[str, Any]) -> Plan:
             make(name)
     algos = _names("algos", given["algos"]) if "algos" in given else ()
     return Plan(_entries(algos, given.get("sweep", [])), **chosen)
-
-
-def _whole(value: Any) -> Any:
-    """People write a million as 1e6."""
-    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _names(key: str, value: Any) -> tuple[str, ...]:
@@ -163,6 +167,9 @@ def _crossed(sweep: dict[str, Any]) -> Iterator[Entry]:
         raise ValueError(f"a sweep makes over {MAX_ENTRIES:,} combinations")
     for values in itertools.product(*choices.values()):
         settings = {key: _plain(key, value) for key, value in zip(choices, values, strict=True)}
+        for key, value in settings.items() if settings["algo"] in ALGORITHMS else ():
+            if key in WHOLE_NUMBERS and isinstance(value, float) and value.is_integer():
+                settings[key] = int(value)  # or 1e5 would get another name and other seeds than 100000
         # A sweep's own name stands for all that it does not vary.
         words = [
             value if key == "algo" else f"{key}={value if isinstance(value, str) else json.dumps(value)}"

@@ -12,8 +12,9 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter, StrMethodFormatter
 
 from spider_agents.experiments.benchmark.estimates import interquartile_mean
+from spider_agents.experiments.benchmark.fonts import fonts_for
 from spider_agents.experiments.benchmark.plan import Plan
-from spider_agents.experiments.benchmark.tables import Benchmark, Row, best_first, grid, on_grid, select
+from spider_agents.experiments.benchmark.tables import Benchmark, Row, best_first, on_grid, select
 
 # Okabe and Ito's colours, which colour-blind readers tell apart, with a darker yellow and one more.
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#6A3D9A", "#8C7A00")
@@ -38,7 +39,8 @@ _LABELS = {"mean_score": "score", "win_rate": "games won", "curve_area": "area u
 
 def draw_all(plan: Plan, results: Benchmark) -> dict[str, bytes]:
     """PNG files, by name."""
-    with rc_context(_STYLE):
+    names = [*(entry.name for entry in plan.entries), *plan.references]
+    with rc_context(_STYLE), fonts_for(names):
         figures = {
             "curves-by-steps.png": _curves(plan, results, by_time=False),
             "curves-by-time.png": _curves(plan, results, by_time=True),
@@ -107,7 +109,7 @@ def _curves(plan: Plan, results: Benchmark, by_time: bool) -> Figure:
 def _curve(plan: Plan, points: Sequence[Row], metric: str, by_time: bool) -> Any:
     """Four rows: x, the IQM over seeds, and the two ends of its interval."""
     seeds = [select(points, number=number) for number in sorted({point["number"] for point in points})]
-    x = np.mean([on_grid(plan, seed, "cpu_seconds") for seed in seeds], 0) if by_time else grid(plan)
+    x = np.mean([on_grid(plan, seed, "cpu_seconds" if by_time else "steps") for seed in seeds], 0)
     values = np.transpose([on_grid(plan, seed, metric) for seed in seeds])
     return [x, *np.array([interquartile_mean([each]) for each in values], float).T]
 

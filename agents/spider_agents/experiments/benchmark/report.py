@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
 from typing import Any
@@ -96,8 +97,8 @@ def _ranks(plan: Plan, results: Benchmark) -> Iterator[str]:
     yield "## Ranks"
     yield (
         "Figures are interquartile means (IQM) over seeds, with 95% bootstrap intervals. The *score* is "
-        "the final model's. The *area* under the learning curve is divided by the budget, so it is the mean "
-        "score on the way. Rows without a rank are fixed agents."
+        "the final model's. The *area* under the learning curve is the mean of its snapshots' scores."
+        " Rows without a rank are fixed agents."
         + " *All envs* is the mean of the envs' figures." * (len(plan.envs) > 1)
         + " With so few seeds the intervals are too narrow." * (1 < plan.seeds < _FEW_SEEDS)
         + " One seed gives no interval." * (plan.seeds == 1)
@@ -125,6 +126,12 @@ def _notes(plan: Plan, results: Benchmark) -> Iterator[str]:
             yield f"{name} starts from a trained model, whose cost is not counted."
         for note in dict.fromkeys(run["notes"] for run in runs if run["notes"]):
             yield f"{name} {note}."
+        counts = Counter((point["env"], point["number"]) for point in select(results.curves, name=entry.name))
+        if (fewest := min(counts.values(), default=plan.curve_points)) < plan.curve_points:
+            yield (
+                f"{name} paused for only {fewest} of {_count(plan.curve_points, 'snapshot')}, so its "
+                "area leaves out the others, and may flatter it."
+            )
         if odd := [run["steps"] for run in runs if abs(run["steps"] / plan.steps - 1) > 0.1]:
             yield f"{name} took {odd[0]:,} steps for a budget of {plan.steps:,}."
 

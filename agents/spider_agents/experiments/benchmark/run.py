@@ -2,7 +2,6 @@
 
 import inspect
 import random
-import shutil
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -13,6 +12,7 @@ import numpy as np
 
 from spider_agents.catalog import checked_agent, imported, make
 from spider_agents.clock import cpu_time, wall_time
+from spider_agents.experiments.benchmark.inputs import check_dataset
 from spider_agents.experiments.benchmark.plan import Plan, Run
 from spider_agents.experiments.evaluation import evaluate
 from spider_agents.experiments.jobs import no_progress
@@ -48,35 +48,40 @@ class _Curve:
 
     def __init__(self, plan: Plan, run: Run, place: Place, resume: bool) -> None:
         self._plan, self._run, self._report = plan, run, place.report
-        self.file = place.folder / ".curve.json"
+        self.file = RunFolder(place.folder).snapshots
         self.points: list[dict[str, Any]] = []
         if resume and self.file.exists():
             self.points = read_json(self.file, FORMAT)["points"]
+        self._save()  # without this file, a checkpoint would seem to be someone else's
         self._reported = time.monotonic()
+
+    def _save(self) -> None:
+        write_json(self.file, {"format": FORMAT, "points": self.points})
 
     def look(self, steps: int, cpu_seconds: float, agent: Agent, last: bool = False) -> None:
         plan = self._plan
         # A resumed run goes back to its checkpoint.
         self.points = [point for point in self.points if point["steps"] < steps]
         before = self.points[-1]["steps"] if self.points else 0
-        if last or steps * plan.curve_points // plan.steps > before * plan.curve_points // plan.steps:
+        if last or plan.share(steps) > plan.share(before):
             # Each seed has its own deals, so that their luck shows in the bands. Algorithms share them.
             deals = VALIDATION_DEALS[self._run.number * plan.curve_games :][: plan.curve_games]
             figures = _snapshot(agent, RULES[self._run.env], deals)
             self.points.append({"steps": steps, "cpu_seconds": cpu_seconds, **figures})
-            write_json(self.file, {"format": FORMAT, "points": self.points})
+            self._save()
         if time.monotonic() - self._reported > 0.5:
             self._reported = time.monotonic()
             self._report(0.9 * min(steps / plan.steps, 1))
 
 
-def learn(task: tuple[Plan, Run], place: Place) -> None:
-    plan, run = task
+def learn(task: tuple[Plan, Run, str | None], place: Place) -> None:
+    """The task ends with the checksum that the run's dataset must have, if the user gave one."""
+    plan, run, checksum = task
+    if checksum:
+        check_dataset(str(place.inputs["dataset"]), checksum)
     folder = RunFolder(place.folder)
-    curve = _Curve(plan, run, place, resume=run.entry.built_in)
-    if not curve.points:  # a checkpoint is of no use without the snapshots before it
-        shutil.rmtree(folder.path, ignore_errors=True)
     folder.path.mkdir(parents=True, exist_ok=True)
+    curve = _Curve(plan, run, place, resume=run.entry.built_in)
     result, agent = (_train_built_in if run.entry.built_in else _train_own)(plan, run, place, curve)
     # One game at a time, as `eval` plays: a batch of tables rounds otherwise.
     evaluation = evaluate(agent, run.env, games=plan.games, seed=run.seed).summary()
@@ -95,15 +100,10 @@ def _train_built_in(plan: Plan, run: Run, place: Place, curve: _Curve) -> tuple[
         curve.look(training.learner.steps, training.cpu_seconds, _agent_of(training.learner.model))
 
     folder = RunFolder(place.folder)
-    protocol = {
-        "algo": run.entry.algo,
-        "env": run.env,
-        "steps": plan.steps,
-        "seed": run.seed,
-        "eval_games": 0,
-    }
-    inputs = {name: str(path) for name, path in place.inputs.items()}
-    result = train_watched(folder.path, True, no_progress, protocol | run.entry.settings | inputs, watch)
+    settings = plan.settings(run) | {name: str(path) for name, path in place.inputs.items()}
+    if resume := folder.settings.exists():
+        settings.pop("init", None)  # the checkpoint has it, and the benchmark's folder may have moved
+    result = train_watched(folder.path, resume, no_progress, settings, watch)
     folder.result.unlink()  # it would mark the run as finished, and the test deals are yet to be played
     return result, make(folder.policy)
 

@@ -2,17 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from heapq import nlargest
 from pathlib import Path
 from typing import NamedTuple
 
-from spider_agents.catalog import is_model, policy_file
 from spider_agents.experiments.benchmark import teacher
 from spider_agents.experiments.benchmark.folder import BenchmarkFolder
+from spider_agents.experiments.benchmark.inputs import Inputs
+from spider_agents.experiments.benchmark.leftovers import clear_run, clear_teacher
 from spider_agents.experiments.benchmark.plan import Plan, Run, inputs_of
 from spider_agents.experiments.benchmark.run import learn, play_reference
 from spider_agents.experiments.cluster import ray_workers
 from spider_agents.experiments.jobs import Progress
 from spider_agents.experiments.workers import Done, Failure, Job, LocalWorkers, Workers
+from spider_agents.learning.footprint import check_run_fits, run_bytes
+from spider_agents.learning.settings import Settings
 from spider_gym.files import write_atomically, write_json
 
 # Rough CPU seconds, which only weigh the jobs against each other for the time left.
@@ -28,11 +32,14 @@ class _Work(NamedTuple):
     needs: str | None = None  # the name of earlier work
 
 
-def _run_work(plan: Plan, folder: BenchmarkFolder, run: Run) -> _Work:
-    inputs, needs = inputs_of(run.entry), None
+def _run_work(plan: Plan, folder: BenchmarkFolder, kept: Inputs, run: Run) -> _Work:
+    inputs, needs, settings = inputs_of(run.entry), None, run.entry.settings
+    checksum = kept.checksums[str(settings["dataset"])] if "dataset" in inputs else None
+    if "init" in inputs:
+        inputs["init"] = kept.models[str(settings["init"])]
     if run.entry.needs_teacher:
         inputs["dataset"], needs = teacher.dataset_in(folder.dataset(run.env)), _dataset_name(run.env)
-    job = Job(learn, (plan, run), inputs, folder.run(run))
+    job = Job(learn, (plan, run, checksum), inputs, folder.run(run))
     cost = plan.steps * _STEP + plan.games * _GAME
     return _Work(run.name, job, cost, folder.run(run).with_suffix(".error.txt"), needs=needs)
 
@@ -47,8 +54,8 @@ def _dataset_work(plan: Plan, folder: BenchmarkFolder, env: str) -> _Work:
     return _Work(_dataset_name(env), job, cost, place.with_suffix(".error.txt"), teacher.marker_in(place))
 
 
-def _reference_work(plan: Plan, folder: BenchmarkFolder, agent: str, env: str) -> _Work:
-    inputs = {"agent": policy_file(agent).absolute()} if is_model(agent) else {}
+def _reference_work(plan: Plan, folder: BenchmarkFolder, kept: Inputs, agent: str, env: str) -> _Work:
+    inputs = {"agent": kept.models[agent]} if agent in kept.models else {}
     job, file = Job(play_reference, (plan, agent, env), inputs), folder.reference(agent, env)
     cost = plan.games * (_SEARCHED_GAME if agent == "search" else _GAME)
     return _Work(f"{agent} on {env}", job, cost, file.with_suffix(".error.txt"), file)
@@ -59,14 +66,20 @@ def finish(
 ) -> dict[str, str]:
     """Returns why each job failed, if any did."""
     runs = [run for run in plan.runs() if not folder.result(run)]
+    if ray is None:
+        _check_memory(plan, runs, jobs)
+    kept = Inputs(plan, folder)
+    taught = list(dict.fromkeys(run.env for run in runs if run.entry.needs_teacher))
+    for env in taught:
+        clear_teacher(folder, env)
     datasets = [
         _dataset_work(plan, folder, env)
-        for env in dict.fromkeys(run.env for run in runs if run.entry.needs_teacher)
+        for env in taught
         if not teacher.marker_in(folder.dataset(env)).exists()
     ]
-    rest = [_run_work(plan, folder, run) for run in runs]
+    rest = [_run_work(plan, folder, kept, run) for run in runs]
     rest += [
-        _reference_work(plan, folder, agent, env)
+        _reference_work(plan, folder, kept, agent, env)
         for agent in plan.references
         for env in plan.envs
         if not folder.reference_result(agent, env)
@@ -75,6 +88,8 @@ def finish(
         return {}
     tracker = _Tracker([*datasets, *rest], len(plan.runs()) - len(runs), progress)
     with _workers(plan, folder, jobs, ray) as workers:
+        for run in runs:
+            clear_run(plan, folder, run, resumes=ray is None)
         tracker.do(datasets, workers)
         for work in rest:
             if work.needs in tracker.failures:
@@ -83,6 +98,13 @@ def finish(
     return {
         work.name: tracker.failures[work.name] for work in (*datasets, *rest) if work.name in tracker.failures
     }
+
+
+def _check_memory(plan: Plan, runs: Sequence[Run], jobs: int) -> None:
+    """Of the largest runs, as many as may be at work together."""
+    settings = [Settings().changed(plan.settings(run)) for run in runs if run.entry.built_in]
+    if settings:
+        check_run_fits(*nlargest(jobs, settings, key=lambda each: sum(run_bytes(each).values())))
 
 
 @contextmanager

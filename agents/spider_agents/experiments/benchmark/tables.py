@@ -4,12 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import permutations
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from spider_agents.experiments.benchmark.folder import BenchmarkFolder
+from spider_agents.experiments.benchmark.folder import GAME_FIGURES, BenchmarkFolder, damaged
 from spider_agents.experiments.benchmark.plan import Plan, Run
+from spider_agents.learning.run_folder import RunFolder
 
 Row = dict[str, Any]
 
@@ -43,16 +45,10 @@ def best_first(summary: Sequence[Row]) -> list[str]:
 
 
 def on_grid(plan: Plan, points: Sequence[Row], column: str) -> list[float]:
-    """A curve's values at equal shares of the budget, whenever its algorithm happened to pause.
-
-    It starts from nothing, so that a late first snapshot gets no credit for the steps before it.
-    """
-    steps, values = ([0, *(point[key] for point in points)] for key in ("steps", column))
-    return list(np.interp(grid(plan), steps, values).tolist())
-
-
-def grid(plan: Plan) -> list[float]:
-    return [plan.steps * (i + 1) / plan.curve_points for i in range(plan.curve_points)]
+    """For each share of the budget, the value of the snapshot that was due: the next one, or the last."""
+    shares = [plan.share(point["steps"]) for point in points]
+    due = np.searchsorted(shares, np.arange(plan.curve_points) + 1).clip(max=len(points) - 1)
+    return [points[i][column] for i in due]
 
 
 def gather(plan: Plan, folder: BenchmarkFolder, failures: dict[str, str]) -> Benchmark:
@@ -63,8 +59,8 @@ def gather(plan: Plan, folder: BenchmarkFolder, failures: dict[str, str]) -> Ben
                 about = {"env": run.env, "name": run.entry.name, "algo": run.entry.algo, "number": run.number}
                 runs.append(about | _run_figures(plan, run, result))
                 curves += [about | point for point in result["curve"]]
-            except (KeyError, TypeError) as error:
-                raise ValueError(f"the result in {folder.run(run)} is damaged: {error!r}") from None
+            except (KeyError, TypeError, ValueError) as error:
+                raise damaged(RunFolder(folder.run(run)).result, repr(error)) from None
     references = [
         {"env": env, "name": agent, **_game_figures(played)}
         for env in plan.envs
@@ -78,7 +74,7 @@ def gather(plan: Plan, folder: BenchmarkFolder, failures: dict[str, str]) -> Ben
 
 
 def _game_figures(played: Row) -> Row:
-    return {key: played[key] for key in ("games", "win_rate", "mean_score", "moves_per_win")}
+    return {key: played[key] for key in GAME_FIGURES}
 
 
 def _run_figures(plan: Plan, run: Run, result: Row) -> Row:
@@ -86,7 +82,7 @@ def _run_figures(plan: Plan, run: Run, result: Row) -> Row:
     return {
         **{key: result[key] for key in ("seed", "steps", "cpu_seconds")},
         **_game_figures(result["evaluation"]),
-        "curve_area": float(np.mean(on_grid(plan, result["curve"], "mean_score"))),
+        "curve_area": fmean(point["mean_score"] for point in result["curve"]),
         "notes": "; ".join(result["evaluation"]["notes"]),
         **{f"set_{key}": run.entry.settings.get(key) for key in swept},
     }

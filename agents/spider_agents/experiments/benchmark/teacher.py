@@ -33,7 +33,6 @@ def record(task: tuple[Plan, str], place: Place) -> dict[str, Any]:
         _ID,
         env,
         root=place.folder,
-        force=True,
         progress=lambda _, share: place.report(share),
         **about,
     )

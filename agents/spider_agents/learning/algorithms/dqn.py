@@ -11,10 +11,11 @@ from stable_baselines3.common.utils import ConstantSchedule
 from torch import Tensor
 from torch.nn.functional import smooth_l1_loss
 
-from spider_agents.learning.algorithms.learner import Infos, KeepsEndings, OnlineLearner, descend, under
+from spider_agents.learning.algorithms.learner import Infos, KeepsEndings, OnlineLearner, descend
 from spider_agents.learning.algorithms.replay import Replay, Transitions
 from spider_agents.learning.model import Model
 from spider_agents.learning.networks import Scores
+from spider_agents.learning.optimizer_state import under
 from spider_agents.learning.policy import SpiderPolicy
 from spider_agents.learning.settings import Settings
 from spider_gym.engine.state import Array

@@ -6,13 +6,13 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import ConstantSchedule, set_random_seed
 from torch import Tensor, nn
 
 from spider_agents.learning.model import Model
+from spider_agents.learning.optimizer_state import optimizer_state, restore_optimizer
 from spider_agents.learning.settings import Settings
 from spider_agents.learning.vec_env import SpiderVecEnv
 from spider_gym.engine.episode import EPISODE
@@ -23,10 +23,6 @@ Infos = list[dict[str, Any]]
 # Games in progress are stored as the engine's bytes. A release with another layout deals new ones instead.
 _GAMES = "games." + hashlib.sha256(repr((GAME.descr, EPISODE.descr)).encode()).hexdigest()[:12]
 NETWORK, DEALS, ROLLOUT, ORDER = range(4)  # what a seed is for
-
-
-def under(prefix: str, arrays: dict[str, Array]) -> dict[str, Tensor]:
-    return {key.removeprefix(prefix): torch.tensor(arrays[key]) for key in arrays if key.startswith(prefix)}
 
 
 def descend(sb3: Any, loss: Tensor) -> None:
@@ -98,19 +94,14 @@ class Learner(ABC):
         return ended, {"learning_rate": rate, **figures}
 
     def state(self) -> dict[str, Array]:
-        arrays = {"rollouts": np.array(self.rollouts)}
-        for name, weights in self.model.network.named_parameters():
-            arrays[f"network.{name}"] = weights.detach().numpy()
-            for moment, values in self.sb3.policy.optimizer.state.get(weights, {}).items():
-                arrays[f"optimizer.{name}.{moment}"] = values.numpy()
-        return arrays
+        return {"rollouts": np.array(self.rollouts)} | optimizer_state(
+            self.model.network, self.sb3.policy.optimizer
+        )
 
     def restore(self, arrays: dict[str, Array]) -> None:
         self.rollouts = int(arrays["rollouts"])
         self.sb3.num_timesteps = self.steps
-        self.model.network.load_state_dict(under("network.", arrays))
-        for name, weights in self.model.network.named_parameters():
-            self.sb3.policy.optimizer.state[weights] = under(f"optimizer.{name}.", arrays)
+        restore_optimizer(self.model.network, self.sb3.policy.optimizer, arrays)
 
 
 class OnlineLearner(Learner):

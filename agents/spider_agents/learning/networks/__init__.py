@@ -40,6 +40,14 @@ class Scores(NamedTuple):
         return offsets.index_select(0, self.games) + _ADVANTAGE_SCALE * self.scores
 
 
+def check_untraced() -> None:
+    if torch.jit.is_tracing() or torch.compiler.is_exporting():
+        raise RuntimeError(
+            "SpiderPolicy's networks cannot be traced or exported: they pick the legal moves and their "
+            "features outside torch, so the graph would ignore its input"
+        )
+
+
 def _legal(masks: Array, device: torch.device) -> tuple[Tensor, Tensor]:
     games, actions = np.divmod(np.flatnonzero(masks), ACTIONS)
     return torch.as_tensor(games, device=device), torch.as_tensor(actions, device=device)
@@ -65,7 +73,13 @@ class Structured(nn.Module):
 
     def forward(self, observations: Tensor, masks: Array) -> Scores:
         """masks: bool[n, 236]"""
-        facts = describe(np.ascontiguousarray(observations.cpu(), np.float32), masks)
+        check_untraced()
+        if observations.requires_grad and torch.is_grad_enabled():
+            raise ValueError(
+                "the structured network decodes its observation to whole numbers, so no gradient can reach "
+                "one with requires_grad: detach it, or use network='mlp'"
+            )
+        facts = describe(np.ascontiguousarray(observations.detach().cpu(), np.float32), masks)
         piles, tables, moves = (torch.as_tensor(array, device=observations.device) for array in facts)
         games, actions = _legal(masks, observations.device)
 
@@ -88,6 +102,7 @@ class Mlp(nn.Module):
         )
 
     def forward(self, observations: Tensor, masks: Array) -> Scores:
+        check_untraced()
         games, actions = _legal(masks, observations.device)
         scores = self.score(observations)[games, actions]
         return Scores(games, actions, scores, self.value(observations) * _VALUE_SCALE)

@@ -1,10 +1,14 @@
 """The strongest honest player: a search up to the next unseen card, guided by a learned value."""
 
+import threading
+from contextlib import suppress
+from typing import Any
+
 import numpy as np
 
 from spider_agents.players.search.tree import MAX_DEPTH, MAX_NODES, Tree, new_tree, search
 from spider_agents.players.search.value import new_network
-from spider_agents.players.search.weights_file import SHIPPED, read_weights
+from spider_agents.players.search.weights_file import read_weights, shipped_weights
 from spider_gym import Rules, View
 from spider_gym.checks import whole_number
 from spider_gym.engine import calls
@@ -34,7 +38,15 @@ class SearchAgent:
         self._nodes = None if nodes is None else whole_number("nodes", nodes, 1, MAX_NODES)
         self._own_weights = None if weights is None else read_weights(weights)[0]
         self._memory: dict[Rules, tuple[Tree, Array, int]] = {}
+        self._lock = threading.RLock()
         self.reset()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_memory": {}, "_lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """With memory of its own: protocol 5 may hand over arrays that are shared or read-only."""
+        vars(self).update(state, _memory={}, _lock=threading.RLock())
 
     def reset(self) -> None:
         self._plan: list[int] = []
@@ -45,6 +57,16 @@ class SearchAgent:
             raise ValueError(f"an agent acts on a View, such as game.view(), not on {view!r}")
         if view.outcome:
             return None
+        try:
+            # The search releases the GIL, and there is one tree and one plan.
+            if not self._lock.acquire(blocking=False):
+                raise RuntimeError("another thread is using this search agent: make one for each thread")
+            return self._next_action(view)
+        finally:
+            with suppress(RuntimeError):  # another thread holds it
+                self._lock.release()
+
+    def _next_action(self, view: View) -> int | None:
         if not self._plan or _moment(view) != self._expected:
             self._plan = self._search(view)
         if not self._plan:
@@ -53,14 +75,14 @@ class SearchAgent:
         if self._plan:
             state = view._state.copy()
             calls.step(state, action, np.empty(EVENTS, np.int32))
-            self._expected = _moment(View._of(view.rules, state))
+            self._expected = _moment(View._owning(view.rules, state))
         return action
 
     def _search(self, view: View) -> list[int]:
         rules = view.rules
         if rules not in self._memory:
             nodes = self._nodes or DEFAULT_NODES[rules.suits]
-            weights = self._own_weights or read_weights(SHIPPED / f"{_weights_name(rules)}.npz")[0]
+            weights = self._own_weights or shipped_weights(_weights_name(rules))
             self._memory = {rules: (new_tree(nodes), new_network(weights), nodes)}
         tree, network, nodes = self._memory[rules]
         plan = np.empty(MAX_DEPTH + 1, np.int64)

@@ -1,16 +1,17 @@
 """The value network's weights as a NumPy archive, which the base install reads, and without pickle."""
 
 import json
+from functools import cache
 from io import BytesIO
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
+from zipfile import ZipFile
 
 import numpy as np
 
 from spider_agents.players.search.value import SHAPES
 from spider_gym.engine.state import Array
-from spider_gym.files import PathLike, parse_json, write_atomically
+from spider_gym.files import PathLike, Snapshot, parse_json, user_path, write_atomically
 
 FORMAT = 1
 SHIPPED = Path(__file__).parent / "weights"
@@ -23,11 +24,19 @@ def write_weights(path: PathLike, weights: dict[str, Array], description: dict[s
     write_atomically(path, archive.getvalue())
 
 
-def read_weights(path: PathLike) -> tuple[dict[str, Array], dict[str, Any]]:
-    content = BytesIO(Path(path).read_bytes())
+@cache
+def shipped_weights(name: str) -> dict[str, Array]:
+    return read_weights(SHIPPED / f"{name}.npz")[0]
+
+
+def read_weights(path: PathLike | Snapshot) -> tuple[dict[str, Array], dict[str, Any]]:
+    content = BytesIO((path if isinstance(path, Snapshot) else user_path(path)).read_bytes())
     try:
-        weights = dict(np.lib.npyio.NpzFile(content))
-    except (BadZipFile, ValueError, EOFError) as error:
+        # NumPy reads only as much as an array's header asks for, and then misses the archive's checksum.
+        if damaged := ZipFile(content).testzip():
+            raise ValueError(f"the checksum of {damaged} does not match")
+        weights = {name: np.asarray(array) for name, array in np.lib.npyio.NpzFile(content).items()}
+    except Exception as error:  # zipfile and NumPy have a dozen kinds
         raise ValueError(f"{path} is damaged, or is no file of search weights: {error}") from None
     description = parse_json(str(weights.pop("description", "{}")), path, FORMAT)
     for name, shape in SHAPES.items():

@@ -1,0 +1,23 @@
+"""The checksum in a dataset's metadata."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+KEY = "spider_gym_checksum"
+# Not the id, the description or the authors: Minari and its users change those at will.
+_COVERED = (
+    *("env_spec", "observation_space", "action_space", "total_episodes", "total_steps"),
+    *("algorithm_name", "endings", "mean_score"),
+)
+
+
+def checksum(data: Path, metadata: Mapping[str, Any]) -> str:
+    """Of the files in a dataset's `data` folder that hold episodes, and of what its metadata says of them."""
+    digest = hashlib.sha256(json.dumps([metadata.get(key) for key in _COVERED], sort_keys=True).encode())
+    for path in sorted(path for kind in ("hdf5", "arrow", "parquet") for path in data.rglob(f"[!.]*.{kind}")):
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()

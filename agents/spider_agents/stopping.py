@@ -1,0 +1,58 @@
+"""Ctrl-C and SIGTERM in long work: stopping between two steps of it, and keeping what is finished."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+class Interrupted(KeyboardInterrupt):
+    """Work was asked to stop, and did so where that loses nothing."""
+
+
+@contextmanager
+def handling(numbers: tuple[signal.Signals, ...], handler: Any) -> Iterator[None]:
+    """Only the main thread can handle signals, so elsewhere this does nothing."""
+    in_main = threading.current_thread() is threading.main_thread()
+    before = {number: signal.signal(number, handler) for number in numbers if in_main}
+    try:
+        yield
+    finally:
+        for number, earlier in before.items():
+            signal.signal(number, signal.SIG_DFL if earlier is None else earlier)
+
+
+@contextmanager
+def stop_requests() -> Iterator[threading.Event]:
+    """The first Ctrl-C or SIGTERM only sets a flag, so no update is cut in half. A second stops at once."""
+    asked = threading.Event()
+
+    def ask(number: int, frame: Any) -> None:
+        if asked.is_set():
+            raise KeyboardInterrupt
+        asked.set()
+
+    with handling(STOP_SIGNALS, ask):
+        yield asked
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """A request to stop waits for the end of this block."""
+    with stop_requests() as stop:
+        yield
+    if stop.is_set():
+        raise Interrupted
+
+
+@contextmanager
+def keeping(finished: Callable[[], Any]) -> Iterator[None]:
+    """Whatever ends this block early gets what was done by then, as its attribute `finished`."""
+    try:
+        yield
+    except BaseException as stop:
+        vars(stop)["finished"] = finished()
+        raise

@@ -1,0 +1,23 @@
+"""Ways in which one object, or its memory, gets several users."""
+
+import pickle
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+
+def in_threads(work):
+    """The results of `work(0)` and `work(1)`, with Python switching between them as often as it can."""
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(2) as pool:
+            return list(pool.map(work, range(2)))
+    finally:
+        sys.setswitchinterval(usual)
+
+
+def out_of_band(thing, kind=bytes):
+    """A pickle and its buffers, as Ray and Dask send them."""
+    buffers = []
+    data = pickle.dumps(thing, 5, buffer_callback=buffers.append)
+    return data, [kind(buffer.raw()) for buffer in buffers]

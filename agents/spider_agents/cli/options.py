@@ -23,7 +23,7 @@ def _whole_number(text: str | int) -> int:
 
 
 def whole(**keywords: Any) -> Any:
-    return Option(parser=_whole_number, metavar="INTEGER", **keywords)
+    return Option(parser=_whole_number, metavar="<int>", **keywords)
 
 
 Env = Annotated[str, Option(help="The env's id.")]

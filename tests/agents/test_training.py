@@ -5,11 +5,11 @@ import signal
 import subprocess
 import sys
 import time
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from numba.core.compiler_lock import global_compiler_lock
 from sb3_contrib import MaskablePPO
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -49,7 +49,7 @@ def test_a_whole_run_leaves_its_files(cli, tmp_path):
     assert all(word in printed for word in ("trained", "greedy", "random", "[red]run"))
     result = json.loads((out / "result.json").read_text())
     assert (result["steps"], result["evaluation"]["deals"]) == (256, "0:2")
-    assert json.loads((out / "settings.json").read_text())["versions"]["torch"] == torch.__version__
+    assert json.loads((out / "settings.json").read_text())["versions"]["torch"] == version("torch")
     assert (out / "learning-curve.png").read_bytes().startswith(b"\x89PNG")
     board = EventAccumulator(str(out / "tensorboard")).Reload()
     assert [event.step for event in board.Scalars("train/value_loss")] == logged_steps(out) == [128, 256]

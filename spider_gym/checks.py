@@ -14,8 +14,10 @@ SEED_RANGE = (0, 2**64 - 1)
 
 def whole_number(name: str, value: Any, low: int, high: int) -> int:
     """People write a million as 1e6, and JSON or a table may hand back 7.0 for 7."""
-    is_whole = isinstance(value, float | np.floating) and value.is_integer()
-    return integer(name, int(value) if is_whole else value, low, high)
+    # A float so large that it skips whole numbers may have been rounded, and is refused.
+    if isinstance(value, float | np.floating) and value.is_integer() and abs(np.spacing(value)) <= 1:
+        value = int(value)
+    return integer(name, value, low, high)
 
 
 def integer(name: str, value: Any, low: int, high: int) -> int:

@@ -11,7 +11,7 @@ from spider_gym.batch import Batch
 from spider_gym.engine.episode import step_one
 from spider_gym.engine.state import ACTIONS, EVENTS, PLAYING, WON, Array
 from spider_gym.game import Game
-from spider_gym.randomness import keep_stream, take_stream
+from spider_gym.randomness import keep_stream, own, take_streams
 from spider_gym.render import RENDER_FPS, RENDER_MODES, Renderer, checked_mode
 
 
@@ -32,7 +32,10 @@ class SpiderEnv(gymnasium.Env[Array, Any]):
         vars(self).update(state)
         # Older pickles have the stream in the batch alone.
         if "_seeded_from" in state and vars(self).pop("_seeded_from") is self._np_random is not None:
-            keep_stream(self.np_random, self._batch.streams)
+            if self._np_random_seed == -1:
+                keep_stream(self.np_random, self._batch.streams)
+            else:
+                self._np_random = own(self.np_random, self._batch.streams.copy())
 
     @property
     def game(self) -> Game:
@@ -51,14 +54,18 @@ class SpiderEnv(gymnasium.Env[Array, Any]):
         with self._batch.lock:
             before = self._np_random, self._np_random_seed
             super().reset(seed=seed)
-            generator, bits = self.np_random, self.np_random.bit_generator.state
+            generator = np.random.default_rng(self.np_random)
+            bits = generator.bit_generator.state
             try:
-                report = self._batch.reset({0: (None, options or {})}, take_stream(generator))
+                report = self._batch.reset({0: (None, options or {})}, take_streams(generator, 1))
             except ValueError:  # a refused reset must not change later ones
                 generator.bit_generator.state = bits
                 self._np_random, self._np_random_seed = before
                 raise
-            keep_stream(generator, self._batch.streams)
+            if seed is None:
+                keep_stream(generator, self._batch.streams)
+            else:
+                self._np_random = own(generator, self._batch.streams.copy())
             self._game = self._batch.game(0)
         if self.render_mode == "human":
             self.render()

@@ -63,7 +63,7 @@ def _write(path: Path, content: str | bytes, replace: bool) -> Path:
 
 @contextmanager
 def _drafted(path: Path, data: bytes) -> Iterator[Path]:
-    draft = path.with_name(f".{path.name}.{secrets.randbelow(10**9)}.tmp")
+    draft = path.with_name(f".{path.name[:200]}.{secrets.randbelow(10**9)}.tmp")
     try:
         with draft.open("wb") as file:
             file.write(data)

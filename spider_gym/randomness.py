@@ -1,7 +1,7 @@
 """Ties the streams that deals are drawn from to an env's `np_random`, so that saving it saves them.
 
-A stream is 64 bits that kernels advance. It starts from one draw of the generator, and later draws, such as a
-wrapper's, change no deal.
+A stream is 64 bits that kernels advance. It starts from one draw of the generator. Later draws, such as a
+wrapper's, change no deal, and with a seeded env's own generator no deal changes them.
 """
 
 from typing import Any
@@ -11,64 +11,79 @@ from numpy.random import Generator
 
 from spider_gym.engine.state import Array
 
-_CARRIES_A_STREAM = 0x5370696465724779  # odd, as a PCG's increment must be
+# A plain PCG has one place that no draw changes, its increment. It can hold a stream, beside this odd mark.
+_MARK = 0x5370696465724779
 
 
-def take_stream(generator: Generator) -> Array:
-    """The single env's: the one that `keep_stream` left in this generator, or else a new one."""
-    stream, mark = divmod(generator.bit_generator.state.get("state", {}).get("inc", 0), 2**64)
-    if mark == _CARRIES_A_STREAM:
-        return np.array([stream], np.uint64)
-    return generator.integers(2**64, size=1, dtype=np.uint64)
-
-
-def keep_stream(generator: Generator, streams: Array) -> None:
-    """In a PCG's increment, which no draw changes. Other generators give a new stream at each reset."""
-    state: Any = generator.bit_generator.state
-    if "inc" in state.get("state", {}):
-        state["state"]["inc"] = int(streams[0]) << 64 | _CARRIES_A_STREAM
-        generator.bit_generator.state = state
+def _increment(stream: np.uint64) -> int:
+    return int(stream) << 64 | _MARK
 
 
 class PCG64(np.random.PCG64):
-    """A vector env's: its state includes every game's stream. NumPy writes the class's name in that state."""
+    """NumPy's, with the games' streams in its state. It has the same name, so either takes that state."""
 
     streams: Array = np.empty(0, np.uint64)
 
     @property  # type: ignore[override]
     def state(self) -> dict[str, Any]:
-        return {**super().state, "streams": self.streams.tolist()}
+        state: Any = super().state
+        state |= {"streams": self.streams.tolist(), "own": dict(state["state"])}
+        if len(self.streams) == 1:  # for a plain PCG, which reads neither of those keys
+            state["state"]["inc"] = _increment(self.streams[0])
+        return state
 
     @state.setter
     def state(self, state: dict[str, Any]) -> None:
-        vars(np.random.PCG64)["state"].__set__(self, state)
-        streams = np.array(state.get("streams", self.streams), np.uint64)
+        vars(np.random.PCG64)["state"].__set__(self, state | {"state": state.get("own", state["state"])})
+        streams = (
+            state["streams"]
+            if "streams" in state
+            else _new_streams(Generator(self), state, len(self.streams))
+        )
         if len(streams) == len(self.streams):
             self.streams[:] = streams
         else:
-            self.streams = streams
+            self.streams = np.array(streams, np.uint64)
+
+    def jumped(self, jumps: int = 1) -> Any:
+        """It is meant to be independent, so it leaves the streams behind."""
+        plain = np.random.PCG64()
+        plain.state = super().state
+        return plain.jumped(jumps)
 
 
-def streams_of(generator: Generator, count: int) -> Array:
-    """Those that a vector env's generator holds, or else new ones."""
-    bits = generator.bit_generator
-    if isinstance(bits, PCG64) and len(bits.streams) == count:
+def own(generator: Generator, streams: Array) -> Generator:
+    """Goes on as this generator of Gymnasium's would, with these very streams as part of its state."""
+    bits = PCG64(generator.bit_generator.seed_seq)  # type: ignore[arg-type]
+    bits.state = dict(generator.bit_generator.state)
+    bits.streams = streams
+    return Generator(bits)
+
+
+def holder(generator: Any, count: int) -> PCG64 | None:
+    """Its bits, if they hold the streams of so many games."""
+    bits = getattr(generator, "bit_generator", None)
+    return bits if isinstance(bits, PCG64) and len(bits.streams) == count else None
+
+
+def take_streams(generator: Generator, count: int) -> Array:
+    """Those that the generator holds, or else new ones."""
+    if bits := holder(generator, count):
         return bits.streams
+    return _new_streams(generator, generator.bit_generator.state, count)
+
+
+def _new_streams(generator: Generator, state: Any, count: int) -> Array:
+    stream, mark = divmod(state.get("state", {}).get("inc", 0), 2**64)
+    if count == 1 and mark == _MARK:
+        return np.array([stream], np.uint64)
     return generator.integers(2**64, size=count, dtype=np.uint64)
 
 
-def attached(generator: Generator, streams: Array) -> Generator:
-    """This generator, or one that goes on from it, with these very streams as part of its state."""
-    if not isinstance(bits := generator.bit_generator, PCG64):
-        plain = bits if isinstance(bits, np.random.PCG64) else np.random.PCG64(bits.random_raw())
-        bits = PCG64(plain.seed_seq)  # type: ignore[arg-type]
-        bits.state = dict(plain.state)
-        generator = Generator(bits)
-    bits.streams = streams
-    return generator
-
-
-def detach(generator: Generator | None) -> None:
-    """From here on it keeps the streams as they are now."""
-    if generator and isinstance(bits := generator.bit_generator, PCG64):
-        bits.streams = bits.streams.copy()
+def keep_stream(generator: Generator, streams: Array) -> None:
+    """The single env's. A generator that has no place for it gives a new one at each reset."""
+    if bits := holder(generator, 1):
+        bits.streams = streams.copy()
+    elif "inc" in (state := dict(generator.bit_generator.state)).get("state", {}):
+        state["state"]["inc"] = _increment(streams[0])
+        generator.bit_generator.state = state

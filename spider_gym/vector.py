@@ -12,7 +12,7 @@ from gymnasium.vector.utils import batch_space
 from spider_gym.batch import INFO_KEYS, Batch, Report
 from spider_gym.engine.state import ACTIONS, Array
 from spider_gym.game import Game
-from spider_gym.randomness import attached, detach, streams_of
+from spider_gym.randomness import holder, own, take_streams
 from spider_gym.render import RENDER_FPS, RENDER_MODES, Renderer, checked_mode
 
 _PRESENCE_KEYS = tuple("_" + key for key in INFO_KEYS)
@@ -52,21 +52,35 @@ class SpiderVectorEnv(VectorEnv):
 
     @property
     def np_random(self) -> np.random.Generator:
-        """Its state includes what each game will be dealt next. Any other generator seeds them all anew."""
-        if not self._batch.seeded:
-            self._seed_games(super().np_random)
-        self._np_random = attached(super().np_random, self._batch.streams)
-        return self._np_random
+        """Its state includes each game's deals to come. One from elsewhere seeds the games at each reset."""
+        generator, batch = super().np_random, self._batch
+        if bits := holder(generator, self.num_envs):
+            bits.streams = batch.streams  # again: a pickle takes the two apart
+        elif self._np_random_seed != -1:  # Gymnasium made it
+            if not batch.seeded:
+                batch.streams[:], batch.seeded = take_streams(generator, self.num_envs), True
+            self._np_random = generator = own(generator, batch.streams)
+        return generator
 
     @np_random.setter
     def np_random(self, generator: np.random.Generator) -> None:
         with self._batch.lock:
-            detach(self._np_random)
-            self._seed_games(generator)
-            self._np_random, self._np_random_seed = attached(generator, self._batch.streams), -1
+            self._let_generator_go()
+            if bits := holder(generator, self.num_envs):
+                self._batch.streams[:], self._batch.seeded = bits.streams, True
+                bits.streams = self._batch.streams
+            self._np_random, self._np_random_seed = generator, -1
 
-    def _seed_games(self, generator: np.random.Generator) -> None:
-        self._batch.streams[:], self._batch.seeded = streams_of(generator, self.num_envs), True
+    def _let_generator_go(self) -> None:
+        """Whoever still has it keeps the streams as they are now."""
+        if bits := holder(self._np_random, self.num_envs):
+            bits.streams = bits.streams.copy()
+
+    def _streams_from_elsewhere(self, chosen: Array) -> Array | None:
+        if self._np_random is None or self._np_random_seed != -1 or holder(self._np_random, self.num_envs):
+            return None
+        drawn = np.random.default_rng(self._np_random).integers(2**64, size=self.num_envs, dtype=np.uint64)
+        return np.where(chosen, drawn, self._batch.streams)
 
     def reset(
         self,
@@ -89,8 +103,10 @@ class SpiderVectorEnv(VectorEnv):
         }
         with self._batch.lock:
             if first is not None:
-                detach(self._np_random)  # the seed brings another
-            report = self._batch.reset(starts)
+                self._let_generator_go()  # the seed brings another
+            report = self._batch.reset(
+                starts, self._streams_from_elsewhere(chosen) if first is None else None
+            )
             super().reset(seed=first)
             self._waiting = self._waiting & ~chosen
         if self.render_mode == "human":

@@ -69,11 +69,8 @@ class VectorMaskInObservation(VectorWrapper):
         self.single_observation_space = self._pack.space(env.single_observation_space)
         self.observation_space = batch_space(self.single_observation_space, env.num_envs)
         self._masks = np.ones((env.num_envs, ACTIONS), np.int8)
-
-    @property
-    def autoreset_mode(self) -> AutoresetMode:
-        """TorchRL reads it here, and Gymnasium's wrappers pass on no attributes."""
-        return self.metadata["autoreset_mode"]
+        # TorchRL reads it here, and Gymnasium's wrappers pass on no attributes.
+        self.autoreset_mode = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
 
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         observations, info = self.env.reset(seed=seed, options=options)

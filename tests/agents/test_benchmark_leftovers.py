@@ -122,11 +122,13 @@ def test_a_run_that_is_being_extended_stays_where_it_is():
     assert not Path("out/set-aside").exists()
 
 
-@pytest.mark.parametrize("content", ["{", '{"format": 1, "curve": []}'])
+@pytest.mark.parametrize(
+    "damage", [("{", ""), ('"win_rate"', '"lost"'), ('"mean_score":', '"mean_score": null, "was":')]
+)
 @pytest.mark.parametrize("file", [RUN / "result.json", Path("out/references/SpiderLight-v0/random.json")])
-def test_a_damaged_result_names_a_way_out_that_works(file, content):
+def test_a_damaged_result_names_a_way_out_that_works(file, damage):
     before = figures(benchmark(references="random"))
-    file.write_text(content)
+    file.write_text(file.read_text().replace(*damage))
     with pytest.raises(ValueError, match=f"{file.name} is damaged.*Move that file away"):
         benchmark(references="random")
     file.unlink()
@@ -142,6 +144,12 @@ def test_models_stay_what_they_were_at_the_start(caplog):
     Path("out").rename("moved")
     assert figures(benchmark("moved", **keys)) == expected
     assert "start has changed since" in caplog.text
+    Path("moved/inputs/start.safetensors").write_bytes(b"broken")
+    with pytest.raises(ValueError, match=r"start\.safetensors is damaged.*Without that file"):
+        benchmark("moved", **keys)
+    Path("moved/inputs/start.safetensors").unlink()
+    benchmark("moved", **keys)
+    assert "has no copy of start" in caplog.text
 
 
 def test_a_dataset_that_changed_is_refused_by_the_benchmark_and_by_a_run(monkeypatch):

@@ -122,12 +122,13 @@ def run(tmp_path):
     return shutil.copytree(SAMPLES / "run-format-2", tmp_path / "run")
 
 
-def test_a_run_notices_edited_settings(run):
+@pytest.mark.parametrize("changes", [{}, {"steps": 1000}])
+def test_a_run_notices_edited_settings(run, changes):
     stored = json.loads((run / "settings.json").read_text())
     stored["settings"]["gamma"] = 0.5
     (run / "settings.json").write_text(json.dumps(stored))
     with pytest.raises(ValueError, match=r"trained with gamma=0\.995"):
-        spider_agents.train(run, resume=True, steps=1000)
+        spider_agents.train(run, resume=True, **changes)
 
 
 @pytest.mark.parametrize("changes", [{}, {"steps": 1000}])
@@ -136,3 +137,11 @@ def test_a_run_neither_reports_on_nor_overwrites_another_model(run, changes):
     with pytest.raises(ValueError, match="was replaced"):
         spider_agents.train(run, resume=True, **changes)
     assert (run / "policy.safetensors").read_bytes() == GOOD.read_bytes()
+
+
+@pytest.mark.parametrize(("old", "new"), [('"win_rate_ci"', '"lost"'), ('"steps": 32', '"steps": null')])
+def test_a_damaged_result_is_named(cli, run, old, new):
+    (run / "result.json").write_text((run / "result.json").read_text().replace(old, new))
+    assert "result.json is damaged" in cli("train --resume --out", run, code=2)
+    (run / "result.json").unlink()
+    assert "trained" in cli("train --resume --out", run)

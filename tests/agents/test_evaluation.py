@@ -11,6 +11,7 @@ import spider_agents
 from spider_agents.cli.display import progress_display
 from spider_agents.experiments.playing import play_all
 from spider_agents.experiments.statistics import mean_interval, paired_rate_interval, rate_interval
+from spider_agents.players.scored import best_first
 from spider_gym import VALIDATION_DEALS, Game, Record, Rules
 
 DEALS = VALIDATION_DEALS[:12]
@@ -308,3 +309,7 @@ def test_scores_tie_as_a_models_do():
     assert first_action(1 + rounding) == lowest
     for penalty in (-1e9, -np.inf):
         assert first_action(np.where(np.arange(236) == lowest, penalty, np.arange(236.0))) == highest
+
+
+def test_a_long_row_of_near_ties_does_not_reach_its_worst():
+    assert best_first(1000 + np.arange(200) * 6e-4)[:4].tolist() == [198, 199, 196, 197]

@@ -111,12 +111,13 @@ def test_a_resignation_is_a_truncation_and_is_counted():
 def test_a_dataset_is_replaced_only_when_asked_and_nothing_else_ever_is(cli, root):
     folder = small()
     before = actions(folder)
-    (folder / "notes.txt").write_text("mine")
+    for place in (folder, folder / "data"):
+        (place / "notes.txt").write_text("mine")
     line = "dataset random --id small-v0 --episodes 1 --time-limit 5"
     assert "--force" in cli(line, code=2)
     assert actions(folder) == before
     assert json.loads(cli(f"{line} --force --json"))["total_steps"] == 5
-    assert (folder / "notes.txt").read_text() == "mine"
+    assert (folder / "notes.txt").read_text() == (folder / "data/notes.txt").read_text() == "mine"
     shutil.rmtree(folder / "data")
     assert "is no dataset" in cli(f"{line} --force", code=2)
 

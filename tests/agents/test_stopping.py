@@ -175,6 +175,7 @@ def test_a_resumed_fit_equals_one_that_never_stopped(cli, stop, init):
     cli("fit-search --out cut.npz --resume")
     np.testing.assert_equal(fitted("cut.npz"), fitted("whole.npz"))
     assert spider_agents.fit_search("cut.npz", resume=True, games=140)["games"] == 140
+    assert "already had 140" in cli("fit-search --out cut.npz --resume --games 9", code=2)
 
 
 @pytest.mark.slow
@@ -182,7 +183,8 @@ def test_a_fit_that_cannot_resume_says_so_and_keeps_the_weights(cli, caplog):
     line = "fit-search --out w.npz --games 1 --nodes 9 --resume"
     cli(line)
     assert "no fit to resume" in caplog.text
-    before = Path("w.npz").read_bytes()
+    Path("w.npz").write_bytes(before := (SHIPPED / "light.npz").read_bytes())
+    assert "other weights" in cli(line, code=2)
     Path("w.npz.checkpoint").write_bytes(b"broken")
     assert "--init" in cli(line, code=2)
     Path("w.npz.checkpoint").unlink()

@@ -50,6 +50,7 @@ either = pytest.mark.parametrize("make", [single, vector])
         ({"deals": range(2**53 + 1)}, "a deal must be an integer from 0"),
         ({"time_limit": 1.5}, "time_limit must be an integer"),
         ({"time_limit": float("inf")}, "time_limit must be an integer"),
+        ({"deals": [np.float32(123456789)]}, "a deal must be an integer"),
         ({"stall_limit": 0}, "stall_limit must be an integer from 1"),
         ({"prune": "yes"}, "prune must be True or False"),
         ({"suit": 2}, "did you mean 'suits'"),

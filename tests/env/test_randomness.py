@@ -56,6 +56,45 @@ def test_a_restored_generator_deals_the_same_again(make, save, seed):
         assert deals(target) == expected
 
 
+@pytest.mark.parametrize("start", ["seed", "generator"])
+def test_the_single_envs_state_may_pass_through_a_plain_generator(start):
+    env, plain = single(), np.random.default_rng()
+    env.np_random = np.random.default_rng(0)
+    env.reset(seed=0 if start == "seed" else None)
+    plain.bit_generator.state = env.np_random.bit_generator.state
+    expected = deals(env)
+    env.np_random = plain
+    assert deals(env) == expected
+    assert env.np_random is plain
+
+
+@either
+def test_a_plain_state_seeds_the_env(make):
+    first, second = make(), make()
+    for seed, env in enumerate((first, second)):
+        env.reset(seed=seed)
+        env.np_random.bit_generator.state = np.random.PCG64(5).state
+    assert deals(first) == deals(second)
+
+
+@either
+def test_jumped_generators_deal_other_games(make):
+    env, others = make(), [make(), make()]
+    env.reset(seed=0)
+    for jumps, other in enumerate(others, 1):
+        other.np_random = np.random.Generator(env.np_random.bit_generator.jumped(jumps))
+    assert len({str(deals(each)) for each in (env, *others)}) == 3
+
+
+@either
+def test_a_seeded_wrapper_draws_what_it_would_without_the_resets(make):
+    env, plain = make(), np.random.default_rng(0)
+    env.reset(seed=0)
+    deals(env)
+    plain.random(int(make is single))  # the draw that starts the single env's deals
+    assert env.np_random.random() == plain.random()
+
+
 @either
 def test_a_generator_that_was_put_aside_goes_on_after_a_seeded_episode(make):
     env, twin = make(), make()
@@ -71,8 +110,13 @@ def test_a_generator_that_was_put_aside_goes_on_after_a_seeded_episode(make):
 def test_any_generator_decides_the_deals(make, bits):
     def dealt(seed):
         env = make()
-        env.np_random = np.random.Generator(bits(seed))
-        return deals(env)
+        env.np_random = generator = np.random.Generator(bits(seed))
+        state, found = generator.bit_generator.state, deals(env)
+        generator.bit_generator.state = state
+        assert deals(env) == found
+        env.np_random = None
+        assert deals(env) != found
+        return found
 
     first = dealt(1)
     assert first == dealt(1) != dealt(2)

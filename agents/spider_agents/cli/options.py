@@ -90,7 +90,7 @@ def assignments(texts: list[str] | None) -> dict[str, Any]:
             raise ValueError(f"--set takes NAME=VALUE, not {text!r}")
         try:
             parsed = json.loads(value.lower() if value.lower() in ("true", "false") else value)
-        except ValueError:
+        except (ValueError, RecursionError):
             parsed = int(value) if re.fullmatch(r"[0-9]+(_[0-9]{3})+", value) else value
         values[name.replace("-", "_")] = parsed
     return values

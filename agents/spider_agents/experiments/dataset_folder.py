@@ -146,6 +146,10 @@ def _clear(draft: Path, folder: Path) -> None:
     """Removes the draft. If it was to replace a dataset and did not get there, that one comes back."""
     if (draft / "replaced").exists() and not (folder / "data").exists():
         (draft / "replaced").rename(folder / "data")
+    for path in (draft / "replaced").glob("*"):
+        # Minari's Arrow formats have a numbered folder for each episode.
+        if not ((folder / "data" / path.name).exists() or path.name.isdigit()):
+            path.rename(folder / "data" / path.name)
     shutil.rmtree(draft, ignore_errors=True)
 
 
@@ -163,7 +167,7 @@ def _check_free(folder: Path, force: bool) -> None:
 
 
 def _publish(writer: Writer, draft: Path, root: Path, dataset_id: str, about: dict[str, Any]) -> None:
-    """Only `data` is replaced: files that a user keeps beside it stay."""
+    """Only the dataset is replaced: files that a user keeps beside it, or in its `data`, stay."""
     with uninterrupted():
         writer.finish({"dataset_id": dataset_id, **about})
         for namespace in Path(dataset_id).parents[:-1]:

@@ -96,6 +96,20 @@ class Evaluation:
         )
 
 
+def check_summary(summary: Any) -> None:
+    """That a stored one has the figures that get printed and plotted. Raises ValueError if not."""
+    row = GameResult(0, "resigned", 0, 0, False, 0, 0, 0.0)
+    check_like(summary, Evaluation("", Rules(), 0, {}, (), (row,)).summary() | {"deals": None})
+
+
+def check_like(stored: Any, sample: dict[str, Any]) -> None:
+    """That `stored` has the keys of `sample`, with values of the same kinds. None stands for any."""
+    for key, value in sample.items():
+        kind = int | float if isinstance(value, int | float) else object if value is None else type(value)
+        if not isinstance(stored, dict) or key not in stored or not isinstance(stored[key], kind):
+            raise ValueError(f"it has no proper {key}")
+
+
 def record_of(agent: str, rules: Rules, row: GameResult, actions: bytes) -> Record:
     return Record(rules, row.deal, list(actions), player=agent, resigned=row.ending == "resigned")
 

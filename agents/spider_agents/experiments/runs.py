@@ -9,6 +9,7 @@ import numpy as np
 from spider_agents.catalog import policy_file
 from spider_agents.experiments.evaluation import evaluate
 from spider_agents.experiments.jobs import Progress, no_progress
+from spider_agents.experiments.results import check_like, check_summary
 from spider_agents.learning.footprint import check_run_fits
 from spider_agents.learning.run_folder import CHECKPOINT_FORMAT, FORMAT, RunFolder
 from spider_agents.learning.settings import Settings
@@ -72,12 +73,17 @@ def train_watched(
 
 
 def _stored_result(folder: RunFolder) -> dict[str, Any]:
+    way_out = "Without that file, --resume evaluates the run again"
     try:
         result = read_json(folder.result, FORMAT)
-        if lacking := {"steps", "seconds", "evaluation", "baselines"} - result.keys():
-            raise ValueError(f"{folder.result} is damaged: it lacks {min(lacking)}")
     except ValueError as error:
-        raise ValueError(f"{error}. Without that file, --resume evaluates the run again") from None
+        raise ValueError(f"{error}. {way_out}") from None
+    try:
+        check_like(result, {"steps": 0, "seconds": 0, "evaluation": None, "baselines": {}})
+        for summary in filter(None, (result["evaluation"], *result["baselines"].values())):
+            check_summary(summary)
+    except ValueError as error:
+        raise ValueError(f"{folder.result} is damaged: {error}. {way_out}") from None
     return result
 
 
@@ -91,9 +97,10 @@ def _needs_repair(folder: RunFolder) -> bool:
     except (OSError, ValueError):
         return folder.checkpoint.exists()
     try:
-        saved = read_tensors(folder.checkpoint, CHECKPOINT_FORMAT)[0]
+        saved, description = read_tensors(folder.checkpoint, CHECKPOINT_FORMAT)
     except (OSError, ValueError):
         return False
+    folder.check_settings(description, folder.read_settings())
     if not all(np.array_equal(array, saved.get(f"network.{name}", ())) for name, array in weights.items()):
         raise ValueError(
             f"{folder.policy} does not belong to {folder.checkpoint.name}: one of them was replaced. "

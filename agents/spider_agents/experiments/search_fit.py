@@ -67,6 +67,7 @@ def fit_search(
         stored = _read_checkpoint(checkpoint) if goes_on else None
         if stored:
             settings = _resumed(out, stored[1]["settings"], given, env, rules)
+            _check_own(out, settings, stored[1]["fit"]["played"], force)
         else:
             _check_new(out, checkpoint, force, resume)
         prepare_folder(out.parent, glob.escape(out.name), glob.escape(checkpoint.name))
@@ -96,6 +97,18 @@ def _resumed(
         if name != "games" and old[name] != value:
             raise ValueError(f"{out} was started with {name}={old[name]}, and cannot resume with {value}")
     return settings
+
+
+def _check_own(out: Path, settings: dict[str, Any], played: int, force: bool) -> None:
+    if settings["games"] < played:
+        raise ValueError(f"{out} has already had {played:,} games, so games cannot be {settings['games']:,}")
+    try:
+        record = read_weights(out)[1]
+    except (OSError, ValueError):
+        return  # the checkpoint gives the weights back
+    same_fit = all(record.get(name) == value for name, value in settings.items() if name != "games")
+    if not (force or (same_fit and record.get("games", 0) <= played)):
+        raise ValueError(f"{out} holds other weights than its checkpoint's: move it away, or pass --force")
 
 
 def _check_new(out: Path, checkpoint: Path, force: bool, resume: bool) -> None:

@@ -83,6 +83,6 @@ class ModelAgent:
         with torch.inference_mode(), torch_threads(1):  # on one table, more threads only wait
             out = self._model.network(torch.from_numpy(view.observation()[None]), mask[None])
             scores = (out.q_values() if self._model.q_values else out.scores).numpy()
-        order = best_first(out.scores.numpy().astype(np.float64))
+        order = best_first(out.scores.numpy())
         actions = out.actions.numpy()[order].tolist()
         return Appraisal(actions, scores[order].tolist(), out.values.item(), not self._model.q_values)

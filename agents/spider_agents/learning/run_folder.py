@@ -113,6 +113,11 @@ class RunFolder:
         from spider_agents.learning.tensor_file import read_tensors
 
         arrays, description = read_tensors(self.checkpoint, CHECKPOINT_FORMAT)
+        self.check_settings(description, settings)
+        return arrays, description
+
+    def check_settings(self, description: dict[str, Any], settings: Settings) -> None:
+        """That they are those in a checkpoint's description."""
         now = fixed_settings(settings)
         for name, value in description.get("settings", {}).items():  # format 1 has none
             if now.get(name) != value:
@@ -120,7 +125,6 @@ class RunFolder:
                     f"{self.checkpoint} does not belong to these settings: it was trained with "
                     f"{name}={value}, and {self.settings.name} has {now.get(name)}"
                 )
-        return arrays, description
 
     def read_log(self) -> list[dict[str, float]]:
         """Without a last line that a kill cut short."""

@@ -1,5 +1,6 @@
 """An agent made of a function that scores actions."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,12 +21,12 @@ _TIE, _WIDEST_TIE = 1e-5, 1e-3
 
 def best_first(scores: Array) -> Array:
     """Orders a table's actions. Ties go to the lowest id: twin moves differ only by a CPU's rounding."""
-    order = np.argsort(-scores, kind="stable")
-    ranked = scores[order]
-    tie = min(_TIE * np.abs(scores).max(initial=0), _WIDEST_TIE)
-    ranks = np.zeros(len(order), np.int64)
-    ranks[1:] = np.cumsum(ranked[1:] < ranked[:-1] - tie)
-    return order[np.lexsort((order, ranks))]
+    values = scores.tolist()
+    tie = min(_TIE * max(map(abs, values), default=0), _WIDEST_TIE)
+    levels, level = [0.0] * len(values), math.inf
+    for i in sorted(range(len(values)), key=values.__getitem__, reverse=True):
+        levels[i] = level = values[i] if values[i] < level - tie else level
+    return np.argsort(np.negative(levels), kind="stable")
 
 
 class ScoredAgent:

@@ -1,6 +1,6 @@
 """A benchmark's folder: its plan, and what has finished so far."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -8,26 +8,37 @@ from typing import Any
 from spider_agents.catalog import file_name
 from spider_agents.experiments import results
 from spider_agents.experiments.benchmark.plan import Plan, Run
+from spider_agents.experiments.results import check_like, check_summary
 from spider_agents.folders import holding, is_occupied, set_aside
 from spider_agents.learning import run_folder
 from spider_agents.learning.run_folder import RunFolder
 from spider_gym.files import PathLike, notify, read_json, remove_drafts, user_path, write_json
 
 FORMAT = 1
-GAME_FIGURES = ("games", "win_rate", "mean_score", "moves_per_win")
 
 _WAY_OUT = "Move that file away, and the same command does its job again"
 
 
-def damaged(file: Path, cause: str) -> ValueError:
-    return ValueError(f"{file} is damaged: {cause}. {_WAY_OUT}")
-
-
-def _read(file: Path, newest_format: int) -> dict[str, Any] | None:
+def _read(file: Path, newest_format: int, check: Callable[[Any], None]) -> dict[str, Any] | None:
+    if not file.exists():
+        return None
     try:
-        return read_json(file, newest_format) if file.exists() else None
+        content = read_json(file, newest_format)
     except ValueError as error:
         raise ValueError(f"{error}. {_WAY_OUT}") from None
+    try:
+        check(content)
+    except ValueError as error:
+        raise ValueError(f"{file} is damaged: {error}. {_WAY_OUT}") from None
+    return content
+
+
+def _check_run(result: dict[str, Any]) -> None:
+    if "curve" in result:
+        check_like(result, {"seed": 0, "steps": 0, "cpu_seconds": 0, "evaluation": {}, "curve": []})
+        check_summary(result["evaluation"])
+        for point in result["curve"] or [{}]:
+            check_like(point, dict.fromkeys(("steps", "cpu_seconds", "win_rate", "mean_score"), 0))
 
 
 class BenchmarkFolder:
@@ -47,15 +58,12 @@ class BenchmarkFolder:
     def result(self, run: Run) -> dict[str, Any] | None:
         """None until the run has finished."""
         file = RunFolder(self.run(run)).result
-        result = _read(file, run_folder.FORMAT) or {}
+        result = _read(file, run_folder.FORMAT, _check_run) or {}
         return result if "curve" in result else None
 
     def reference_result(self, agent: str, env: str) -> dict[str, Any] | None:
         file = self.reference(agent, env)
-        result = _read(file, results.FORMAT)
-        if result and (lacking := set(GAME_FIGURES) - result.keys()):
-            raise damaged(file, f"it lacks {min(lacking)}")
-        return result
+        return _read(file, results.FORMAT, check_summary)
 
     def input(self, name: str, suffix: str) -> Path:
         return self.path / "inputs" / f"{file_name(name)}{suffix}"

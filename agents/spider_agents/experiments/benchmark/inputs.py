@@ -24,9 +24,19 @@ class Inputs:
         now, copy = Snapshot(policy_file(name)), self._folder.input(name, ".safetensors")
         if not copy.exists():
             read_tensors(now, model.FORMAT)
+            if any(self._folder.path.glob("references/*/*.json")) or any(self._folder.path.glob("runs/*")):
+                notify(
+                    f"{self._folder.path} has no copy of {name}, so it cannot tell whether that has changed"
+                )
             copy.parent.mkdir(exist_ok=True)
             write_atomically(copy, now.read_bytes())
         elif copy.read_bytes() != now.read_bytes():
+            try:
+                read_tensors(copy, model.FORMAT)
+            except ValueError as error:
+                raise ValueError(
+                    f"{error}. Without that file, the benchmark takes {name} as it is now"
+                ) from None
             notify(
                 f"{name} has changed since this benchmark began. Its results are those of the model as it "
                 f"was, {copy}: for the new one, choose another folder"

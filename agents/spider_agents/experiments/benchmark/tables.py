@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from spider_agents.experiments.benchmark.folder import GAME_FIGURES, BenchmarkFolder, damaged
+from spider_agents.experiments.benchmark.folder import BenchmarkFolder
 from spider_agents.experiments.benchmark.plan import Plan, Run
-from spider_agents.learning.run_folder import RunFolder
 
 Row = dict[str, Any]
 
@@ -55,12 +54,9 @@ def gather(plan: Plan, folder: BenchmarkFolder, failures: dict[str, str]) -> Ben
     runs, curves = [], []
     for run in sorted(plan.runs(), key=lambda run: (plan.envs.index(run.env), plan.entries.index(run.entry))):
         if result := folder.result(run):
-            try:
-                about = {"env": run.env, "name": run.entry.name, "algo": run.entry.algo, "number": run.number}
-                runs.append(about | _run_figures(plan, run, result))
-                curves += [about | point for point in result["curve"]]
-            except (KeyError, TypeError, ValueError) as error:
-                raise damaged(RunFolder(folder.run(run)).result, repr(error)) from None
+            about = {"env": run.env, "name": run.entry.name, "algo": run.entry.algo, "number": run.number}
+            runs.append(about | _run_figures(plan, run, result))
+            curves += [about | point for point in result["curve"]]
     references = [
         {"env": env, "name": agent, **_game_figures(played)}
         for env in plan.envs
@@ -74,7 +70,7 @@ def gather(plan: Plan, folder: BenchmarkFolder, failures: dict[str, str]) -> Ben
 
 
 def _game_figures(played: Row) -> Row:
-    return {key: played[key] for key in GAME_FIGURES}
+    return {key: played[key] for key in ("games", "win_rate", "mean_score", "moves_per_win")}
 
 
 def _run_figures(plan: Plan, run: Run, result: Row) -> Row:

@@ -128,6 +128,7 @@ class Batch:
         self.states = _aligned(self.size, new_state())
         self.states[:] = 0
         self.episodes = np.zeros(self.size, episode.EPISODE)
+        self.episode_bytes = self.episodes.view(np.uint8)  # Numba takes bytes in sooner than records
         self.started = self.seeded = False
         self._rules = [Rules()] * self.size  # of each game's next reset
         self._pools: list[range | Array] = [TRAINING_DEALS] * self.size
@@ -145,14 +146,14 @@ class Batch:
     def __getstate__(self) -> dict[str, Any]:
         with self.lock:
             games = tuple(map(_copied, self._games))
-        return vars(self) | {"_games": games, "states": None, "episodes": None, "lock": None}
+        return vars(self) | dict.fromkeys(("states", "episodes", "episode_bytes", "lock")) | {"_games": games}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Protocol 5 may hand over arrays that are shared, read-only or not aligned."""
         vars(self).update({"seeded": state["started"]} | state, lock=threading.RLock())
         states, episodes, deals = state["_games"]
         self.states, self.episodes = _aligned(self.size, new_state()), _copied(episodes)
-        self.states[:] = states
+        self.states[:], self.episode_bytes = states, self.episodes.view(np.uint8)
         self._games = self.states, self.episodes, _copied(deals)
 
     @property

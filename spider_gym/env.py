@@ -14,6 +14,8 @@ from spider_gym.game import Game
 from spider_gym.randomness import keep_stream, own, take_streams
 from spider_gym.render import RENDER_FPS, RENDER_MODES, Renderer, checked_mode
 
+_MASK, _EVENTS = np.zeros(ACTIONS, np.int8), np.zeros(EVENTS, np.int32)
+
 
 class SpiderEnv(gymnasium.Env[Array, Any]):
     """Spider solitaire. Make it with `gymnasium.make`; docs/environment.md explains the keywords."""
@@ -73,11 +75,12 @@ class SpiderEnv(gymnasium.Env[Array, Any]):
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         batch = self._batch
-        observation = np.empty(len(batch.high), batch.high.dtype)
-        mask, events = np.empty(ACTIONS, np.int8), np.empty(EVENTS, np.int32)
+        # Only room for the outputs: to copy a small array is quicker than `np.empty`.
+        observation, mask, events = batch.high.copy(), _MASK.copy(), _EVENTS.copy()
         with batch.lock:
+            state = (self._game or self.game)._state
             reward, outcome, truncated, illegal, score, time, deal = step_one(
-                (self._game or self.game)._state, batch.episodes, action_id(action), observation, mask, events
+                state, batch.episode_bytes, action_id(action), observation, mask, events
             )
         if outcome < 0:
             raise ResetNeeded("the episode has ended: call reset() to start a new one")

@@ -124,10 +124,10 @@ def _observe(g: Record, kind: int, observation: Array) -> None:
 
 @atomic
 def step_one(
-    state: Array, episodes: Array, action: int, observation: Array, mask: Array, events: Array
+    state: Array, episode_bytes: Array, action: int, observation: Array, mask: Array, events: Array
 ) -> tuple[float, int, bool, bool, int, int, int]:
     """The single env's step. Returns an outcome of -1, with nothing played, if the episode was over."""
-    g, episode = record(state), episodes[0]
+    g, episode = record(state), episode_bytes.view(EPISODE)[0]
     if is_over(g, episode):
         return 0.0, -1, False, False, 0, 0, 0
     reward = advance(g, episode, action)

@@ -153,7 +153,8 @@ class Batch:
         vars(self).update({"seeded": state["started"]} | state, lock=threading.RLock())
         states, episodes, deals = state["_games"]
         self.states, self.episodes = _aligned(self.size, new_state()), _copied(episodes)
-        self.states[:], self.episode_bytes = states, self.episodes.view(np.uint8)
+        self.states[:] = states
+        self.episode_bytes = self.episodes.view(np.uint8)
         self._games = self.states, self.episodes, _copied(deals)
 
     @property

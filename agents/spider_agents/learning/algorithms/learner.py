@@ -147,7 +147,7 @@ class OnlineLearner(Learner):
         batch = self._env._batch
         return {
             "states": batch.states,
-            "episodes": batch.episodes.view(np.uint8),
+            "episodes": batch.episode_bytes,
             "observations": self.sb3._last_obs,
             "starts": self.sb3._last_episode_starts,
         }

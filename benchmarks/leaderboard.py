@@ -3,13 +3,14 @@
 import os
 import platform
 import re
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import spider_agents
 from spider_agents.cli.display import progress_display
-from spider_agents.experiments.statistics import with_interval
-from spider_gym.files import read_json, write_atomically, write_json
+from spider_agents.evaluation.statistics import with_interval
+from spider_gym.support.files import read_json, write_atomically, write_json
 
 RESULTS = Path(__file__).parent / "results"
 PAGE = Path(__file__).parents[1] / "docs" / "leaderboard.md"
@@ -21,7 +22,6 @@ GAMES = {
     "SpiderFourSuit-v0": 300,
     "SpiderClassic-v0": 300,
 }
-CARD_GAMES = {"SpiderTwoSuit-v0": 1000, "SpiderFourSuit-v0": 1000}  # of `pretrained`, for docs/pretrained.md
 SOLVER_RUNS: dict[str, dict[str, Any]] = {
     "SpiderLight-v0.solver": {"env": "SpiderLight-v0", "games": 1000},
     "SpiderLight-v0.solver-best": {"env": "SpiderLight-v0", "games": 100, "nodes": 100_000, "best": True},
@@ -36,7 +36,7 @@ _INTRODUCTION = """\
 On each id, every agent plays the same test deals and sees only what a player would. A row is the output of
 `spider-gym eval AGENT --env ID --games N`, with 95% intervals in brackets; [Agents](agents.md) describes the
 players. `make leaderboard` writes this page, and first plays any result that is missing from
-[benchmarks/results](../benchmarks/results). Each table names the machine of its CPU times.
+[benchmarks/results](../benchmarks/results). Each section names the machine of its CPU times.
 """
 _CEILING = """\
 ## The ceiling: the solver
@@ -53,12 +53,10 @@ def _machine() -> str:
 
 
 def play_missing() -> None:
-    runs = [(f"{env}.{agent}", agent, env, games) for env, games in GAMES.items() for agent in AGENTS]
-    runs += [(f"{env}.pretrained-card", "pretrained", env, games) for env, games in CARD_GAMES.items()]
     with progress_display() as progress:
-        for name, agent, env, games in runs:
-            if not (path := RESULTS / f"{name}.json").exists():
-                played = spider_agents.evaluate(agent, env, games=games, jobs=0, progress=progress)
+        for env, agent in product(GAMES, AGENTS):
+            if not (path := RESULTS / f"{env}.{agent}.json").exists():
+                played = spider_agents.evaluate(agent, env, games=GAMES[env], jobs=0, progress=progress)
                 write_json(path, played.summary() | {"machine": _machine()})
         for name, run in SOLVER_RUNS.items():
             if not (path := RESULTS / f"{name}.json").exists():
@@ -67,12 +65,12 @@ def play_missing() -> None:
                 write_json(path, solved | {"machine": _machine()})
 
 
-def _table(rows: list[dict[str, str]]) -> str:
+def _markdown(rows: list[dict[str, str]]) -> str:
     lines = [list(rows[0]), ["---", *["---:"] * (len(rows[0]) - 1)], *(list(row.values()) for row in rows)]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
-def _figure(value: float | None, style: str) -> str:
+def _cell(value: float | None, style: str) -> str:
     return "-" if value is None else f"{value:{style}}"
 
 
@@ -81,9 +79,9 @@ def _agent_row(result: dict[str, Any]) -> dict[str, str]:
         "Agent": f"`{result['agent']}`" + " (trained on other rules)" * bool(result["notes"]),
         "Wins": with_interval(result["win_rate"], result["win_rate_ci"], ".1%"),
         "Mean score": with_interval(result["mean_score"], result["mean_score_ci"], ",.0f"),
-        "Moves a win": _figure(result["moves_per_win"], ".0f"),
-        "Undos a game": _figure(result["undos_per_game"], ".1f"),
-        "CPU s a game": _figure(result["cpu_seconds_per_game"], ".3f"),
+        "Moves a win": _cell(result["moves_per_win"], ".0f"),
+        "Undos a game": _cell(result["undos_per_game"], ".1f"),
+        "CPU s a game": _cell(result["cpu_seconds_per_game"], ".3f"),
     }
 
 
@@ -94,10 +92,10 @@ def _solver_row(result: dict[str, Any]) -> dict[str, str]:
         "Won": with_interval(result["win_rate"], result["win_rate_ci"], ".1%"),
         "Proved lost": str(result["verdicts"]["lost"]),
         "Unknown": str(result["verdicts"]["unknown"]),
-        "Mean score of a win": _figure(result["score_per_win"], ",.0f"),
-        "Highest": _figure(result["highest_score"], ",.0f"),
-        "Moves a win": _figure(result["moves_per_win"], ".0f"),
-        "CPU s a game": _figure(result["cpu_seconds_per_game"], ".2f"),
+        "Mean score of a win": _cell(result["score_per_win"], ",.0f"),
+        "Highest": _cell(result["highest_score"], ",.0f"),
+        "Moves a win": _cell(result["moves_per_win"], ".0f"),
+        "CPU s a game": _cell(result["cpu_seconds_per_game"], ".2f"),
     }
 
 
@@ -113,10 +111,10 @@ def page() -> str:
         parts += [
             f"## {env}\n",
             f"Deals 0 to {games - 1:,}. {_timed_on(ranked)}\n",
-            _table([_agent_row(each) for each in ranked]),
+            _markdown([_agent_row(each) for each in ranked]),
         ]
     solved = [results[name] for name in SOLVER_RUNS]
-    return "\n".join([*parts, _CEILING, f"{_timed_on(solved)}\n", _table(list(map(_solver_row, solved)))])
+    return "\n".join([*parts, _CEILING, f"{_timed_on(solved)}\n", _markdown(list(map(_solver_row, solved)))])
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ from ray.tune import register_env
 from torch import Tensor, nn
 
 import spider_agents
-from spider_agents.experiments.ray_session import connected
+from spider_agents.parallel.ray_session import connected
 from spider_gym import RULES, VALIDATION_DEALS
 from spider_gym.wrappers import MaskInObservation
 

@@ -8,7 +8,6 @@ from dataclasses import asdict
 import gymnasium
 
 from spider_gym import layout, wrappers
-from spider_gym.actions import action_to_words, words_to_action
 from spider_gym.cards import Card
 from spider_gym.env import SpiderEnv
 from spider_gym.game import Game, Step, View, observe
@@ -24,6 +23,7 @@ from spider_gym.rules import (
     Outcome,
     Rules,
 )
+from spider_gym.text.moves import action_to_words, words_to_action
 from spider_gym.vector import SpiderVectorEnv
 
 __version__ = "0.1.0"

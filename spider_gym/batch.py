@@ -1,8 +1,8 @@
 """The games and settings behind an env: one for the single env, many for the vector envs."""
 
+import hashlib
 import threading
 from collections.abc import Iterable, Mapping, Sequence, Sized
-from dataclasses import fields as dataclass_fields
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,20 +10,24 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.error import ResetNeeded
 
-from spider_gym.checks import at_most, flag, one_of, whole_number
-from spider_gym.crew import Crew
 from spider_gym.engine import batches, episode
 from spider_gym.engine.lanes import CACHE_LINE
 from spider_gym.engine.observe import HIGH, OBSERVATIONS
-from spider_gym.engine.state import ACTIONS, EVENTS, GAME, Array, fields, new_state
-from spider_gym.game import Game, Seed
-from spider_gym.memory import check_memory
-from spider_gym.rules import TRAINING_DEALS, Rules, deal_number, packed
+from spider_gym.engine.state import ACTIONS, EVENTS, GAME, new_state
+from spider_gym.game import Game, Seed, game_of, state_of
+from spider_gym.rules import RULE_NAMES, TRAINING_DEALS, Rules, deal_number, packed
+from spider_gym.support import Array
+from spider_gym.support.checks import at_most, flag, one_of, whole_number
+from spider_gym.support.memory import check_memory
+from spider_gym.support.old_paths import renamed
+from spider_gym.threads import StepThreads
 
-RULE_NAMES = tuple(field.name for field in dataclass_fields(Rules))
 KEYWORDS = (*RULE_NAMES, "reward", "observation", "deals", "stall_limit", "prune")
 INFO_KEYS = ("action_mask", "score", "time", "deal", "events", "illegal", "is_success", "outcome")
 STARTS = ("deal", "position", "game")
+
+# Changes with the layout of a batch's bytes.
+BATCH_LAYOUT = hashlib.sha256(repr((GAME.descr, episode.EPISODE.descr)).encode()).hexdigest()[:12]
 
 _MAX_GAMES = 1_000_000
 _MAX_THREADS = 256
@@ -76,7 +80,7 @@ def _aligned(rows: int, row: Array) -> Array:
 
 
 def _copied(array: Array) -> Array:
-    """Byte for byte: NumPy would leave the padding of records uninitialised."""
+    """Byte for byte: NumPy would leave the padding of structs uninitialised."""
     return array.view(np.uint8).copy().view(array.dtype)
 
 
@@ -124,11 +128,11 @@ class Batch:
         kind = OBSERVATIONS.index(one_of("observation", observation, OBSERVATIONS))
         check_memory(f"{self.size:,} games", batch_bytes(self.size, observation), "lower num_envs")
         self.lock = threading.RLock()
-        self.crew = Crew(whole_number("threads", threads, 1, _MAX_THREADS))
+        self.threads = StepThreads(whole_number("threads", threads, 1, _MAX_THREADS))
         self.states = _aligned(self.size, new_state())
         self.states[:] = 0
         self.episodes = np.zeros(self.size, episode.EPISODE)
-        self.episode_bytes = self.episodes.view(np.uint8)  # Numba takes bytes in sooner than records
+        self.episode_bytes = self.episodes.view(np.uint8)  # Numba takes bytes in sooner than structs
         self.started = self.seeded = False
         self._rules = [Rules()] * self.size  # of each game's next reset
         self._pools: list[range | Array] = [TRAINING_DEALS] * self.size
@@ -150,7 +154,7 @@ class Batch:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Protocol 5 may hand over arrays that are shared, read-only or not aligned."""
-        vars(self).update({"seeded": state["started"]} | state, lock=threading.RLock())
+        vars(self).update({"seeded": state["started"]} | renamed(state), lock=threading.RLock())
         states, episodes, deals = state["_games"]
         self.states, self.episodes = _aligned(self.size, new_state()), _copied(episodes)
         self.states[:] = states
@@ -222,7 +226,7 @@ class Batch:
         chosen[list(starts)] = True
         draw = chosen.copy()
         for i, game in games.items():
-            self.states[i], draw[i] = game._state, False
+            self.states[i], draw[i] = state_of(game), False
         self.streams[:] = streams
         self.started = self.seeded = True
         report = self.new_report()
@@ -254,7 +258,7 @@ class Batch:
                 f"actions must be {self.size} integers, not {given.dtype} of shape {given.shape}"
             )
         rewards, report = np.empty(self.size), self.new_report()
-        if not self.crew.step(self._games, np.ascontiguousarray(given, np.int64), rewards, tuple(report)):
+        if not self.threads.step(self._games, np.ascontiguousarray(given, np.int64), rewards, tuple(report)):
             bad = np.argmax((given < 0) | (given >= ACTIONS))
             raise ValueError(f"an action must be from 0 to {ACTIONS - 1}, not {given[bad]} (game {bad})")
         return rewards, report
@@ -274,7 +278,7 @@ class Batch:
         self.require_reset()
         with self.lock:
             state = self.states[whole_number("a game's index", index, -self.size, self.size - 1)].copy()
-        return Game._owning(Rules(*fields(state)["rules"].item()), state)
+        return game_of(state)
 
     def require_reset(self) -> None:
         if not self.started:

@@ -1,5 +1,6 @@
 """A card as Python sees it."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -33,3 +34,11 @@ def decode(code: int, face_up: bool) -> Card:
 def encode(card: Card) -> int:
     face = 16 * SUIT_LETTERS.index(card.suit) + card.rank if card.rank else 0
     return face if card.seen else face | UNSEEN
+
+
+def run_length(pile: Sequence[Card]) -> int:
+    """Of the run on top of a pile."""
+    length = min(len(pile), 1)
+    while length < len(pile) and pile[-length - 1][:3] == (pile[-1].rank + length, pile[-1].suit, True):
+        length += 1
+    return length

@@ -6,19 +6,51 @@ import gymnasium
 import numpy as np
 from gymnasium.error import ResetNeeded
 
-from spider_gym.actions import action_id
 from spider_gym.batch import Batch
 from spider_gym.engine.episode import step_one
-from spider_gym.engine.state import ACTIONS, EVENTS, PLAYING, WON, Array
-from spider_gym.game import Game
+from spider_gym.engine.state import ACTIONS, EVENTS, PLAYING, WON
+from spider_gym.game import Game, state_of
 from spider_gym.randomness import keep_stream, own, take_streams
 from spider_gym.render import RENDER_FPS, RENDER_MODES, Renderer, checked_mode
+from spider_gym.rules import action_id
+from spider_gym.support import Array
 
 _MASK, _EVENTS = np.zeros(ACTIONS, np.int8), np.zeros(EVENTS, np.int32)
 
 
 class SpiderEnv(gymnasium.Env[Array, Any]):
-    """Spider solitaire. Make it with `gymnasium.make`; docs/environment.md explains the keywords."""
+    """Spider solitaire, a POMDP: build eight runs from king to ace, out of cards that are mostly hidden.
+
+    Make it with `gymnasium.make("SpiderLight-v0")`. `spider_gym.reference` has the rules.
+
+    Observation:
+        "features", the default, is a Box of 192 float32: 16 for each pile, then the packets, joker, score,
+        clock and last move. "cards" is a Box of 1100 int32, with every known card in its place.
+        `spider_gym.layout` names the entries of both. Neither depends on an unseen card.
+
+    Actions:
+        Discrete(236). `info["action_mask"]` and `action_masks()` mark the legal ones. Each takes a second,
+        and an illegal one does nothing else.
+
+        10*s + d            pile s to pile d
+        100 + 11*s + n - 1  the top n cards of pile s to the leftmost empty pile
+        210 + s, 220 + d    pile s to the joker; the joker to pile d
+        230 + k, 235        deal packet k; undo
+
+    Reward:
+        "shaped", the default: +0.2 for a card turned or a pile emptied (-0.2 when it is filled), +1 for a
+        completed run, +8 for the win; -0.01 a second, -0.1 an undo, -0.2 for the first use of the joker.
+        An undo takes back its move's gains, and getting stuck costs all the seconds left.
+        "score" is the change of the game's score / 100, and "win" is 1 on the winning step.
+
+    Termination:
+        `terminated` when the game is won, the clock runs out, or no action is legal; `info["outcome"]` says
+        which. `truncated` only by `stall_limit` or `max_episode_steps`.
+
+    Arguments:
+        The fields of `Rules`; `reward` and `observation`, as above; `deals`, the numbers to draw games from;
+        `stall_limit`, the steps allowed without progress; `prune`, to also mask pointless moves.
+    """
 
     metadata = {"render_modes": list(RENDER_MODES), "render_fps": RENDER_FPS}  # noqa: RUF012
 
@@ -78,7 +110,7 @@ class SpiderEnv(gymnasium.Env[Array, Any]):
         # Only room for the outputs: to copy a small array is quicker than `np.empty`.
         observation, mask, events = batch.high.copy(), _MASK.copy(), _EVENTS.copy()
         with batch.lock:
-            state = (self._game or self.game)._state
+            state = state_of(self._game or self.game)
             reward, outcome, truncated, illegal, score, time, deal = step_one(
                 state, batch.episode_bytes, action_id(action), observation, mask, events
             )

@@ -1,19 +1,21 @@
 """`Game`, which knows every card, and `View`, which holds only what its player has seen."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from spider_gym import notation
-from spider_gym.actions import action_id, action_to_words, place_name
-from spider_gym.cards import SUIT_LETTERS, Card, decode
-from spider_gym.checks import one_of
+from spider_gym.cards import SUIT_LETTERS, Card, decode, encode
 from spider_gym.engine import calls
 from spider_gym.engine.deal import new_pool
 from spider_gym.engine.observe import CARDS, FEATURES, HIGH, OBSERVATIONS, REVEALED_FEATURES
-from spider_gym.engine.state import ACTIONS, DEAL, DECK, EVENTS, FACE, JOKER, Array, fields, new_state
-from spider_gym.rules import TRAINING_DEALS, Outcome, Rules, checked, deal_number, packed
+from spider_gym.engine.state import ACTIONS, DEAL, DECK, EVENTS, FACE, JOKER, fields, new_state
+from spider_gym.rules import TRAINING_DEALS, Outcome, Rules, action_id, checked, deal_number, packed
+from spider_gym.support import Array
+from spider_gym.support.checks import one_of
+from spider_gym.text import illegal, positions
+from spider_gym.text.moves import Numbering, action_to_words, place_name
 
 Seed = np.random.Generator | int | None
 
@@ -137,10 +139,10 @@ class _Table:
 
     def to_text(self) -> str:
         """The position. A view writes its unseen cards as `[?]`."""
-        position = notation.Position(
-            self.piles, self.packets, self.joker, self.joker_used, self.empty_bonuses, self.score, self.time
-        )
-        return notation.write(position, self._rules)
+        return positions.write(self._position(), self._rules)
+
+    def _position(self) -> positions.Position:
+        return positions.Position(*(getattr(self, name) for name in positions.Position._fields))
 
     def _observe(self, kind: str, reveal: bool) -> Array:
         if one_of("observation", kind, OBSERVATIONS) == "cards":
@@ -170,16 +172,14 @@ class View(_Table):
         return self._observe(kind, False)
 
     def _repr_html_(self) -> str:
-        from spider_gym.render.page import still
+        from spider_gym.render.still import still
 
         return still(self)
 
     def sample(self, rng: Seed = None) -> "Game":
-        """A game that agrees with this view, with the unseen cards dealt uniformly at random."""
-        state, pool = self._state.copy(), new_pool()
-        count = calls.list_unknown(state, pool)
-        np.random.default_rng(rng).shuffle(pool[:count])
-        calls.fill_unknown(state, pool)
+        """A determinization: a game that agrees with this view, with uniformly random unseen cards."""
+        state = self._state.copy()
+        _fill_unknown(state, np.random.default_rng(rng))
         return Game._owning(self._rules, state)
 
 
@@ -198,7 +198,7 @@ class Game(_Table):
     def from_text(cls, text: str | bytes, rules: Rules | None = None, rng: Seed = None) -> Self:
         """Read a position, from a string or a file's bytes. `rng` fills in the `[?]` cards."""
         rules = checked(rules)
-        return cls._owning(rules, notation.read(text, rules, np.random.default_rng(rng)).state)
+        return cls._owning(rules, read_position(text, rules, rng).game._state)
 
     @property
     def deal(self) -> int:
@@ -208,10 +208,10 @@ class Game(_Table):
     def step(self, action: int) -> Step:
         """Play an action. An illegal one only costs its second."""
         events = np.empty(EVENTS, np.int32)
-        points, outcome, illegal = calls.step(self._state, action_id(action), events)
+        points, outcome, is_illegal = calls.step(self._state, action_id(action), events)
         if outcome < 0:
             raise RuntimeError(f"the game has ended ({self.outcome.name.lower()}): start a new one")
-        return Step(points, events, _OUTCOMES[outcome], illegal)
+        return Step(points, events, _OUTCOMES[outcome], is_illegal)
 
     def copy(self) -> "Game":
         game = object.__new__(Game)
@@ -237,3 +237,64 @@ def observe(games: Iterable[Game | View], kind: str = "features", reveal: bool =
     if reveal and not all(isinstance(game, Game) for game in games):
         raise ValueError("reveal=True needs games: a view holds no unseen card")
     return np.stack([game._observe(kind, bool(reveal)) for game in games])
+
+
+# The rest is not public. Other modules reach a game's bytes through these alone.
+
+state_of: Callable[[Game | View], Array] = attrgetter("_state")
+
+
+def game_of(state: Array) -> Game:
+    """It takes the bytes for its own."""
+    return Game._owning(Rules(*fields(state)["rules"].item()), state)
+
+
+def after(view: View, action: int) -> View:
+    """What an action would lead to. A card that it turns or deals comes up blank."""
+    state = view._state.copy()
+    calls.step(state, action, np.empty(EVENTS, np.int32))
+    return View._owning(view.rules, state)
+
+
+def resolve(table: Game | View, action: int) -> tuple[int, int, int]:
+    """The source, target and number of cards of a legal action."""
+    return calls.resolve(table._state, action)
+
+
+def why_illegal(table: Game | View, action: int) -> str:
+    return illegal.cause(table._position(), table.rules, table.undos, action)
+
+
+class TypedPosition(NamedTuple):
+    game: Game
+    numbering: Numbering
+    guessed: bool  # the `[?]` could have been filled in another way
+
+
+def read_position(text: str | bytes, rules: Rules, rng: Seed) -> TypedPosition:
+    rng, state = np.random.default_rng(rng), new_state()
+    position, numbering, foundations = positions.read(text, rules, rng)
+    g = fields(state)
+    g["deal"], g["rules"] = -1, packed(rules)[0]
+    for number, pile in enumerate(position.piles):
+        g["cards"][number, : len(pile)] = [encode(card) for card in pile]
+        g["height"][number], g["down"][number] = len(pile), sum(not card.face_up for card in pile)
+    for number, packet in enumerate(position.packets):
+        if packet:
+            g["packets"][number] = [encode(card) for card in packet]
+            g["stock"] |= 1 << number
+    g["joker"] = encode(position.joker) if position.joker else 0
+    g["joker_used"], g["bonuses"] = position.joker_used, position.empty_bonuses
+    g["score"], g["time"] = position.score, position.time
+    g["runs"], g["foundations"] = len(foundations), [foundations.count(suit) for suit in range(4)]
+    filled = _fill_unknown(state, rng)
+    calls.take_stock(state)
+    return TypedPosition(Game._owning(rules, state), numbering, len(set(filled.tolist())) > 1)
+
+
+def _fill_unknown(state: Array, rng: np.random.Generator) -> Array:
+    """Returns the cards that it has dealt."""
+    pool = new_pool()
+    rng.shuffle(unknown := pool[: calls.list_unknown(state, pool)])
+    calls.fill_unknown(state, pool)
+    return unknown

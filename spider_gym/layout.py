@@ -1,8 +1,9 @@
-"""Public tables of the observations and the actions, for building networks. The arrays are read-only."""
+"""Public layouts of the observations and the actions, for building networks. The arrays are read-only."""
 
 import numpy as np
 
 from spider_gym.engine import legal, observe, state
+from spider_gym.support import Array
 
 __all__ = [
     "ACTION_COUNT",
@@ -25,8 +26,8 @@ __all__ = [
 ]
 
 
-def _frozen(values: state.Array | list[int], dtype: type) -> state.Array:
-    array: state.Array = np.array(values, dtype)
+def _frozen(values: Array | list[int], dtype: type) -> Array:
+    array: Array = np.array(values, dtype)
     array.flags.writeable = False
     return array
 
@@ -55,7 +56,7 @@ CARDS_JOKER = observe.JOKER_INDEX
 CARDS_COUNTERS = {name: CARDS_JOKER + 1 + i for i, (name, _) in enumerate(observe.COUNTERS)}
 
 
-def decode_features(observation: state.Array) -> dict[str, int]:
+def decode_features(observation: Array) -> dict[str, int]:
     """One "features" observation as whole numbers, by name."""
     if np.shape(observation) != FEATURE_DIVISORS.shape:
         raise ValueError(f"expected {len(FEATURE_NAMES)} features, not the shape {np.shape(observation)}")

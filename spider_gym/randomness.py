@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from spider_gym.engine.state import Array
+from spider_gym.support import Array
 
 # A plain PCG has one place that no draw changes, its increment. It can hold a stream, beside this odd mark.
 _MARK = 0x5370696465724779
 
 
 def _increment(stream: np.uint64) -> int:
-    return int(stream) << 64 | _MARK
+    return (int(stream) << 64) | _MARK
 
 
 class PCG64(np.random.PCG64):

@@ -6,14 +6,13 @@ from typing import Self
 
 import numpy as np
 
-from spider_gym import notation, record_text
-from spider_gym.actions import action_id
 from spider_gym.cards import Card
-from spider_gym.checks import flag
 from spider_gym.engine.state import DEAL, UNDO, fields
-from spider_gym.game import Game
-from spider_gym.rules import Rules, checked, deal_number
-from spider_gym.typed import Line
+from spider_gym.game import Game, state_of, why_illegal
+from spider_gym.rules import Rules, action_id, checked, deal_number
+from spider_gym.support.checks import flag
+from spider_gym.text import positions, records
+from spider_gym.text.lexer import Line
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -44,7 +43,7 @@ class Record:
             raise ValueError(f"player must be a name, not {player!r}")
         rules = checked(rules)
         if isinstance(start, str | bytes):
-            check = _Check(rules, notation.read(start, rules, np.random.default_rng(0)).position)
+            check = _Check(rules, positions.read(start, rules, np.random.default_rng(0)).position)
         else:
             check = _Check(rules, deal_number(start))
         for number, action in enumerate(actions, 1):
@@ -66,13 +65,13 @@ class Record:
     @classmethod
     def from_text(cls, text: str | bytes) -> Self:
         """Read a record and check it against the engine. A ValueError names the first bad line."""
-        typed = record_text.TypedRecord(text)
+        typed = records.TypedRecord(text)
         check = _Check(typed.rules, typed.start)
         for move in typed.moves():
-            with move.blamed():
+            with move.line.blamed(f"move {move.number}, {move.words}: "):
                 illegal = check.play(move.action)
                 if illegal and not move.marked_illegal:
-                    raise ValueError(typed.why_illegal(check.game.view(), move.action))
+                    raise ValueError(typed.refusal(why_illegal(check.game, move.action)))
                 if move.marked_illegal and not illegal:
                     raise ValueError("it is marked illegal, but the rules allow it")
         resigned = typed.result == "resigned"
@@ -82,8 +81,8 @@ class Record:
         return record
 
     def to_text(self) -> str:
-        header = record_text.header(self.rules, self.start, self.player, self.ending, self.score)
-        return header + record_text.move_list(self.actions, self.illegal)
+        header = records.header(self.rules, self.start, self.player, self.ending, self.score)
+        return header + records.move_list(self.actions, self.illegal)
 
     def games(self) -> Iterator[Game]:
         """The game at the start and after each action, each a copy of its own."""
@@ -126,9 +125,9 @@ def _unknown_depth(cards: tuple[Card, ...]) -> int:
 class _Check:
     """Plays a record's actions one by one."""
 
-    def __init__(self, rules: Rules, start: int | notation.Position) -> None:
+    def __init__(self, rules: Rules, start: int | positions.Position) -> None:
         self._position = None if isinstance(start, int) else start
-        self.start = start if isinstance(start, int) else notation.write(start, rules)
+        self.start = start if isinstance(start, int) else positions.write(start, rules)
         self._stay_down = [_unknown_depth(pile) for pile in self._position.piles] if self._position else []
         self.game = _first_game(rules, self.start)
         self.actions: list[int] = []
@@ -143,7 +142,7 @@ class _Check:
             self.illegal.append(len(self.actions))
         elif self._position and (
             (DEAL <= action < UNDO and _unknown_depth(self._position.packets[action - DEAL]))
-            or (fields(self.game._state)["down"] < self._stay_down).any()
+            or (fields(state_of(self.game))["down"] < self._stay_down).any()
         ):
             raise ValueError(
                 "it shows a card that the position gives as [?]; name that card there, as in [7]"

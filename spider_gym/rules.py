@@ -1,15 +1,16 @@
 """The settings of a game, and the names of its outcomes and scoring events."""
 
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass
+from dataclasses import asdict, astuple, dataclass, fields
 from enum import IntEnum
 from functools import cache
 from types import MappingProxyType
 
 import numpy as np
 
-from spider_gym.checks import flag, whole_number
 from spider_gym.engine import deal, state
+from spider_gym.support import Array
+from spider_gym.support.checks import flag, integer, whole_number
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Rules:
         )
 
 
+RULE_NAMES = tuple(field.name for field in fields(Rules))
 RULES: Mapping[str, Rules] = MappingProxyType(
     {
         "SpiderLight-v0": Rules(),
@@ -71,6 +73,12 @@ class Event(IntEnum):
 EVENT_POINTS: tuple[int, ...] = tuple(state.POINTS.tolist())
 
 
+def action_id(action: object) -> int:
+    if type(action) is int and 0 <= action < state.ACTIONS:
+        return action
+    return integer("an action", action, 0, state.ACTIONS - 1)
+
+
 def deal_number(value: object) -> int:
     return whole_number("a deal", value, 0, deal.DEAL_LIMIT - 1)
 
@@ -84,7 +92,17 @@ def checked(rules: object) -> Rules:
     return rules
 
 
+def nearest_id(rules: Rules) -> tuple[str, dict[str, int | bool]]:
+    """The id with these suits that is most like these rules, and how they differ from it."""
+    changes = {
+        env: {name: value for name, value in asdict(rules).items() if value != getattr(known, name)}
+        for env, known in RULES.items()
+        if known.suits == rules.suits
+    }
+    return min(changes.items(), key=lambda item: len(item[1]))
+
+
 @cache
-def packed(rules: Rules) -> state.Array:
+def packed(rules: Rules) -> Array:
     """The rules as the engine takes them."""
-    return np.array([astuple(rules)], state.RULES)
+    return np.array([astuple(rules)], state.PACKED_RULES)

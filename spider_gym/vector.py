@@ -10,17 +10,18 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from spider_gym.batch import INFO_KEYS, Batch, Report
-from spider_gym.engine.state import ACTIONS, Array
+from spider_gym.engine.state import ACTIONS
 from spider_gym.game import Game
 from spider_gym.randomness import holder, own, take_streams
 from spider_gym.render import RENDER_FPS, RENDER_MODES, Renderer, checked_mode
+from spider_gym.support import Array
 
 _PRESENCE_KEYS = tuple("_" + key for key in INFO_KEYS)
 _DISABLED, _SAME_STEP = AutoresetMode.DISABLED, AutoresetMode.SAME_STEP  # an enum is slow to look into
 
 
 class SpiderVectorEnv(VectorEnv):
-    """Plays what `SyncVectorEnv` would. Make it with `gymnasium.make_vec`; it takes the env's keywords."""
+    """Plays what `SyncVectorEnv` would. Make it with `gymnasium.make_vec`; `SpiderEnv` describes a game."""
 
     def __init__(
         self,
@@ -163,7 +164,7 @@ class SpiderVectorEnv(VectorEnv):
 
     def close_extras(self, **kwargs: Any) -> None:
         self._renderer.close()
-        self._batch.crew.close()
+        self._batch.threads.close()
 
 
 def _autoreset_mode(mode: AutoresetMode | str) -> AutoresetMode:

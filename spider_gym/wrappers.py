@@ -9,7 +9,8 @@ from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 
-from spider_gym.engine.state import ACTIONS, Array
+from spider_gym.engine.state import ACTIONS
+from spider_gym.support import Array
 
 __all__ = ["MaskInObservation", "VectorMaskInObservation"]
 

@@ -1,4 +1,4 @@
-"""The manual's examples run, its links lead somewhere, and its leaderboard is up to date."""
+"""The manual's examples run, its links lead somewhere, and its results are up to date."""
 
 import re
 import shlex
@@ -9,8 +9,7 @@ import leaderboard
 import pytest
 
 from spider_agents.cli import main
-from spider_agents.experiments.statistics import with_interval
-from spider_gym.files import read_json
+from spider_gym.support.files import read_json
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "agents/README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -94,11 +93,13 @@ def test_the_leaderboard_is_what_the_committed_results_give():
     assert leaderboard.PAGE.read_text() == leaderboard.page()
 
 
-@pytest.mark.parametrize(
-    "result", ["SpiderLight-v0.pretrained", *(f"{env}.pretrained-card" for env in leaderboard.CARD_GAMES)]
-)
-def test_a_policys_card_gives_its_committed_result(result):
-    played = read_json(leaderboard.RESULTS / f"{result}.json", 1)
-    cards = (ROOT / "docs/pretrained.md").read_text()
-    assert with_interval(played["win_rate"], played["win_rate_ci"], ".1%") in cards
-    assert with_interval(played["mean_score"], played["mean_score_ci"], ",.0f") in cards
+def test_the_readmes_win_rates_are_the_committed_results():
+    header, _, *rows = (
+        re.search(r"^\| Id \|.*?\n\n", PAGES[0].read_text(), re.M | re.S)[0].strip().splitlines()
+    )
+    agents = re.findall(r"`(\w+)`", header)
+    quoted = {row.split("`")[1]: re.findall(r"([\d.]+)%", row) for row in rows}
+    assert list(quoted) == list(leaderboard.GAMES)
+    for env, rates in quoted.items():
+        results = [read_json(leaderboard.RESULTS / f"{env}.{agent}.json", 1) for agent in agents]
+        assert [float(rate) for rate in rates] == [round(100 * each["win_rate"], 1) for each in results]

@@ -7,28 +7,30 @@ change between releases.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from spider_agents import startup as _startup  # noqa: F401
-from spider_agents.catalog import make
-from spider_agents.experiments.benchmark import Benchmark, benchmark
-from spider_agents.experiments.ceiling import solve_deals
-from spider_agents.experiments.datasets import make_dataset
-from spider_agents.experiments.evaluation import evaluate
-from spider_agents.experiments.results import Evaluation, GameResult, difference
-from spider_agents.experiments.runs import train
-from spider_agents.experiments.search_fit import fit_search
-from spider_agents.experiments.speed import measure_speed
-from spider_agents.experiments.worth import worth
-from spider_agents.hints import Hint, hint
+from spider_agents.support import startup as _startup  # noqa: F401
+
+# isort: split
+from spider_agents.benchmarking import Benchmark, benchmark
+from spider_agents.evaluation.ceiling import solve_deals
+from spider_agents.evaluation.evaluate import evaluate
+from spider_agents.evaluation.results import Evaluation, GameResult, difference
+from spider_agents.evaluation.speed import measure_speed
+from spider_agents.evaluation.worth import worth
+from spider_agents.interactive.hints import Hint, hint
+from spider_agents.interactive.replays import Replay, replay
+from spider_agents.interactive.window import play
+from spider_agents.offline.datasets import make_dataset
 from spider_agents.players.agent import Agent, from_policy
 from spider_agents.players.scored import from_scores
 from spider_agents.players.solver import Solution, solve
-from spider_agents.replays import Replay, replay
-from spider_agents.window import play
-from spider_gym.extras import require as _require
+from spider_agents.registry import make
+from spider_agents.training.runs import train
+from spider_agents.training.search_fit import fit_search
+from spider_gym.support.extras import require as _require
 
 if TYPE_CHECKING:
-    from spider_agents.learning.policy import SpiderPolicy as SpiderPolicy
-    from spider_agents.learning.vec_env import SpiderVecEnv as SpiderVecEnv
+    from spider_agents.integrations.policy import SpiderPolicy as SpiderPolicy
+    from spider_agents.integrations.vec_env import SpiderVecEnv as SpiderVecEnv
 
 __all__ = [
     "Agent",
@@ -64,4 +66,4 @@ def __getattr__(name: str) -> Any:
     if name not in _WITH_TORCH:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     _require("train", name)
-    return getattr(import_module(f"spider_agents.learning.{_WITH_TORCH[name]}"), name)
+    return getattr(import_module(f"spider_agents.integrations.{_WITH_TORCH[name]}"), name)

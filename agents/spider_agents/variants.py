@@ -1,12 +1,12 @@
 """An env id with changed rules, as commands take them and reports name them."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 from spider_gym import RULES, Rules
-from spider_gym.batch import RULE_NAMES
-from spider_gym.checks import one_of
+from spider_gym.kernels import RULE_NAMES, nearest_id
+from spider_gym.support.checks import one_of
 
 DEFAULT_ENV = "SpiderLight-v0"
 
@@ -23,10 +23,6 @@ def rules_of(env: str | Rules, changes: Mapping[str, Any]) -> Rules:
 
 def name_of(rules: Rules) -> str:
     """The nearest id, and how the rules differ from it."""
-    changes = {
-        env: [f"{name}={value}" for name, value in asdict(rules).items() if value != getattr(known, name)]
-        for env, known in RULES.items()
-        if known.suits == rules.suits
-    }
-    env = min(changes, key=lambda env: len(changes[env]))
-    return f"{env} with {', '.join(changes[env])}" if changes[env] else env
+    env, changes = nearest_id(rules)
+    words = ", ".join(f"{name}={value}" for name, value in changes.items())
+    return f"{env} with {words}" if changes else env

@@ -1,1 +1,1 @@
-"""The rules as Numba kernels on one game's state. Private: use `Game` and the envs."""
+"""The rules as Numba kernels on one game's state. `spider_gym.reference` has the same, to be read."""

@@ -15,7 +15,8 @@ from spider_gym.engine.lanes import (
 )
 from spider_gym.engine.legal import SOURCE, TARGET, write_mask
 from spider_gym.engine.observe import FEATURES, refresh_summary, write_cards, write_features
-from spider_gym.engine.state import ACTIONS, DECK, EVENTS, GAME, PLAYING, WON, Array, Record, record
+from spider_gym.engine.state import ACTIONS, DECK, EVENTS, GAME, PLAYING, WON, Struct, struct_of
+from spider_gym.support import Array
 
 # The rows of a batch's `numbers` and `flags`.
 NUMBERS = ("score", "time", "deal", "outcome")
@@ -37,7 +38,7 @@ _PACKETS_AT, _CARDS_AT = (GAME.fields[name][1] for name in ("packets", "cards"))
 
 
 @inlined
-def _write_info(g: Record, episode: Record, i: int, out: Outputs) -> None:
+def _write_info(g: Struct, episode: Struct, i: int, out: Outputs) -> None:
     _, _, events, numbers, flags = out
     copy_some(events[i], g.events, EVENTS)
     numbers[0, i], numbers[1, i], numbers[2, i], numbers[3, i] = g.score, g.time, g.deal, g.outcome
@@ -152,7 +153,7 @@ def games_done(counters: Array) -> int:
 def write_masks(games: Games, masks: Array) -> None:
     states, episodes, _ = games
     for i in range(len(states)):
-        write_mask(record(states[i]), episodes[i].prune, masks[i])
+        write_mask(struct_of(states[i]), episodes[i].prune, masks[i])
 
 
 @kernel

@@ -1,9 +1,10 @@
-"""The kernels that `Game` and `View` call. They take a game's bytes: Numba is slow to accept a record."""
+"""The kernels that `Game` and `View` call. They take a game's bytes: Numba is slow to accept a struct."""
 
 from spider_gym.engine import deal, legal, moves, observe
 from spider_gym.engine.jit import atomic
 from spider_gym.engine.piles import measure
-from spider_gym.engine.state import EVENTS, PILES, PLAYING, STOCK_CHANGED, Array, record
+from spider_gym.engine.state import EVENTS, PILES, PLAYING, STOCK_CHANGED, struct_of
+from spider_gym.support import Array
 
 
 @atomic
@@ -14,7 +15,7 @@ def lay_out(state: Array, rules: Array, number: int) -> None:
 @atomic
 def take_stock(state: Array) -> None:
     """Derive what a position's text leaves out."""
-    g = record(state)
+    g = struct_of(state)
     for pile in range(PILES):
         measure(g, pile)
     g.stale |= STOCK_CHANGED
@@ -24,7 +25,7 @@ def take_stock(state: Array) -> None:
 @atomic
 def step(state: Array, action: int, events: Array) -> tuple[int, int, bool]:
     """Returns the points, the outcome (-1, with nothing played, if the game had ended) and `illegal`."""
-    g = record(state)
+    g = struct_of(state)
     if g.outcome != PLAYING:
         return 0, -1, False
     moves.play(g, action)
@@ -35,40 +36,40 @@ def step(state: Array, action: int, events: Array) -> tuple[int, int, bool]:
 
 @atomic
 def mask(state: Array, prune: bool, out: Array) -> None:
-    legal.write_mask(record(state), prune, out)
+    legal.write_mask(struct_of(state), prune, out)
 
 
 @atomic
 def resolve(state: Array, action: int) -> tuple[int, int, int]:
-    return legal.resolve(record(state), action)
+    return legal.resolve(struct_of(state), action)
 
 
 @atomic
 def features(state: Array, out: Array) -> None:
-    observe.refresh_summary(record(state))
-    observe.write_features(record(state), out, False)
+    observe.refresh_summary(struct_of(state))
+    observe.write_features(struct_of(state), out, False)
 
 
 @atomic
 def revealed(state: Array, out: Array) -> None:
-    observe.write_revealed(record(state), out)
+    observe.write_revealed(struct_of(state), out)
 
 
 @atomic
 def cards(state: Array, reveal: bool, out: Array) -> None:
-    observe.write_cards(record(state), reveal, out)
+    observe.write_cards(struct_of(state), reveal, out)
 
 
 @atomic
 def conceal(state: Array) -> None:
-    deal.conceal(record(state))
+    deal.conceal(struct_of(state))
 
 
 @atomic
 def list_unknown(state: Array, pool: Array) -> int:
-    return deal.list_unknown(record(state), pool)
+    return deal.list_unknown(struct_of(state), pool)
 
 
 @atomic
 def fill_unknown(state: Array, pool: Array) -> None:
-    deal.fill_unknown(record(state), pool)
+    deal.fill_unknown(struct_of(state), pool)

@@ -14,10 +14,10 @@ from spider_gym.engine.state import (
     RUNS,
     STOCK_CHANGED,
     UNSEEN,
-    Array,
-    Record,
-    record,
+    Struct,
+    struct_of,
 )
+from spider_gym.support import Array
 
 FIRST_VALIDATION_DEAL = 1_000_000
 FIRST_TRAINING_DEAL = 2**32
@@ -48,11 +48,11 @@ def below(stream: np.uint64, bound: int) -> tuple[np.uint64, int]:
 
 
 @inner
-def lay_out(state: Array, rules: Record, deal: int) -> None:
+def lay_out(state: Array, rules: Struct, deal: int) -> None:
     """Start a game in `state` from a deal's number."""
     for i in range(_GAME_BYTES):
         state[i] = 0
-    g = record(state)
+    g = struct_of(state)
     g.rules = rules
     g.deal = deal
 
@@ -84,7 +84,7 @@ def lay_out(state: Array, rules: Record, deal: int) -> None:
 
 
 @inner
-def conceal(g: Record) -> None:
+def conceal(g: Struct) -> None:
     """Erase all that the player cannot know."""
     g.deal = -1
     for pile in range(PILES):
@@ -97,7 +97,7 @@ def conceal(g: Record) -> None:
 
 
 @inner
-def list_unknown(g: Record, pool: Array) -> int:
+def list_unknown(g: Struct, pool: Array) -> int:
     """Write the cards that a game does not name into `pool[:DECK]`; return how many there are."""
     left = pool[DECK:]  # scratch space: a count for each of the 128 card codes
     left[:] = 0
@@ -123,7 +123,7 @@ def new_pool() -> Array:
 
 
 @inner
-def fill_unknown(g: Record, pool: Array) -> None:
+def fill_unknown(g: Struct, pool: Array) -> None:
     """Put the cards of `pool`, in its order, in the places that `conceal` erased."""
     count = 0
     for pile in range(PILES):

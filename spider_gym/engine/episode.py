@@ -11,17 +11,17 @@ from spider_gym.engine.observe import FEATURES, refresh_summary, write_cards, wr
 from spider_gym.engine.state import (
     COMPLETED,
     EVENTS,
+    PACKED_RULES,
     PLAYING,
-    RULES,
     STUCK,
     TURNED,
     UNDONE,
     WON,
-    Array,
-    Record,
+    Struct,
     face_down,
-    record,
+    struct_of,
 )
+from spider_gym.support import Array
 
 SHAPED, SCORE, WIN_ONLY = range(3)
 REWARDS = ("shaped", "score", "win")
@@ -42,7 +42,7 @@ EPISODE = np.dtype(
         ("step", "i8"),
         ("count", "i8"),
         ("stream", "u8"),
-        ("rules", RULES),  # of the next game
+        ("rules", PACKED_RULES),  # of the next game
         ("listed", "?"),
         ("reward", "i1"),
         ("observation", "i1"),
@@ -59,30 +59,30 @@ EPISODE = np.dtype(
 
 
 @inlined
-def progress(g: Record) -> int:
+def progress(g: Struct) -> int:
     """Rises with each card turned, run completed and packet dealt."""
     return g.runs - face_down(g) - count_bits(g.stock)
 
 
 @inlined
-def is_over(g: Record, episode: Record) -> bool:
+def is_over(g: Struct, episode: Struct) -> bool:
     return g.outcome != PLAYING or episode.truncated
 
 
 @inner
-def begin(state: Array, episode: Record, deals: Array, draw: bool) -> None:
+def begin(state: Array, episode: Struct, deals: Array, draw: bool) -> None:
     if draw:
         episode.stream, i = below(episode.stream, episode.count)
         deal = episode.first + episode.step * i
         lay_out(state, episode.rules, deals[deal] if episode.listed else deal)
-    g = record(state)
+    g = struct_of(state)
     clear_events(g)
     episode.steps, episode.stalled, episode.truncated = 0, 0, False
     episode.best_progress = progress(g)
 
 
 @inlined
-def advance(g: Record, episode: Record, action: int) -> float:
+def advance(g: Struct, episode: Struct, action: int) -> float:
     """Play one step and return its reward."""
     empty, joker_used = g.empty, g.joker_used
     play(g, action)
@@ -99,7 +99,7 @@ def advance(g: Record, episode: Record, action: int) -> float:
         return g.points / 100
     if episode.reward == WIN_ONLY:
         return 1.0 if g.outcome == WON else 0.0
-    if not (g.points | g.outcome | g.empty ^ empty | (g.joker_used != joker_used)):
+    if not (g.points | g.outcome | (g.empty ^ empty) | (g.joker_used != joker_used)):
         return -SECOND_COST  # what the sum below comes to, for most steps
     # The three gains are changes of the table, so a cycle of moves cancels them and leaves the costs.
     reward = TURN_REWARD * g.events[TURNED] + RUN_REWARD * g.events[COMPLETED]
@@ -113,7 +113,7 @@ def advance(g: Record, episode: Record, action: int) -> float:
 
 
 @inlined
-def _observe(g: Record, kind: int, observation: Array) -> None:
+def _observe(g: Struct, kind: int, observation: Array) -> None:
     # Both branches are compiled for either kind of array, so each states its own type.
     if kind == FEATURES:
         refresh_summary(g)
@@ -127,7 +127,7 @@ def step_one(
     state: Array, episode_bytes: Array, action: int, observation: Array, mask: Array, events: Array
 ) -> tuple[float, int, bool, bool, int, int, int]:
     """The single env's step. Returns an outcome of -1, with nothing played, if the episode was over."""
-    g, episode = record(state), episode_bytes.view(EPISODE)[0]
+    g, episode = struct_of(state), episode_bytes.view(EPISODE)[0]
     if is_over(g, episode):
         return 0.0, -1, False, False, 0, 0, 0
     reward = advance(g, episode, action)

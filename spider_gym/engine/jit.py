@@ -18,7 +18,7 @@ from spider_gym.engine.cache import KernelCache
 F = TypeVar("F", bound=Callable[..., Any])
 
 _ENGINE = Path(__file__).parent
-_kernels: set[object] = set()
+_kernels: dict[object, frozenset[Path]] = {}  # with the folders of all the code that each may call
 
 
 class JitDisabled(RuntimeError):
@@ -50,15 +50,17 @@ def _compile(function: F, **options: bool) -> F:
         return cast(F, _refuse)
     # Numba checks only a kernel's own file, so a cached caller would keep an edited callee's old code.
     # Cache files are named after the function: a digest in that name retires them.
-    callees = [each.py_func for each in function.__globals__.values() if isinstance(each, Dispatcher)]
-    folders = frozenset(Path(inspect.getfile(each)).parent for each in (function, *callees))
-    function.__qualname__ += "_" + _digest(folders | {_ENGINE})
+    callees = [each for each in function.__globals__.values() if isinstance(each, Dispatcher)]
+    folders = frozenset({Path(inspect.getfile(function)).parent, _ENGINE}).union(
+        *(_kernels.get(callee) or {Path(inspect.getfile(callee.py_func)).parent} for callee in callees)
+    )
+    function.__qualname__ += "_" + _digest(folders)
     # Without the runtime (_nrt), slicing an array costs no atomic reference count.
     settings = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
     compiled = numba.njit(**settings)(function)
     with suppress(RuntimeError):  # no writable folder for the cache
         compiled._cache = KernelCache(function)
-    _kernels.add(compiled)
+    _kernels[compiled] = folders
     return cast(F, compiled)
 
 

@@ -1,6 +1,6 @@
-"""Operations on many bytes at once. Numba leaves short loops scalar, so these are written as LLVM vectors.
+"""Operations on many numbers at once. Numba leaves short loops scalar, so these are written as LLVM vectors.
 
-They are portable: LLVM picks the instructions for the machine. Arrays are one-dimensional and contiguous.
+They are portable: LLVM picks the instructions for the machine. Arrays are contiguous, and read as flat.
 """
 
 from collections.abc import Callable, Sequence
@@ -23,22 +23,31 @@ class Code:
     def __init__(self, context: Any, builder: Any) -> None:
         self.context, self.builder = context, builder
 
-    def _address(self, array: Any, start: Any, lanes: int) -> Any:
+    def address(self, array: Any, start: Any, lanes: int) -> Any:
         if self.context.enable_boundscheck:
             for index in (start, self.builder.add(start, WORD(lanes - 1))):
                 cgutils.do_boundscheck(self.context, self.builder, index, array.nitems)
         vector = ir.VectorType(array.data.type.pointee, lanes)
         return self.builder.bitcast(self.builder.gep(array.data, [start]), vector.as_pointer())
 
+    def argument(self, kind: Any, value: Any) -> Any:
+        if isinstance(kind, types.Array):
+            return self.context.make_array(kind)(self.context, self.builder, value)
+        if isinstance(kind, types.Number | types.Boolean):
+            wanted = types.float32 if isinstance(kind, types.Float) else types.int64
+            return self.context.cast(self.builder, value, kind, wanted)
+        return value
+
     def load(self, array: Any, start: Any, lanes: int = LANES) -> Any:
-        return self.builder.load(self._address(array, start, lanes), align=1)
+        return self.builder.load(self.address(array, start, lanes), align=1)
 
     def store(self, array: Any, start: Any, vector: Any) -> None:
-        self.builder.store(vector, self._address(array, start, vector.type.count), align=1)
+        self.builder.store(vector, self.address(array, start, vector.type.count), align=1)
 
     def spread(self, number: Any, lanes: int = LANES) -> Any:
-        one = ir.VectorType(_BYTE, lanes)(ir.Undefined)
-        one = self.builder.insert_element(one, self.builder.trunc(number, _BYTE), WORD(0))
+        """A float in every lane, or an integer's lowest byte."""
+        number = self.builder.trunc(number, _BYTE) if number.type == WORD else number
+        one = self.builder.insert_element(ir.VectorType(number.type, lanes)(ir.Undefined), number, WORD(0))
         return self.pick(one, [0] * lanes)
 
     def pick(self, vector: Any, lanes: Sequence[int]) -> Any:
@@ -55,7 +64,7 @@ class Code:
         scaled = builder.fmul(builder.sitofp(numbers, factors.type), factors)
         with builder.if_else(builder.trunc(uncached, ir.IntType(1))) as (past_the_cache, through_it):
             with past_the_cache:
-                store = builder.store(scaled, self._address(array, start, LANES), align=CACHE_LINE)
+                store = builder.store(scaled, self.address(array, start, LANES), align=CACHE_LINE)
                 store.set_metadata("nontemporal", builder.module.add_metadata([_INT(1)]))
             with through_it:
                 self.store(array, start, scaled)
@@ -64,23 +73,24 @@ class Code:
         return self.builder.zext(self.builder.bitcast(flags, ir.IntType(flags.type.count)), WORD)
 
 
-def operation(body: Callable[..., Any]) -> Callable[..., Any]:
-    """Make `body(code, *arguments)` callable from kernels. Its numbers, and its result, are int64."""
+def operation(body: Callable[..., Any], result: Any = types.int64) -> Callable[..., Any]:
+    """Make `body(code, *arguments)` callable from kernels. It gets integers as int64, floats as float32."""
 
     def typer(typing_context: Any, *kinds: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
-            arguments = [
-                context.make_array(kind)(context, builder, value)
-                if isinstance(kind, types.Array)
-                else context.cast(builder, value, kind, types.int64)
-                for kind, value in zip(kinds, cgutils.unpack_tuple(builder, packed[0]), strict=True)
-            ]
-            return body(Code(context, builder), *arguments) or WORD(0)
+            code, values = Code(context, builder), cgutils.unpack_tuple(builder, packed[0])
+            return body(code, *map(code.argument, kinds, values)) or WORD(0)
 
-        return types.int64(types.StarArgTuple.from_types(kinds)), generate
+        return result(types.StarArgTuple.from_types(kinds)), generate
 
     typer.__name__ = body.__name__
     return intrinsic(typer)
+
+
+@operation
+def wide(code: Code, number: Any) -> Any:
+    """As int64. Numba compiles a callee again for each narrower type, and indexes only tuples of one type."""
+    return number
 
 
 @operation
@@ -121,7 +131,7 @@ def copy_lanes(code: Code, out: Any, at: Any, values: Any, start: Any) -> None:
 def copy_some(code: Code, out: Any, values: Any, count: Any) -> None:
     """`out[:count] = values[:count]`, for a constant `count`."""
     for array in (out, values):
-        code._address(array, code.builder.sub(count, WORD(1)), 1)
+        code.address(array, code.builder.sub(count, WORD(1)), 1)
     cgutils.raw_memcpy(
         code.builder, out.data, values.data, count, code.context.get_abi_sizeof(out.data.type.pointee)
     )

@@ -3,8 +3,8 @@
 import numpy as np
 
 from spider_gym.engine.fits import any_pair_fits, fitting_piles, write_pairs, write_splits
-from spider_gym.engine.jit import inlined, inner
-from spider_gym.engine.lanes import lowest_bit, unpack_bits, unsigned
+from spider_gym.engine.jit import inlined, inner, kernel
+from spider_gym.engine.lanes import lowest_bit, unpack_bits, unsigned, wide
 from spider_gym.engine.state import (
     ACTIONS,
     ALL_PILES,
@@ -26,9 +26,9 @@ from spider_gym.engine.state import (
     TO_JOKER,
     UNDO,
     UNDONE,
-    Array,
-    Record,
+    Struct,
 )
+from spider_gym.support import Array
 
 # Each action's source, target and number of cards (0 where the table decides it).
 SOURCE, TARGET, COUNT = (
@@ -46,45 +46,51 @@ SOURCE, TARGET, COUNT = (
 
 
 @inlined
-def _joker_fits(g: Record) -> int:
+def _joker_fits(g: Struct) -> int:
     return fitting_piles(g.top, g.joker & RANK, g.joker != 0)
 
 
 @inlined
-def joker_is_free(g: Record) -> bool:
+def joker_is_free(g: Struct) -> bool:
     return (g.rules.jokers > 0) & (g.joker == 0)
 
 
 @inlined
-def dealable(g: Record) -> int:
+def dealable(g: Struct) -> int:
     """A bit for each packet that may be dealt."""
     return (g.stock if g.rules.open_stock else g.stock & -g.stock) * (g.empty == 0)
 
 
+@kernel
+def cannot_deal_again(packets: int, cards: int) -> bool:
+    """Packets are left, but too few cards on the table, the joker's included, to deal them on."""
+    return packets > 0 and cards < PILES
+
+
 @inlined
-def can_undo(g: Record) -> bool:
+def can_undo(g: Struct) -> bool:
     return (g.undos > 0) & (g.score - g.history[unsigned(g.latest)].points + POINTS[UNDONE] >= 0)
 
 
 @inlined
-def is_legal(g: Record, action: int) -> bool:
-    source, target = SOURCE[action] + 0, TARGET[action] & 15
+def is_legal(g: Struct, action: int) -> bool:
+    source, target = wide(SOURCE[action]), TARGET[action] & 15
     if action < SPLIT:
         source = unsigned(source)
-        return fitting_piles(g.top, g.top[source], g.run[source]) >> target & 1 != 0
+        return ((fitting_piles(g.top, g.top[source], g.run[source]) >> target) & 1) != 0
     if action < TO_JOKER:
         return COUNT[action] < g.run[source] and g.empty != 0
     if action < FROM_JOKER:
         return joker_is_free(g) and g.height[source] > 0
     if action < DEAL:
-        return _joker_fits(g) >> target & 1 != 0
+        return ((_joker_fits(g) >> target) & 1) != 0
     if action < UNDO:
-        return dealable(g) >> (action - DEAL) & 1 != 0
+        return ((dealable(g) >> (action - DEAL)) & 1) != 0
     return can_undo(g)
 
 
 @inlined
-def has_legal_action(g: Record) -> bool:
+def has_legal_action(g: Struct) -> bool:
     """For a game with cards left."""
     # Most moves can be reversed, and the two piles of the latest one are much quicker to check than all.
     move = g.history[unsigned(g.latest)]
@@ -96,11 +102,11 @@ def has_legal_action(g: Record) -> bool:
 
 
 @inlined
-def write_legal(g: Record, mask: Array) -> None:
+def write_legal(g: Struct, mask: Array) -> None:
     """mask: int8[ACTIONS]. Each part spills into the next one, so they are written in order."""
     empty = g.empty
     parks = (empty ^ ALL_PILES) * joker_is_free(g)
-    rest = _joker_fits(g) | dealable(g) << DEAL - FROM_JOKER | can_undo(g) << UNDO - FROM_JOKER
+    rest = _joker_fits(g) | (dealable(g) << (DEAL - FROM_JOKER)) | (can_undo(g) << (UNDO - FROM_JOKER))
     write_pairs(mask, g.top, g.run)
     write_splits(mask, SPLIT, g.run, empty != 0)
     unpack_bits(mask, TO_JOKER, parks)
@@ -108,25 +114,25 @@ def write_legal(g: Record, mask: Array) -> None:
 
 
 @inlined
-def first_empty(g: Record) -> int:
+def first_empty(g: Struct) -> int:
     """For a table with an empty pile."""
-    return lowest_bit(g.empty + 0)
+    return lowest_bit(wide(g.empty))
 
 
 @inlined
-def resolve(g: Record, action: int) -> tuple[int, int, int]:
+def resolve(g: Struct, action: int) -> tuple[int, int, int]:
     """The source, target and number of cards of a legal action on this table."""
-    source, target, count = SOURCE[action] + 0, TARGET[action] + 0, COUNT[action] + 0
+    source, target, count = wide(SOURCE[action]), wide(TARGET[action]), wide(COUNT[action])
     if action < SPLIT:
         # On an empty pile the difference is negative, and so more than any run once it has no sign.
-        count = min(g.top[unsigned(target)] - g.top[unsigned(source)] & 127, g.run[unsigned(source)])
+        count = min((g.top[unsigned(target)] - g.top[unsigned(source)]) & 127, g.run[unsigned(source)])
     elif target == EMPTY_PILE:
         target = first_empty(g)
     return source, target, count
 
 
 @inner
-def _is_pointless(g: Record, action: int) -> bool:
+def _is_pointless(g: Struct, action: int) -> bool:
     if action == UNDO:
         for back in range(g.undos):  # noqa: SIM110 (Numba has no generator expressions)
             if g.history[(g.latest - back) % MAX_UNDOS].revealed:
@@ -147,7 +153,7 @@ def _is_pointless(g: Record, action: int) -> bool:
 
 
 @inner
-def _prune(g: Record, mask: Array) -> None:
+def _prune(g: Struct, mask: Array) -> None:
     useful = False
     for action in range(ACTIONS):
         if mask[action]:
@@ -158,7 +164,7 @@ def _prune(g: Record, mask: Array) -> None:
 
 
 @inlined
-def write_mask(g: Record, prune: bool, mask: Array) -> None:
+def write_mask(g: Struct, prune: bool, mask: Array) -> None:
     """The mask as agents get it: all ones once the game has ended. mask: int8[ACTIONS]"""
     if g.outcome != PLAYING:
         for action in range(ACTIONS):

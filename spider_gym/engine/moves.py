@@ -3,7 +3,7 @@
 import numpy as np
 
 from spider_gym.engine.jit import inlined, inner
-from spider_gym.engine.lanes import LANES, copy_lanes, lowest_bit, unsigned
+from spider_gym.engine.lanes import LANES, copy_lanes, lowest_bit, unsigned, wide
 from spider_gym.engine.legal import has_legal_action, is_legal, resolve
 from spider_gym.engine.piles import grow, measure, shrink
 from spider_gym.engine.state import (
@@ -32,20 +32,20 @@ from spider_gym.engine.state import (
     UNSEEN,
     WIN,
     WON,
-    Record,
+    Struct,
 )
 
 _NO_CARDS = np.zeros(LANES, np.int8)
 
 
 @inlined
-def _count(g: Record, event: int, times: int) -> None:
+def _count(g: Struct, event: int, times: int) -> None:
     g.events[event] += times
     g.points += times * POINTS[event]
 
 
 @inlined
-def _put(g: Record, pile: int, card: int) -> int:
+def _put(g: Struct, pile: int, card: int) -> int:
     height = unsigned(g.height[pile])
     run = grow(g, pile, card, 1)
     g.cards[pile, height] = card
@@ -53,7 +53,7 @@ def _put(g: Record, pile: int, card: int) -> int:
 
 
 @inlined
-def _take(g: Record, pile: int) -> int:
+def _take(g: Struct, pile: int) -> int:
     height = unsigned(g.height[pile] - 1)
     card, g.cards[pile, height] = g.cards[pile, height], 0
     shrink(g, pile, 1)
@@ -61,17 +61,17 @@ def _take(g: Record, pile: int) -> int:
 
 
 @inlined
-def _carry(g: Record, source: int, target: int, count: int) -> tuple[bool, bool]:
+def _carry(g: Struct, source: int, target: int, count: int) -> tuple[bool, bool]:
     """Move cards between piles, or a pile and the joker. Returns whether each place needs a follow-up."""
     source, target = unsigned(source), unsigned(target)
     if source == JOKER:
-        card, g.joker = g.joker + 0, 0
+        card, g.joker = wide(g.joker), 0
         return False, _put(g, target, card) == RANKS
     if target == JOKER:
         g.joker, g.joker_used = _take(g, source), True
         return g.run[source] == 0, False
     start, end = unsigned(g.height[source] - count), unsigned(g.height[target])
-    joined = grow(g, target, g.cards[source, unsigned(start + count - 1)] + 0, count)
+    joined = grow(g, target, wide(g.cards[source, unsigned(start + count - 1)]), count)
     left = shrink(g, source, count)
     # A run is shorter than the lanes, and above a pile's top are zeros, so whole lanes can be moved.
     if max(start, end) <= DECK - LANES:
@@ -84,7 +84,7 @@ def _carry(g: Record, source: int, target: int, count: int) -> tuple[bool, bool]
 
 
 @inner
-def _follow_up(g: Record, pile: int, move: Record) -> None:
+def _follow_up(g: Struct, pile: int, move: Struct) -> None:
     """What follows at once on a changed pile: a run leaves, then a card is turned or the bonus is paid."""
     if g.run[pile] == RANKS:
         suit = g.cards[pile, g.height[pile] - 1] >> 4
@@ -95,7 +95,7 @@ def _follow_up(g: Record, pile: int, move: Record) -> None:
         g.foundations[suit] += 1
         _count(g, COMPLETED, 1)
         move.completed |= 1 << pile
-        move.completed_suits |= suit << 2 * pile
+        move.completed_suits |= suit << (2 * pile)
         measure(g, pile)
     if g.height[pile] == 0:
         if g.bonuses < MAX_BONUSES:
@@ -111,12 +111,12 @@ def _follow_up(g: Record, pile: int, move: Record) -> None:
 
 
 @inlined
-def _unsettle(g: Record, pile: int, move: Record) -> None:
-    if move.turned >> pile & 1:
+def _unsettle(g: Struct, pile: int, move: Struct) -> None:
+    if (move.turned >> pile) & 1:
         g.down[pile] += 1
         _count(g, TURNED, -1)
-    if move.completed >> pile & 1:
-        suit = move.completed_suits >> 2 * pile & 3
+    if (move.completed >> pile) & 1:
+        suit = (move.completed_suits >> (2 * pile)) & 3
         for rank in range(RANKS, 0, -1):
             g.cards[pile, g.height[pile]] = 16 * suit + rank
             g.height[pile] += 1
@@ -127,7 +127,7 @@ def _unsettle(g: Record, pile: int, move: Record) -> None:
 
 
 @inner
-def _deal(g: Record, packet: int, move: Record) -> None:
+def _deal(g: Struct, packet: int, move: Struct) -> None:
     g.stock ^= 1 << packet
     g.stale |= STOCK_CHANGED
     for pile in range(PILES):
@@ -138,7 +138,7 @@ def _deal(g: Record, packet: int, move: Record) -> None:
 
 
 @inlined
-def _move(g: Record, action: int) -> None:
+def _move(g: Struct, action: int) -> None:
     source, target, count = resolve(g, action)
     latest = unsigned(g.latest + 1) * (g.latest < MAX_UNDOS - 1)
     g.latest, g.kept, g.undos = latest, min(g.kept + 1, MAX_UNDOS), min(g.undos + 1, g.rules.undo_depth)
@@ -159,7 +159,7 @@ def _move(g: Record, action: int) -> None:
 
 
 @inner
-def _undo(g: Record) -> None:
+def _undo(g: Struct) -> None:
     move = g.history[g.latest]
     g.latest = (g.latest - 1) % MAX_UNDOS
     g.kept -= 1
@@ -175,7 +175,7 @@ def _undo(g: Record) -> None:
         for pile in range(PILES):
             g.packets[packet, pile] = _take(g, pile)
     else:
-        _carry(g, move.target + 0, move.source + 0, move.count + 0)
+        _carry(g, wide(move.target), wide(move.source), wide(move.count))
     _count(g, EMPTIED, move.bonuses - g.bonuses)
     _count(g, UNDONE, 1)
     g.bonuses, g.joker_used = move.bonuses, move.joker_used
@@ -183,7 +183,7 @@ def _undo(g: Record) -> None:
 
 
 @inlined
-def judge(g: Record) -> int:
+def judge(g: Struct) -> int:
     if g.runs == RUNS:
         return WON
     if g.time >= g.rules.time_limit:
@@ -192,14 +192,14 @@ def judge(g: Record) -> int:
 
 
 @inlined
-def clear_events(g: Record) -> None:
+def clear_events(g: Struct) -> None:
     g.illegal, g.points = False, 0
     for event in range(EVENTS):
         g.events[event] = 0
 
 
 @inner
-def play(g: Record, action: int) -> None:
+def play(g: Struct, action: int) -> None:
     """One step of a game in progress, with any id below ACTIONS."""
     action = unsigned(action)
     clear_events(g)

@@ -3,14 +3,7 @@
 import numpy as np
 
 from spider_gym.engine.jit import inlined, inner
-from spider_gym.engine.lanes import (
-    LANES,
-    count_bits,
-    lowest_bit,
-    scale_lanes,
-    scale_numbers,
-    unsigned,
-)
+from spider_gym.engine.lanes import LANES, count_bits, lowest_bit, scale_lanes, scale_numbers, unsigned, wide
 from spider_gym.engine.legal import joker_is_free
 from spider_gym.engine.piles import WINDOW, first_length, survey
 from spider_gym.engine.state import (
@@ -30,9 +23,9 @@ from spider_gym.engine.state import (
     RUNS,
     STOCK_CHANGED,
     UNSEEN,
-    Array,
-    Record,
+    Struct,
 )
+from spider_gym.support import Array
 
 FEATURES, CARDS = range(2)
 OBSERVATIONS = ("features", "cards")
@@ -121,11 +114,11 @@ def _write_card(out: Array, at: int, card: int) -> None:
 
 
 @inlined
-def _summarise(g: Record, pile: int) -> None:
+def _summarise(g: Struct, pile: int) -> None:
     pile = unsigned(pile)
     out, at = g.summary, pile * PILE_FEATURES
-    down, height = g.down[pile] + 0, g.height[pile] + 0
-    starts, chain_starts = g.starts[pile, 0] + 0, g.starts[pile, 1] + 0
+    down, height = wide(g.down[pile]), wide(g.height[pile])
+    starts, chain_starts = wide(g.starts[pile, 0]), wide(g.starts[pile, 1])
     runs, chains = count_bits(starts), count_bits(chain_starts)
     if height - down > WINDOW:
         starts, chain_starts, runs, chains = survey(g, pile)
@@ -141,31 +134,37 @@ def _summarise(g: Record, pile: int) -> None:
 
 
 @inlined
-def _counters(g: Record) -> tuple[int, ...]:
-    """In the order of COUNTERS. Adding zero gives them all one type."""
-    table = (g.joker_used + 0, g.runs + 0, g.bonuses + 0, g.undos + 0, g.score + 0)
-    return (*table, g.time + 0, g.rules.time_limit - g.time + 0, g.rules.suits + 0, g.rules.jokers + 0)
+def _counters(g: Struct) -> tuple[int, ...]:
+    """In the order of COUNTERS."""
+    table = (wide(g.joker_used), wide(g.runs), wide(g.bonuses), wide(g.undos), wide(g.score))
+    return (*table, wide(g.time), g.rules.time_limit - g.time, wide(g.rules.suits), wide(g.rules.jokers))
 
 
 @inlined
-def refresh_summary(g: Record) -> None:
+def refresh_summary(g: Struct) -> None:
     stale = g.stale & ALL_PILES
     while stale:
         _summarise(g, lowest_bit(stale))
         stale &= stale - 1
     if g.stale & STOCK_CHANGED:
         for packet in range(PACKETS):
-            g.summary[TABLE_START + 3 * packet] = g.stock >> packet & 1
+            g.summary[TABLE_START + 3 * packet] = (g.stock >> packet) & 1
             _write_card(g.summary, TABLE_START + 3 * packet + 1, g.packets[packet, 0])
     g.summary[TABLE_START + 3 * PACKETS], g.stale = joker_is_free(g), 0
 
 
 @inlined
-def write_features(g: Record, out: Array, uncached: bool) -> None:
+def write_features(g: Struct, out: Array, uncached: bool) -> None:
     """After `refresh_summary`. out: float32[len(COLUMNS)]"""
     # These change with most steps, and some of them outgrow a byte.
     last, moved, joker = g.history[unsigned(g.latest)], g.kept > 0, unsigned(g.joker)
-    move = (last.source + moved, last.target + moved, last.count + 0, last.points + 0, last.revealed + 0)
+    move = (
+        last.source + moved,
+        last.target + moved,
+        wide(last.count),
+        wide(last.points),
+        wide(last.revealed),
+    )
     scale_numbers(
         out, SCALE, TABLE_START + LANES, uncached, _NAMES[joker, 0], _NAMES[joker, 1], *_counters(g), *move
     )
@@ -174,7 +173,7 @@ def write_features(g: Record, out: Array, uncached: bool) -> None:
 
 
 @inner
-def write_revealed(g: Record, out: Array) -> None:
+def write_revealed(g: Struct, out: Array) -> None:
     """out: float32[REVEALED_FEATURES]"""
     for pile in range(PILES):
         for depth in range(REVEALED_DEPTH):
@@ -197,7 +196,7 @@ def _code(card: int, face_up: bool, reveal: bool) -> int:
 
 
 @inner
-def write_cards(g: Record, reveal: bool, out: Array) -> None:
+def write_cards(g: Struct, reveal: bool, out: Array) -> None:
     """out: int32[len(HIGH[CARDS])]"""
     for i in range(PACKETS_START):
         out[i] = 0

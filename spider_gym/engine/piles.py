@@ -6,8 +6,8 @@ branches would cost more than the rest of the step.
 """
 
 from spider_gym.engine.jit import inlined, inner
-from spider_gym.engine.lanes import lowest_bit, unsigned
-from spider_gym.engine.state import RANK, Record
+from spider_gym.engine.lanes import lowest_bit, unsigned, wide
+from spider_gym.engine.state import RANK, Struct
 
 WINDOW = 31  # face-up cards that `g.starts` can describe
 
@@ -15,7 +15,7 @@ WINDOW = 31  # face-up cards that `g.starts` can describe
 @inlined
 def _breaks(under: int, card: int) -> tuple[bool, bool]:
     """Whether a card that lies on a face-up card starts a run, and a chain."""
-    return under - card != 1, under - card & RANK != 1
+    return under - card != 1, ((under - card) & RANK) != 1
 
 
 @inlined
@@ -25,35 +25,35 @@ def first_length(starts: int) -> int:
 
 
 @inlined
-def _set_top(g: Record, pile: int, card: int, runs: int, chains: int) -> int:
+def _set_top(g: Struct, pile: int, card: int, runs: int, chains: int) -> int:
     g.starts[pile, 0], g.starts[pile, 1] = runs, chains
     g.top[pile], g.run[pile] = card & RANK, first_length(runs)
-    g.empty = g.empty & ~(1 << pile) | (card == 0) << pile
+    g.empty = (g.empty & ~(1 << pile)) | ((card == 0) << pile)
     g.stale |= 1 << pile
     return first_length(runs)
 
 
 @inner
-def survey(g: Record, pile: int) -> tuple[int, int, int, int]:
+def survey(g: Struct, pile: int) -> tuple[int, int, int, int]:
     """The two sets, for the top 62 cards, and the numbers of all runs and chains."""
     runs = chains = run_count = chain_count = 0
     for i in range(g.down[pile], g.height[pile]):
-        run, chain = _breaks(g.cards[pile, max(i - 1, 0)] + 0, g.cards[pile, i] + 0)
+        run, chain = _breaks(wide(g.cards[pile, max(i - 1, 0)]), wide(g.cards[pile, i]))
         run, chain = run | (i == g.down[pile]), chain | (i == g.down[pile])
-        runs, chains = (runs << 1 | run) & (1 << 62) - 1, (chains << 1 | chain) & (1 << 62) - 1
+        runs, chains = ((runs << 1) | run) & ((1 << 62) - 1), ((chains << 1) | chain) & ((1 << 62) - 1)
         run_count, chain_count = run_count + run, chain_count + chain
     return runs, chains, run_count, chain_count
 
 
 @inner
-def measure(g: Record, pile: int) -> int:
+def measure(g: Struct, pile: int) -> int:
     """Describe a pile from its cards alone. Returns its top run's length."""
     runs, chains, _, _ = survey(g, pile)
     return _set_top(g, pile, g.cards[pile, g.height[pile] - 1] if g.height[pile] else 0, runs, chains)
 
 
 @inlined
-def shrink(g: Record, pile: int, count: int) -> int:
+def shrink(g: Struct, pile: int, count: int) -> int:
     """Lower a pile by some face-up cards, which the caller erases. Returns its new top run's length."""
     tall, height = g.height[pile] - g.down[pile] > WINDOW, g.height[pile] - count
     g.height[pile] = height
@@ -64,12 +64,12 @@ def shrink(g: Record, pile: int, count: int) -> int:
 
 
 @inlined
-def grow(g: Record, pile: int, low: int, count: int) -> int:
+def grow(g: Struct, pile: int, low: int, count: int) -> int:
     """Raise a pile by a run with this lowest card, which the caller writes. Returns the top run's length."""
     height, runs, chains = unsigned(g.height[pile]), g.starts[pile, 0], g.starts[pile, 1]
-    run, chain = _breaks(g.cards[pile, max(height - 1, 0)] + 0, low + count - 1)
+    run, chain = _breaks(wide(g.cards[pile, max(height - 1, 0)]), low + count - 1)
     bare = runs == 0
     g.height[pile] = height + count
     return _set_top(
-        g, pile, low, (runs * 2 + (run | bare)) << count - 1, (chains * 2 + (chain | bare)) << count - 1
+        g, pile, low, (runs * 2 + (run | bare)) << (count - 1), (chains * 2 + (chain | bare)) << (count - 1)
     )

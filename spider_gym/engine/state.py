@@ -1,15 +1,14 @@
-"""One game as a fixed-size record, and the constants that give its fields meaning."""
+"""One game as a fixed-size struct, and the constants that give its fields meaning."""
 
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from spider_gym.engine.jit import inlined
 from spider_gym.engine.lanes import LANES
+from spider_gym.support import Array
 
-Record: TypeAlias = Any  # one element of a structured array, passed by reference
-Array: TypeAlias = NDArray[Any]
+Struct: TypeAlias = Any  # one element of a structured array, passed by reference
 
 PILES = 10
 PACKETS = 5
@@ -51,7 +50,7 @@ PILE_FEATURES = 16
 ALL_PILES = (1 << PILES) - 1
 STOCK_CHANGED = 1 << PILES  # in `stale`
 
-RULES = np.dtype(
+PACKED_RULES = np.dtype(
     [("suits", "i1"), ("jokers", "i1"), ("undo_depth", "i1"), ("open_stock", "?"), ("time_limit", "i4")],
     align=True,
 )
@@ -76,7 +75,7 @@ MOVE = np.dtype(
 GAME = np.dtype(
     [
         ("deal", "i8"),
-        ("rules", RULES),
+        ("rules", PACKED_RULES),
         ("score", "i4"),
         ("time", "i4"),
         ("events", "i4", EVENTS),  # of the latest step
@@ -110,23 +109,23 @@ GAME = np.dtype(
 
 
 def new_state() -> Array:
-    """One game's bytes. Python holds games as bytes, which NumPy copies ten times faster than records."""
+    """One game's bytes. Python holds games as bytes, which NumPy copies ten times faster than structs."""
     return np.zeros(GAME.itemsize, np.uint8)
 
 
-def fields(state: Array) -> Record:
-    """The record in a game's bytes, for Python."""
+def fields(state: Array) -> Struct:
+    """The struct in a game's bytes, for Python."""
     return np.frombuffer(state, GAME)[0]
 
 
 @inlined
-def record(state: Array) -> Record:
-    """The record in a game's bytes, for kernels."""
+def struct_of(state: Array) -> Struct:
+    """The struct in a game's bytes, for kernels."""
     return state.view(GAME)[0]
 
 
 @inlined
-def face_down(g: Record) -> int:
+def face_down(g: Struct) -> int:
     count = 0
     for pile in range(PILES):
         count += g.down[pile]
@@ -136,4 +135,4 @@ def face_down(g: Record) -> int:
 @inlined
 def ranks_in(cards: int) -> int:
     """From a bit for each card to a bit for each rank."""
-    return (cards | cards >> 16 | cards >> 32 | cards >> 48) & 0xFFFF
+    return (cards | (cards >> 16) | (cards >> 32) | (cards >> 48)) & 0xFFFF

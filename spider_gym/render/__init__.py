@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium
 
-from spider_gym.checks import one_of, real_number
-from spider_gym.extras import require
 from spider_gym.game import Game, View
 from spider_gym.render import text
+from spider_gym.support.checks import one_of, real_number
+from spider_gym.support.extras import require
 
 if TYPE_CHECKING:
     from PIL.Image import Image

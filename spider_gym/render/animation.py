@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 from PIL import GifImagePlugin, Image
 
-from spider_gym.checks import real_number
-from spider_gym.engine.state import Array
+from spider_gym.support import Array
+from spider_gym.support.checks import real_number
 
 _COLOURS = 63  # a frame's own, beside the transparent index 0
 _CLOSE_ENOUGH = 5000  # a colour's squared error times its pixels: rare shades cost bytes and do not show

@@ -7,7 +7,7 @@ from math import ceil
 import pygame
 from pygame import Rect, Surface
 
-from spider_gym.extras import MissingExtra
+from spider_gym.support.extras import MissingExtra
 
 if not getattr(pygame, "IS_CE", False):  # both install as `pygame`
     raise MissingExtra(

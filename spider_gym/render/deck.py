@@ -5,10 +5,10 @@ from pygame import Rect
 from spider_gym.cards import RANK_NAMES, Card
 from spider_gym.render.canvas import Canvas
 from spider_gym.render.geometry import CARD_HEIGHT, CARD_WIDTH, FULL_STRIP
+from spider_gym.render.still import INK
 
 PAPER, EDGE, GOLD = "#fdfcf7", "#8d968f", "#f2c14e"
 BACK, BACK_PATTERN, REMEMBERED = "#27477d", "#6f8fc7", "#4a6cae"
-INK = {"S": "#1d232e", "H": "#cf2536", "D": "#d96a00", "C": "#13773f"}
 
 # Outlines in a square of 100.
 _SUITS = {

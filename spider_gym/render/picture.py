@@ -7,7 +7,7 @@ import pygame
 from pygame import Rect
 
 from spider_gym.cards import Card
-from spider_gym.engine.state import FIRST_PACKET, JOKER, PACKETS, PILES, RANKS, RUNS, Array
+from spider_gym.engine.state import FIRST_PACKET, JOKER, PACKETS, PILES, RANKS, RUNS
 from spider_gym.game import View
 from spider_gym.render.canvas import Canvas
 from spider_gym.render.deck import GOLD, PAPER, draw_card, draw_edge, suit_shape
@@ -25,6 +25,7 @@ from spider_gym.render.geometry import (
 )
 from spider_gym.render.last_move import read_last_move
 from spider_gym.rules import Outcome
+from spider_gym.support import Array
 
 FELT, TRAY_FELT, DARK = "#1c6b4b", "#16573d", "#0e3526"
 HOLLOW, LINE, FAINT, ALARM = "#185f42", "#43906f", "#a3cdb8", "#ff9c8a"

@@ -1,6 +1,8 @@
 """What all algorithms promise, and what A2C and DQN promise besides. test_offline.py has more on bc."""
 
+import re
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,29 +12,26 @@ from sb3_contrib import MaskablePPO
 from stable_baselines3 import DQN
 
 import spider_agents
-from spider_agents.learning.algorithms import LEARNERS
-from spider_agents.learning.algorithms.replay import Replay
-from spider_agents.learning.masks import unpacked
-from spider_agents.learning.model import Model
-from spider_agents.learning.networks import Scores
-from spider_agents.learning.run_folder import RunFolder
-from spider_agents.learning.settings import ALGORITHMS, DEFAULTS, Settings
-from spider_agents.learning.threads import torch_threads
-from spider_gym import VALIDATION_DEALS, Game, layout
+from spider_agents.cli.options import assignments
+from spider_agents.models.masks import unpacked
+from spider_agents.models.model import Model
+from spider_agents.models.networks import Scores
+from spider_agents.models.threads import torch_threads
+from spider_agents.training.algorithms import ALGORITHMS, learner_class, make_settings, setting_names
+from spider_agents.training.algorithms.replay_buffer import MaskedReplayBuffer
+from spider_agents.training.run_folder import RunFolder
+from spider_gym import VALIDATION_DEALS, Game, Rules, layout
 
 ROLLOUT = 64
-PLAYING = {"num_envs": 4, "rollout_steps": 16, "time_limit": 30, "stall_limit": 9}
-TINY = {
-    "ppo": {**PLAYING, "batch_size": 32},
-    "a2c": PLAYING,
-    "dqn": {**PLAYING, "batch_size": 32, "buffer_size": 100, "target_interval": 40},
-    "bc": {"batch_size": 4},
-}
+# An algorithm gets those of these that it has.
+TINY = {"num_envs": 4, "rollout_steps": 16, "stall_limit": 9, "batch_size": 32, "buffer_size": 100}
+TINY |= {"target_interval": 40, "time_limit": 30}
+OTHERS = [algo for algo in ALGORITHMS if algo != "ppo"]  # which has test_training.py
 
 
 @pytest.fixture(autouse=True)
 def _quick(monkeypatch):
-    monkeypatch.setattr("spider_agents.experiments.curve.draw_curve", lambda *arguments: None)
+    monkeypatch.setattr("spider_agents.training.curve.draw_curve", lambda *arguments: None)
     with torch_threads(1):
         yield
 
@@ -44,7 +43,9 @@ def tiny(tmp_path_factory):
     dataset = spider_agents.make_dataset("random", root=root, episodes=3, time_limit=30)
 
     def settings(algo, **changes):
-        own = TINY[algo] | ({"dataset": dataset} if algo == "bc" else {})
+        names = setting_names(algo)
+        own = {name: value for name, value in TINY.items() if name in names}
+        own = {"dataset": dataset, "batch_size": 4} if "dataset" in names else own
         return {"algo": algo, "width": 8, "eval_games": 0, "steps": 3 * ROLLOUT, **own, **changes}
 
     return settings
@@ -55,17 +56,30 @@ def model(out):
 
 
 def learner_of(settings):
-    return LEARNERS[settings["algo"]](Settings().changed(settings))
+    return learner_class(settings["algo"])(make_settings(settings))
 
 
-def test_each_algorithm_has_its_own_defaults_and_keeps_what_was_chosen():
-    for algo in ALGORITHMS:
-        settings = Settings(gamma=0.5).changed({"algo": algo})
-        assert {name: getattr(settings, name) for name in DEFAULTS[algo]} == DEFAULTS[algo] | {"gamma": 0.5}
-    assert Settings(algo="dqn").clip_range is None
+def test_the_manual_gives_each_algorithms_settings_and_defaults():
+    page = (Path(__file__).parents[2] / "docs/training.md").read_text()
+    header, _, *rows = re.search(r"^\| Setting \| `ppo`.*?\n\n", page, re.M | re.S)[0].strip().splitlines()
+    cells = [[cell.strip(" `") for cell in row.split("|")[1:-2]] for row in (header, *rows)]
+    names, *columns = zip(*cells, strict=True)
+    assert [column[0] for column in columns] == list(ALGORITHMS)
+    for algo, *defaults in columns:
+        listed = {name: cell for name, cell in zip(names[1:], defaults, strict=True) if cell}
+        assert set(setting_names(algo)) & set(names) == set(listed)
+        assert all(f"| `{name}` |" in page for name in setting_names(algo) if name not in vars(Rules()))
+        spelt_out = assignments([f"{name}={cell}" for name, cell in listed.items()])
+        assert make_settings({"algo": algo, **spelt_out}) == make_settings({"algo": algo})
 
 
-@pytest.mark.parametrize("algo", ["a2c", "dqn", "bc"])
+def test_none_stands_for_an_algorithms_default():
+    assert make_settings({"algo": "dqn", "gamma": None, "clip_range": None}) == make_settings({"algo": "dqn"})
+    with pytest.raises(ValueError, match="seed must be"):
+        make_settings({"seed": None})
+
+
+@pytest.mark.parametrize("algo", OTHERS)
 def test_the_seed_decides_the_model_even_if_the_run_is_stopped(tmp_path, tiny, algo):
     def stop(activity, share):
         if share == 2 / 3:
@@ -184,7 +198,7 @@ def test_q_values_are_each_games_own():
 
 
 def test_returns_stop_at_the_end_of_an_episode_and_of_the_ring():
-    replay = Replay(12, Box(0, 9, (1,)), None, n_envs=2)
+    replay = MaskedReplayBuffer(12, Box(0, 9, (1,)), None, n_envs=2)
     for step in range(8):  # the ring keeps steps 2 to 7. Game 0 ends at step 3, and game 1 is cut off at 4
         seen, masks = np.array([[step], [10 + step]], np.float32), np.ones((2, 236), np.bool_)
         replay.add(

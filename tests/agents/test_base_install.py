@@ -22,7 +22,7 @@ def test_the_players_and_the_solver_import_no_extra():
 
 @pytest.mark.parametrize("line", ["train --out run", "eval pretrained", "fit-search --out w.npz"])
 def test_a_missing_extra_says_how_to_install_it(cli, monkeypatch, tmp_path, line):
-    monkeypatch.setattr("spider_gym.extras.find_spec", lambda module: None)
+    monkeypatch.setattr("spider_gym.support.extras.find_spec", lambda module: None)
     assert "pip install '.[train]'" in cli(line, code=2)
     assert not list(tmp_path.iterdir())
     with pytest.raises(ImportError, match="pip install"):

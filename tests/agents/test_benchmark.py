@@ -8,9 +8,9 @@ import pytest
 from processes import is_running, started, wait_for
 
 import spider_agents
-from spider_agents.experiments.benchmark import estimates
-from spider_agents.experiments.benchmark.plan import make_plan
-from spider_agents.experiments.benchmark.tables import on_grid, select
+from spider_agents.benchmarking import estimates
+from spider_agents.benchmarking.plan import make_plan
+from spider_agents.benchmarking.results import on_grid, select
 
 ROOT = Path(__file__).parents[2]
 SMALL = "--envs SpiderLight-v0 --games 3"
@@ -42,8 +42,8 @@ def test_the_iqm_is_the_mean_of_the_middle_half():
 
 
 def test_the_chance_to_beat_counts_pairs_env_by_env():
-    assert estimates.chance_to_beat([[1, 2, 5]], [[2, 3]]).value == pytest.approx(2.5 / 6)
-    assert estimates.chance_to_beat([[2, 3], [10, 11]], [[0, 1], [20, 21]]) == (0.5, 0.5, 0.5)
+    assert estimates.probability_of_improvement([[1, 2, 5]], [[2, 3]]).value == pytest.approx(2.5 / 6)
+    assert estimates.probability_of_improvement([[2, 3], [10, 11]], [[0, 1], [20, 21]]) == (0.5, 0.5, 0.5)
     assert estimates.p_value([4, 5, 6], [1, 2, 3]) == pytest.approx(2 / 20)
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 import spider_agents
-from spider_agents.experiments.benchmark.run import learn
-from spider_agents.experiments.workers import Place, attempt
-from spider_agents.learning.run_folder import RunFolder
+from spider_agents.benchmarking.run import learn
+from spider_agents.parallel.jobs import Place, attempt
+from spider_agents.training.run_folder import RunFolder
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 KEYS = {"envs": "SpiderLight-v0", "seeds": 1, "steps": 512, "games": 2, "curve_games": 1, "curve_points": 4}
@@ -29,10 +29,10 @@ def _jobs_in_this_process(cli, monkeypatch):
         for index, job in enumerate(jobs):
             yield index, attempt(job, Place(job.inputs, job.folder, lambda share: None))
 
-    monkeypatch.setattr("spider_agents.experiments.workers.LocalWorkers.run", run)
-    monkeypatch.setattr("spider_agents.learning.training.CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr("spider_agents.experiments.curve.draw_curve", lambda *arguments: None)
-    monkeypatch.setattr("spider_agents.experiments.benchmark.report.draw_all", lambda *arguments: {})
+    monkeypatch.setattr("spider_agents.parallel.local_workers.LocalWorkers.run", run)
+    monkeypatch.setattr("spider_agents.training.loop.CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr("spider_agents.training.curve.draw_curve", lambda *arguments: None)
+    monkeypatch.setattr("spider_agents.benchmarking.report.draw_all", lambda *arguments: {})
 
 
 def benchmark(out="out", **keys):
@@ -157,9 +157,7 @@ def test_a_dataset_that_changed_is_refused_by_the_benchmark_and_by_a_run(monkeyp
         return str(spider_agents.make_dataset("random", "a-v0", root=".", episodes=1, seed=seed, force=True))
 
     keys = {**KEYS, "sweep": {"algo": "bc", "dataset": record(0), "batch_size": 8}, "references": []}
-    monkeypatch.setattr(
-        "spider_agents.experiments.benchmark.schedule.learn", lambda *job: record(1) and learn(*job)
-    )
+    monkeypatch.setattr("spider_agents.benchmarking.schedule.learn", lambda *job: record(1) and learn(*job))
     (cause,) = spider_agents.benchmark("out", **keys).failures.values()
     assert "has changed since" in cause
     with pytest.raises(ValueError, match="has changed since"):
@@ -176,6 +174,6 @@ def test_a_damaged_teacher_is_recorded_again():
 
 
 def test_runs_that_cannot_fit_together_are_refused(monkeypatch):
-    monkeypatch.setattr("spider_gym.memory.memory_limit", lambda: 10**9)
+    monkeypatch.setattr("spider_gym.support.memory.memory_limit", lambda: 10**9)
     with pytest.raises(ValueError, match=r"4 runs at once .* lower jobs"):
         benchmark(seeds=9, jobs=4)

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spider_agents.catalog import file_name
-from spider_agents.experiments.benchmark.plan import KEYS, Plan, make_plan
-from spider_agents.experiments.benchmark.plan_file import parse_plan
-from spider_agents.learning.settings import NAMES
+from spider_agents.benchmarking.plan import KEYS, Plan, make_plan
+from spider_agents.benchmarking.plan_file import parse_plan
+from spider_agents.registry import file_name
+from spider_agents.training.algorithms import setting_names
 
 ROOT = Path(__file__).parents[2]
 STANDARD = (ROOT / "benchmarks/standard.toml").read_text()
@@ -57,8 +57,8 @@ def test_runs_have_seeds_of_their_own_that_depend_on_no_other_run():
     [
         STANDARD.encode("utf-8-sig"),
         STANDARD.replace("\n", "\r\n").encode("utf-16"),
-        STANDARD.replace("\n", "\r").encode(),
-        ("# año\n" + STANDARD.replace(" = ", "\xa0=\t")).encode("cp1252"),
+        STANDARD.encode("utf-16-le"),
+        ("# año\n" + STANDARD.replace(" = ", " =\t")).encode("cp1252"),
         f"format = 1\nsteps = 1e6\n{STANDARD}".rstrip().encode(),
     ],
     ids=range(5),
@@ -91,6 +91,7 @@ def test_a_file_reads_the_same_however_it_was_saved(content):
         ("algos = ['toy_algorithms:takes_no_seed']", "must take env, steps, seed"),
         ("[[sweep]]\nalgo = 'toy_algorithms:guess'\npause = 2", "did you mean 'pauses'"),
         ("algos = [\u201cppo\u201d]", "curly quotes"),
+        ("seeds\xa0= 2", "no-break spaces"),
         ("steps = 1\nsteps = 2", "line 2"),
         ("format = 2", "newer spider-gym"),
         ("# nothing", "sets nothing"),
@@ -115,7 +116,7 @@ VALUES = st.recursive(
     max_leaves=4,
 )
 LINES = st.builds("{} = {}".format, st.sampled_from(KEYS), VALUES)
-SETTINGS = st.builds("{} = {}".format, st.sampled_from([*NAMES, "name"]), VALUES)
+SETTINGS = st.builds("{} = {}".format, st.sampled_from([*setting_names(), "name"]), VALUES)
 FILES = st.builds(
     lambda top, sweep: "\n".join([*top, *["[[sweep]]", "algo = 'ppo'"] * bool(sweep), *sweep]).encode(),
     st.lists(LINES, max_size=2),

@@ -12,8 +12,8 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import spider_agents
-from spider_agents.learning.model import Model
-from spider_agents.learning.pretrained import shipped_policy
+from spider_agents.models.model import Model
+from spider_agents.models.pretrained import shipped_policy
 from spider_agents.players.search.weights_file import SHIPPED, read_weights
 from spider_gym import Rules
 

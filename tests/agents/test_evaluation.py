@@ -9,8 +9,8 @@ from scipy import stats
 
 import spider_agents
 from spider_agents.cli.display import progress_display
-from spider_agents.experiments.playing import play_all
-from spider_agents.experiments.statistics import mean_interval, paired_rate_interval, rate_interval
+from spider_agents.evaluation.playing import play_all
+from spider_agents.evaluation.statistics import mean_interval, paired_rate_interval, rate_interval
 from spider_agents.players.scored import best_first
 from spider_gym import VALIDATION_DEALS, Game, Record, Rules
 
@@ -233,7 +233,7 @@ def test_compiling_is_not_counted_as_playing(monkeypatch, player):
 
     if player == "solver":
         monkeypatch.setattr(
-            "spider_agents.experiments.ceiling.solve",
+            "spider_agents.evaluation.ceiling.solve",
             lambda game, **limits: compiles(spider_agents.solve(game, **limits)),
         )
         summary = spider_agents.solve_deals(deals=DEALS[:1], nodes=10)
@@ -291,7 +291,7 @@ def test_options_take_a_float_that_is_whole(cli):
     "line", ["speed --num-envs 65536", "eval greedy --jobs 100", "solve --games 99 --jobs 99"]
 )
 def test_work_that_cannot_fit_in_memory_is_refused(cli, monkeypatch, line):
-    monkeypatch.setattr("spider_gym.memory.memory_limit", lambda: 2e9)
+    monkeypatch.setattr("spider_gym.support.memory.memory_limit", lambda: 2e9)
     assert "GB of memory" in cli(line, code=2)
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import spider_agents
-from spider_agents.learning.examples import Dataset, Examples
-from spider_agents.learning.run_folder import RunFolder
+from spider_agents.offline.examples import Dataset, Examples
+from spider_agents.training.run_folder import RunFolder
 from spider_gym import VALIDATION_DEALS, Game
 
 SAMPLES = Path(__file__).parents[1] / "samples"

@@ -17,8 +17,8 @@ import numpy as np
 import pytest
 
 import spider_agents
-from spider_agents.learning.examples import Dataset, Examples
-from spider_agents.learning.run_folder import RunFolder
+from spider_agents.offline.examples import Dataset, Examples
+from spider_agents.training.run_folder import RunFolder
 from spider_gym import TRAINING_DEALS, VALIDATION_DEALS
 
 TINY = {"algo": "bc", "batch_size": 4, "width": 8, "steps": 64, "eval_games": 0}
@@ -33,7 +33,7 @@ def root(tmp_path, monkeypatch):
 
 @pytest.fixture
 def _no_curve(monkeypatch):
-    monkeypatch.setattr("spider_agents.experiments.curve.draw_curve", lambda *arguments: None)
+    monkeypatch.setattr("spider_agents.training.curve.draw_curve", lambda *arguments: None)
 
 
 def small(agent="random", dataset_id="small-v0", **keywords):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from spider_gym.files import remove_drafts, write_output
+from spider_gym.support.files import remove_drafts, write_output
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 RECORD = SAMPLES / "records/format-1-deal.txt"

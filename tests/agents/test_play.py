@@ -12,11 +12,11 @@ import pytest
 from patience import PATIENCE
 
 import spider_agents
+from spider_agents.interactive.window import window as window_module
 from spider_agents.players.search import SearchAgent
-from spider_agents.window import desk as desk_module
 from spider_gym import Record, View, action_to_words
-from spider_gym.engine import calls
 from spider_gym.engine.state import DEAL, FIRST_PACKET, JOKER, UNDO
+from spider_gym.kernels import resolve
 from spider_gym.render.geometry import slot, spread
 from spider_gym.render.picture import places
 
@@ -41,12 +41,12 @@ class User:
     """Sends events to the window, and lets it handle each."""
 
     def __init__(self, desk, tick):
-        self.desk, self.controls, self.sitting = desk, desk._controls, desk._controls.sitting
+        self.desk, self.controls, self.session = desk, desk._controls, desk._controls.session
         self.tick = lambda: tick(desk)
 
     @property
     def moves(self):
-        return [action_to_words(action) for action in self.sitting.actions]
+        return [action_to_words(action) for action in self.session.actions]
 
     @property
     def message(self):
@@ -62,7 +62,7 @@ class User:
         return round(width / 2 + (point[0] - 416) * scale), round(height / 2 + (point[1] - 356) * scale)
 
     def at(self, place, cards=1):
-        rects = spread(place, places(self.sitting.view)[place]) if place <= JOKER else []
+        rects = spread(place, places(self.session.view)[place]) if place <= JOKER else []
         return rects[-cards].center if rects else slot(place).center
 
     def drag(self, start, end):
@@ -81,7 +81,7 @@ class User:
 
     def button(self, label):
         labels = [button.label for button in self.controls.buttons()]
-        self.click(desk_module.button_rect(labels.index(label)).center)
+        self.click(window_module.button_rect(labels.index(label)).center)
 
     def wait_for(self, condition):
         for _ in range(60 * PATIENCE):  # frames
@@ -99,7 +99,7 @@ def as_user(monkeypatch):
     """Makes a function the user of the next window, who closes it afterwards."""
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
     monkeypatch.setattr("spider_gym.render.window.has_screen", lambda: pygame.display.init() or True)
-    tick = desk_module.Desk.tick
+    tick = window_module.Window.tick
 
     def seat(script):
         def run(desk):
@@ -108,7 +108,7 @@ def as_user(monkeypatch):
             script(user)
             return user.send(pygame.WINDOWCLOSE, window=desk.window)
 
-        monkeypatch.setattr(desk_module.Desk, "tick", run)
+        monkeypatch.setattr(window_module.Window, "tick", run)
 
     yield seat
     pygame.display.quit()
@@ -120,7 +120,7 @@ def test_a_whole_game_is_won_with_the_mouse_and_the_hint_key(as_user, cli):
 
     @as_user
     def script(user):
-        while not (view := user.sitting.view).outcome:
+        while not (view := user.session.view).outcome:
             action = search.act(view)
             user.keys(pygame.K_h)
             user.wait_for(lambda: user.message.startswith("Hint"))
@@ -130,10 +130,10 @@ def test_a_whole_game_is_won_with_the_mouse_and_the_hint_key(as_user, cli):
             elif action >= DEAL:
                 user.click(user.at(FIRST_PACKET + action - DEAL))
             else:
-                source, target, cards = calls.resolve(view._state, action)
+                source, target, cards = resolve(view, action)
                 assert user.controls.marks == {source: cards, target: 1}
                 (user.drag if view.time % 2 else user.click)(user.at(source, cards), user.at(target))
-            assert user.sitting.actions[view.time :] == [action]
+            assert user.session.actions[view.time :] == [action]
         user.wait_for(lambda: "Search won" in user.message)
 
     result = f"won with {expected.score:,} points in {expected.moves} moves."
@@ -158,14 +158,14 @@ def test_joker_undo_and_refusals(as_user):
         user.click(user.at(2))
         user.keys(pygame.K_ESCAPE)
         user.click(user.at(5))
-        assert (user.moves, user.sitting.game.time) == ([], 0)
+        assert (user.moves, user.session.game.time) == ([], 0)
 
         user.click(user.at(2), user.at(JOKER))
         user.drag(user.at(JOKER), user.at(1))
         user.button("Undo")
         user.click(user.at(3), user.at(1), user.at(0))  # the refused target is taken up instead
         assert user.moves == ["pile 2 to joker", "joker to pile 1", "undo", "pile 1 to pile 0"]
-        assert user.sitting.game.time == 4
+        assert user.session.game.time == 4
 
     assert spider_agents.play(position=ENDGAME)[0].ending == "unfinished"
 
@@ -212,7 +212,7 @@ def test_the_window_lives_while_search_thinks_and_drops_a_stale_hint(as_user, mo
         user.click(user.at(4), user.at(3))
         assert user.moves == ["pile 4 to pile 3"]
         done.set()
-        user.wait_for(lambda: len(seen) == 2 and user.sitting.compared)
+        user.wait_for(lambda: len(seen) == 2 and user.session.compared)
         user.tick()
         assert user.message == ""
         user.keys(pygame.K_g, pygame.K_g)
@@ -232,7 +232,7 @@ def test_each_game_gets_a_file_of_its_own(as_user, cli):
         user.keys(pygame.K_r)
         assert user.moves == ["deal packet 2"]
         user.keys(pygame.K_r)
-        assert (user.moves, user.sitting.start) == ([], 7)
+        assert (user.moves, user.session.start) == ([], 7)
         user.button("New game")
         user.click(user.at(FIRST_PACKET))
 
@@ -257,7 +257,7 @@ def test_a_game_that_cannot_be_saved_is_printed(as_user, cli, monkeypatch, caplo
     def full(path, text, force):
         raise OSError(errno.ENOSPC, "No space left on device", str(path))
 
-    monkeypatch.setattr("spider_agents.window.sitting.write_output", full)
+    monkeypatch.setattr("spider_agents.interactive.window.session.write_output", full)
 
     @as_user
     def script(user):
@@ -270,7 +270,7 @@ def test_a_game_that_cannot_be_saved_is_printed(as_user, cli, monkeypatch, caplo
 
 def test_watching_pauses_steps_and_speeds_up(as_user, monkeypatch):
     clock = [0.0]
-    monkeypatch.setattr("spider_agents.window.controls.monotonic", lambda: clock[0])
+    monkeypatch.setattr("spider_agents.interactive.window.controls.monotonic", lambda: clock[0])
 
     @as_user
     def script(user):
@@ -290,7 +290,9 @@ def test_watching_pauses_steps_and_speeds_up(as_user, monkeypatch):
         user.button("Step")
         assert after(100) == 3
         user.button("Play")
-        monkeypatch.setattr("spider_agents.window.controls.monotonic", itertools.count(1000).__next__)
+        monkeypatch.setattr(
+            "spider_agents.interactive.window.controls.monotonic", itertools.count(1000).__next__
+        )
         user.wait_for(lambda: "Search won" in user.message)
         assert user.message.startswith("greedy won")
 

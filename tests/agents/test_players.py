@@ -7,7 +7,7 @@ import pytest
 from tables import ALL_RULES, LIGHT, endgame, run
 
 import spider_agents
-from spider_agents.learning.networks import Structured
+from spider_agents.models.networks import Structured
 from spider_gym import VALIDATION_DEALS, Game, Outcome
 
 AGENTS = ("random", "greedy", "search", "pretrained")

@@ -13,7 +13,7 @@ import pytest
 from processes import started, wait_for
 
 import spider_agents
-from spider_agents.experiments.ray_session import private_variables
+from spider_agents.parallel.ray_session import private_variables
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 HEAD = """

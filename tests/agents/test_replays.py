@@ -52,7 +52,7 @@ def test_bad_options_write_nothing(cli, tmp_path, options, message):
 
 
 def test_only_a_gif_needs_an_extra(cli, monkeypatch):
-    monkeypatch.setattr("spider_gym.extras.find_spec", lambda module: None)
+    monkeypatch.setattr("spider_gym.support.extras.find_spec", lambda module: None)
     assert "pip install '.[render]'" in cli("replay --out game.gif", SAMPLE, code=2)
     assert "Wrote game.html" in cli("replay --out game.html", SAMPLE)
 

@@ -6,16 +6,16 @@ import torch
 from tables import FOUR_SUIT, LIGHT, dead_end, endgame, run
 
 import spider_agents
-from spider_agents.experiments import playing
-from spider_agents.learning.value_network import predict
+from spider_agents.evaluation import playing
 from spider_agents.players.search.features import blank_unseen
+from spider_agents.players.search.nnue import new_network
 from spider_agents.players.search.tree import new_tree, search
-from spider_agents.players.search.value import new_network
 from spider_agents.players.search.weights_file import SHIPPED, read_weights
+from spider_agents.training.value_network import predict
 from spider_gym import VALIDATION_DEALS, Game, Outcome
 from spider_gym.engine.jit import kernel
 from spider_gym.engine.moves import play
-from spider_gym.engine.state import GAME, record
+from spider_gym.engine.state import GAME, struct_of
 
 
 def played(game, nodes=2000):
@@ -85,23 +85,23 @@ def test_it_refuses_a_game_that_shows_its_cards():
 
 @kernel
 def follow_plan(tree, network, state, plan):
-    g = record(state)
-    length, chance, _ = search(tree, network[0], g, 300, plan)
+    g = struct_of(state)
+    length, win_probability, _ = search(tree, network[0], g, 300, plan)
     blank_unseen(g)
     for i in range(length):
         play(g, plan[i])
-    return length, chance
+    return length, win_probability
 
 
 @pytest.mark.slow
 def test_the_kernels_and_torch_compute_the_same_value():
     weights = read_weights(SHIPPED / "four-suit.npz")[0]
     tree, network, plan = new_tree(300), new_network(weights), np.zeros(300, np.int64)
-    game, chances, tables = Game(FOUR_SUIT, VALIDATION_DEALS[0]), [], []
+    game, win_probabilities, tables = Game(FOUR_SUIT, VALIDATION_DEALS[0]), [], []
     for _ in range(25):
         state = game.view()._state
-        length, chance = follow_plan(tree, network, state, plan)
-        chances.append(chance)
+        length, win_probability = follow_plan(tree, network, state, plan)
+        win_probabilities.append(win_probability)
         tables.append(state)
         for action in plan[:length]:
             game.step(action)
@@ -109,13 +109,13 @@ def test_the_kernels_and_torch_compute_the_same_value():
     odds, _ = predict(
         {name: torch.tensor(array) for name, array in weights.items()}, np.hstack(tables).view(GAME)
     )
-    np.testing.assert_allclose(odds.sigmoid(), chances, atol=1e-4)
+    np.testing.assert_allclose(odds.sigmoid(), win_probabilities, atol=1e-4)
 
 
 @pytest.mark.slow
 def test_self_play_learns_and_is_reproducible(cli):
     def gap(name):
-        """Between the chances of a game that is nearly won, and of a new one."""
+        """Between the win_probabilities of a game that is nearly won, and of a new one."""
         weights = {key: torch.tensor(array) for key, array in read_weights(name)[0].items()}
         tables = np.hstack([ending.view()._state, Game(LIGHT, VALIDATION_DEALS[1]).view()._state])
         return float(predict(weights, tables.view(GAME))[0].sigmoid().diff().neg())

@@ -110,7 +110,7 @@ import sys, time
 from pathlib import Path
 
 def wait(event, details):
-    in_worker = "--multiprocessing-fork" in sys.orig_argv
+    in_worker = "-c" in sys.orig_argv
     if event == "import" and details[0] == {module!r} and in_worker == {worker}:
         Path("importing").touch()
         while not Path("go").exists():

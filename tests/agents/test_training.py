@@ -15,9 +15,9 @@ from sb3_contrib import MaskablePPO
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import spider_agents
-from spider_agents.experiments.runs import train_watched
-from spider_agents.learning.algorithms.learner import Learner
-from spider_agents.learning.run_folder import RunFolder
+from spider_agents.training.algorithms.learner import Learner
+from spider_agents.training.run_folder import RunFolder
+from spider_agents.training.runs import train_watched
 from spider_gym import VALIDATION_DEALS, Game
 
 TINY = {"num_envs": 8, "rollout_steps": 16, "batch_size": 64, "width": 8, "eval_games": 0, "time_limit": 40}
@@ -28,7 +28,7 @@ ROLLOUT = 128
 @pytest.fixture(autouse=True)
 def _quick_curves(request, monkeypatch):
     if "whole" not in request.node.name:
-        monkeypatch.setattr("spider_agents.experiments.curve.draw_curve", lambda *arguments: None)
+        monkeypatch.setattr("spider_agents.training.curve.draw_curve", lambda *arguments: None)
 
 
 def train(out, rollouts=4, **settings):
@@ -87,7 +87,7 @@ def crash():
 @pytest.mark.parametrize("checkpoint_seconds", [0, 1000])
 @pytest.mark.parametrize("stop", [crash, lambda: signal.raise_signal(signal.SIGINT)], ids=["crash", "ctrl-c"])
 def test_a_resumed_run_equals_one_that_never_stopped(tmp_path, monkeypatch, stop, checkpoint_seconds):
-    monkeypatch.setattr("spider_agents.learning.training.CHECKPOINT_SECONDS", checkpoint_seconds)
+    monkeypatch.setattr("spider_agents.training.loop.CHECKPOINT_SECONDS", checkpoint_seconds)
     train(tmp_path / "whole")
     with pytest.raises((MemoryError, KeyboardInterrupt)):
         train(tmp_path / "cut", progress=stop_after(3, stop))

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import spider_agents
-from spider_agents.stopping import uninterrupted
+from spider_agents.support.stopping import uninterrupted
 
 
 def _agent(seed):

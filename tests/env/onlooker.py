@@ -1,48 +1,50 @@
 """The reference game, with what an agent should be told about it worked out card by card."""
 
-from itertools import count, pairwise
+from itertools import pairwise
 
-from reference import UNDO, Card, Reference, Table
+from spider_gym import reference
+from spider_gym.reference import POINTS, UNDO, Card, Table
 
-EVENTS = ("turned", "run", "empty", "won", "no joker", "seconds left", "undo")
 SUITS = "SHDC"
 
 
-class Onlooker(Reference):
+class Onlooker(reference.Game):
     def __init__(self, game):
-        """Copy the cards of a game that has no undo history."""
-        numbers, seen = count(), set()
+        """Deal the same number, or copy the cards of a position. The game must have no undo history."""
+        super().__init__(reference.Rules(**vars(game.rules)), max(game.deal, 0))
+        self.latest = []  # the features of the last five moves that stand
+        if game.deal < 0 or game.time:
+            self._copy(game)
 
+    def _copy(self, game):
         def copied(cards):
-            copies = [Card(card.rank, SUITS.index(card.suit), next(numbers)) for card in cards]
-            seen.update(copy for copy, card in zip(copies, cards, strict=True) if card.seen)
+            copies = [Card(card.rank, SUITS.index(card.suit)) for card in cards]
+            self.seen.update(copy for copy, card in zip(copies, cards, strict=True) if card.seen)
             return copies
 
-        table = Table(
+        self.seen, self.score, self.time = set(), game.score, game.time
+        self.table = Table(
             piles=[copied(pile) for pile in game.piles],
             face_down=[sum(not card.face_up for card in pile) for pile in game.piles],
             packets={k: copied(packet) for k, packet in enumerate(game.packets) if packet},
             joker=copied([game.joker])[0] if game.joker else None,
             joker_used=game.joker_used,
             empty_bonuses=game.empty_bonuses,
-            foundations=[[Card(13, SUITS.index(suit), -1)] for suit in game.foundations],
+            foundations=[SUITS.index(suit) for suit in game.foundations],
         )
-        super().__init__(game.rules, table, seen, game.score, game.time)
-        self.latest = []  # the last five moves that stand: (their features, their events)
 
     def watch(self, action):
         """Step; return the events in the engine's order, and whether the action was illegal."""
-        move, known = self.moves().get(action), len(self.seen)
+        moves, known = self.legal_moves(), len(self.seen)
         counts = self.step(action)
-        events = [counts[name] for name in EVENTS]
-        if move and action == UNDO:
-            events[:3] = [-n for n in self.latest.pop()[1][:3]]
-        elif move:
-            source, target, size = _route(*move)
-            points = 20 * counts["turned"] + 100 * counts["run"] + 100 * counts["empty"]
-            facts = (source + 1, target + 1, size, points, int(len(self.seen) > known))
-            self.latest = [*self.latest[-4:], (facts, events)]
-        return events, move is None
+        if action in moves and action == UNDO:
+            self.latest.pop()
+        elif action in moves:
+            source, target, size = moves[action]
+            points = 20 * counts["turned"] + 100 * counts["completed"] + 100 * counts["emptied"]
+            features = (source + 1, target + 1, size, points, int(len(self.seen) > known))
+            self.latest = [*self.latest[-4:], features]
+        return [counts[name] for name in POINTS], action not in moves
 
     def _as_told(self, card, face_up):
         return card.rank, SUITS[card.suit], face_up, card in self.seen
@@ -108,7 +110,7 @@ class Onlooker(Reference):
             features |= self._named(f"packet{k}", table.packets.get(k, [None])[0])
         features["joker_free"] = int(self.rules.jokers and not table.joker)
         names = ("last_source", "last_target", "last_count", "last_points", "last_revealed")
-        last = dict(zip(names, self.latest[-1][0] if self.latest else [0] * 5, strict=True))
+        last = dict(zip(names, self.latest[-1] if self.latest else [0] * 5, strict=True))
         return features | self._named("joker", table.joker) | self.counters() | last
 
     def revealed(self):
@@ -129,14 +131,6 @@ class Onlooker(Reference):
             for row in rows:
                 codes += [code(*card) for card in row] + [0] * (width - len(row))
         return [*codes, code(*self.joker()) if self.joker() else 0, *self.counters().values()]
-
-
-def _route(kind, *where):
-    """Source, target and number of cards. The joker is place 10, and packet k is 11 + k."""
-    if kind == "move":
-        return where
-    place = where[0]
-    return {"to joker": (place, 10, 1), "from joker": (10, place, 1), "deal": (11 + place, -1, 10)}[kind]
 
 
 def _split(cards, belongs):

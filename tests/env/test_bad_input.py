@@ -206,6 +206,6 @@ def test_endless_deals_are_refused():
 
 
 def test_more_games_than_fit_in_memory_are_refused(monkeypatch):
-    monkeypatch.setattr("spider_gym.memory.memory_limit", lambda: 2e9)
+    monkeypatch.setattr("spider_gym.support.memory.memory_limit", lambda: 2e9)
     with pytest.raises(ValueError, match=r"GB of memory, and there are 2\.0 GB: lower num_envs"):
         vector(num_envs=10**6)

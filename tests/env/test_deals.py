@@ -7,29 +7,14 @@ from tables import FOUR_SUIT, LIGHT, TWO_SUIT
 
 import spider_gym
 from spider_gym import Game
-
-
-def splitmix64(state):
-    while True:
-        state = (state + 0x9E3779B97F4A7C15) % 2**64
-        z = (state ^ state >> 30) * 0xBF58476D1CE4E5B9 % 2**64
-        z = (z ^ z >> 27) * 0x94D049BB133111EB % 2**64
-        yield z ^ z >> 31
-
-
-def shuffled(deal, suits):
-    deck = [(rank, "SHDC"[run % suits]) for run in range(8) for rank in range(1, 14)]
-    draws = splitmix64(deal)
-    for i in range(103, 0, -1):
-        j = next(draw for draw in draws if draw < 2**64 - 2**64 % (i + 1)) % (i + 1)
-        deck[i], deck[j] = deck[j], deck[i]
-    return deck
+from spider_gym.reference import shuffled_deck
 
 
 @pytest.mark.parametrize("rules", [LIGHT, TWO_SUIT, FOUR_SUIT])
 @pytest.mark.parametrize("deal", [0, 1, 999_999, 2**32, 2**53 - 1])
 def test_a_deal_is_the_documented_shuffle(rules, deal):
-    game, deck = Game(rules, deal), shuffled(deal, rules.suits)
+    game = Game(rules, deal)
+    deck = [(card.rank, "SHDC"[card.suit]) for card in shuffled_deck(rules.suits, deal)]
     assert [[card[:2] for card in pile] for pile in game.piles] == [deck[p:54:10] for p in range(10)]
     assert [card[:2] for packet in game.packets for card in packet] == deck[54:]
     assert game.deal == deal

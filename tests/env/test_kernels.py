@@ -58,6 +58,17 @@ def test_kernels_compile_once_with_a_notice_and_again_when_a_callee_changes(call
 
 
 @pytest.mark.slow
+def test_a_change_is_seen_through_callees_in_other_folders(caller):
+    middle, far = (caller.parent / name / "callee.py" for name in ("middle", "far"))
+    middle.parent.mkdir(), far.parent.mkdir()
+    middle.write_text("from far.callee import value as far\n" + CALLEE.format("far()"))
+    caller.write_text(CALLER.replace("from callee", "from middle.callee"))
+    for number in "12":
+        far.write_text(CALLEE.format(number))
+        assert python(caller)[0] == number
+
+
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="the user's cache folder is found differently elsewhere")
 def test_kernels_run_where_no_cache_can_be_written(caller):
     # A file in the folder's place stops even root, whom permissions would not.

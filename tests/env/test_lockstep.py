@@ -1,4 +1,4 @@
-"""The engine plays whole games beside the naive reference."""
+"""The engine plays whole games beside `spider_gym.reference`."""
 
 from collections import Counter
 
@@ -16,14 +16,15 @@ def assert_same(game, reference):
     assert game.piles == reference.piles()
     assert game.packets == reference.packets()
     assert game.joker == reference.joker()
-    assert sorted(game.foundations) == sorted(SUITS[cards[0].suit] for cards in reference.table.foundations)
-    assert (game.score, game.time, game.outcome) == (reference.score, reference.time, reference.outcome)
+    assert sorted(game.foundations) == sorted(SUITS[suit] for suit in reference.table.foundations)
+    assert (game.score, game.time) == (reference.score, reference.time)
+    assert game.outcome.name.lower() == reference.outcome
     assert (game.joker_used, game.empty_bonuses, game.undos) == (
         reference.table.joker_used,
         reference.table.empty_bonuses,
         len(reference.history),
     )
-    allowed = list(range(236)) if game.outcome else sorted(reference.moves())
+    allowed = list(range(236)) if game.outcome else sorted(reference.legal_moves())
     assert np.flatnonzero(game.action_mask()).tolist() == allowed
 
 
@@ -34,7 +35,7 @@ def play_beside_reference(game, rng, limit):
     for action, step in drive(game, rng):
         score, empty = reference.score, [not pile for pile in reference.table.piles]
         assert (step.events.tolist(), step.illegal) == reference.watch(action)
-        assert (step.points, step.outcome) == (reference.score - score, reference.outcome)
+        assert (step.points, step.outcome.name.lower()) == (reference.score - score, reference.outcome)
         assert_same(game, reference)
         # Not at every step: the engine's summaries must also survive moves that nobody observed.
         if game.outcome or rng.random() < 0.3:

@@ -19,11 +19,11 @@ from PIL import Image, ImageSequence
 
 from spider_gym import RULES, Card, Game, to_image, words_to_action
 from spider_gym.cards import RANK_NAMES
-from spider_gym.extras import MissingExtra
 from spider_gym.render import canvas, geometry
 from spider_gym.render.animation import gif
 from spider_gym.render.last_move import read_last_move
 from spider_gym.render.picture import draw
+from spider_gym.support.extras import MissingExtra
 
 SHAPE = (640, 832, 3)
 FOUR_SUITS = RULES["SpiderFourSuit-v0"]

@@ -157,7 +157,7 @@ def test_a_bad_position_is_refused_with_its_line_and_cause(old, new, message):
     [
         ("", LIGHT, "no position found"),
         (None, LIGHT, "expected text"),
-        (b"\x81\x8d", LIGHT, "not text"),
+        (b"\x81\x8d\x81", LIGHT, "not text"),
         ("x" * 100_001, LIGHT, "too long"),
         (SAMPLE, TWO_SUIT, r"line 1: \[5\] needs one of this game's suits: S, H"),
     ],

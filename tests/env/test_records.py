@@ -14,8 +14,8 @@ from typists import HABITS, counted_from_one, mangled
 
 from spider_gym import Game, Record, Rules, action_to_words, words_to_action
 from spider_gym.engine.state import MAX_TIME_LIMIT
-from spider_gym.record_text import MAX_SIZE
-from spider_gym.typed import MAX_LINES
+from spider_gym.text.lexer import MAX_LINES
+from spider_gym.text.records import MAX_RECORD_SIZE
 
 SAMPLES = Path(__file__).parents[1] / "samples" / "records"
 DEAL = (SAMPLES / "format-1-deal.txt").read_text(encoding="utf-8")
@@ -65,7 +65,7 @@ def test_how_a_record_ends():
 
 def test_the_longest_game_fits_the_size_limits():
     longest = max(len(action_to_words(action)) for action in range(236)) + len("100000.  (illegal)\r\n")
-    assert 2 * (longest * MAX_TIME_LIMIT + 2000) < MAX_SIZE
+    assert 2 * (longest * MAX_TIME_LIMIT + 2000) < MAX_RECORD_SIZE
     assert 2 * MAX_TIME_LIMIT < MAX_LINES
 
 
@@ -138,7 +138,10 @@ def test_a_bad_record_is_refused_with_its_line_and_cause(text, old, new, message
 
 
 def test_too_long_a_text_is_refused():
-    for text, limit in (("#" * (MAX_SIZE + 1), "12,000,000 characters"), ("\n" * MAX_LINES, "250,000 lines")):
+    for text, limit in (
+        ("#" * (MAX_RECORD_SIZE + 1), "12,000,000 characters"),
+        ("\n" * MAX_LINES, "250,000 lines"),
+    ):
         with pytest.raises(ValueError, match=f"too long: over {limit}"):
             Record.from_text(text)
 
@@ -222,3 +225,10 @@ def test_a_record_may_say_column_for_pile():
     start = Game(deal=7)
     for record in (Record(None, 7, [31, 210]), Record(None, start.to_text(), [31, 210])):
         assert Record.from_text(record.to_text().replace("pile", "Column")) == record
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("name", ["€5", "蜘蛛纸牌", "Иван", "♠♥♦♣", "Zoë"])
+def test_a_players_name_survives_each_encoding(name, encoding):
+    record = Record(LIGHT, 7, [230], player=name)
+    assert Record.from_text(record.to_text().encode(encoding)) == record

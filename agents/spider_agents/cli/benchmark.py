@@ -5,9 +5,9 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 import spider_agents
+from spider_agents.benchmarking.plan import STANDARD_ALGOS, Plan
+from spider_agents.benchmarking.ranking import groups, ranking
 from spider_agents.cli import display, options
-from spider_agents.experiments.benchmark.plan import STANDARD_ALGOS, Plan
-from spider_agents.experiments.benchmark.ranking import groups, ranking
 
 
 def _names(text: str, default: tuple[str, ...]) -> object:
@@ -52,7 +52,7 @@ def benchmark(
 
     for title, env in groups(results).items():
         header, rows = ranking(results, env)
-        display.print_table([title, *header[1:]], rows)
+        display.print_rows([title, *header[1:]], rows)
         print()
     print(f"Report: {out / results.report.name}")
     for name, cause in results.failures.items():

@@ -1,19 +1,20 @@
 import json
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import spider_agents
 from spider_agents.cli import display, options
-from spider_agents.experiments.datasets import DEFAULT_EPISODES
+from spider_agents.offline.datasets import DEFAULT_EPISODES
 from spider_agents.variants import DEFAULT_ENV
 
 _AGENT = "random, greedy, search, pretrained, a run's folder, or module:factory."
 _SUMMARY = ("dataset_id", "total_episodes", "total_steps", "dataset_size", "mean_score", "endings")
 
 
+@options.with_rules
 def dataset(
     agent: Annotated[str, Argument(help=_AGENT)],
     dataset_id: Annotated[
@@ -31,11 +32,7 @@ def dataset(
     jobs: options.Jobs = 1,
     as_json: options.Json = False,
     force: Annotated[bool, Option("--force", help="Replace a dataset of this id.")] = False,
-    suits: options.Suits = None,
-    jokers: options.Jokers = None,
-    undo_depth: options.UndoDepth = None,
-    open_stock: options.OpenStock = None,
-    time_limit: options.TimeLimit = None,
+    **rules: Any,
 ) -> None:
     """Write an agent's games as a Minari dataset, masks included."""
     with display.progress_display() as progress:
@@ -52,7 +49,7 @@ def dataset(
             jobs=jobs,
             options=options.given(nodes=nodes),
             progress=progress,
-            **options.rule_changes(suits, jokers, undo_depth, open_stock, time_limit),
+            **rules,
         )
     metadata = json.loads((folder / "data/metadata.json").read_bytes())
     if as_json:

@@ -1,4 +1,4 @@
-"""Tables and progress. Results go to standard output, progress to standard error."""
+"""Rows and progress. Results go to standard output, progress to standard error."""
 
 import json
 import sys
@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from spider_agents.experiments.jobs import Progress
+from spider_agents.support.progress import Progress
 
 _LOG_SECONDS = 15  # between progress lines, where a bar cannot be redrawn
 
@@ -23,14 +23,14 @@ def print_json(content: Any) -> None:
     print(json.dumps(content, indent=2))
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def print_rows(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """Cells are plain text: brackets in a user's names are no markup."""
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    grid = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for i, name in enumerate(header):
-        table.add_column(Text(name), justify="right" if i else "left", overflow="fold")
+        grid.add_column(Text(name), justify="right" if i else "left", overflow="fold")
     for row in rows:
-        table.add_row(*map(Text, row))
-    Console(width=None if sys.stdout.isatty() else 200).print(table)
+        grid.add_row(*map(Text, row))
+    Console(width=None if sys.stdout.isatty() else 200).print(grid)
 
 
 @contextmanager
@@ -96,7 +96,7 @@ def print_evaluations(summaries: Sequence[dict[str, Any]]) -> None:
     first = summaries[0]
     print(f"{first['env']}, deals {first['deals']}\n")
     header = ["", *(each["agent"] for each in summaries)]
-    print_table(header, ([name, *(column[name] for column in columns)] for name in columns[0]))
+    print_rows(header, ([name, *(column[name] for column in columns)] for name in columns[0]))
     for each in summaries:
         for note in each["notes"]:
             print(f"Note on {each['agent']}: {note}.")

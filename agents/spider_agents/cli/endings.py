@@ -10,10 +10,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from spider_agents.experiments.jobs import WorkerDied
-from spider_agents.stopping import STOP_SIGNALS, handling
-from spider_gym.engine.jit import JitDisabled
-from spider_gym.extras import MissingExtra
+from spider_agents.parallel.local_workers import WorkerDied
+from spider_agents.support.stopping import STOP_SIGNALS, handling
+from spider_gym.kernels import JitDisabled
+from spider_gym.support.extras import MissingExtra
 
 STOPPED = 130
 

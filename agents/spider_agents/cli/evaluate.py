@@ -1,24 +1,25 @@
 import sys
 from itertools import combinations
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import spider_agents
-from spider_agents.catalog import Recipe
 from spider_agents.cli import display, options
-from spider_agents.experiments.evaluation import record_folders
-from spider_agents.experiments.jobs import chosen_deals
-from spider_agents.experiments.results import FORMAT, Evaluation, rows_as_csv
-from spider_agents.experiments.statistics import with_interval
+from spider_agents.evaluation.evaluate import record_folders
+from spider_agents.evaluation.playing import chosen_deals
+from spider_agents.evaluation.results import FORMAT, Evaluation, rows_as_csv
+from spider_agents.evaluation.statistics import with_interval
+from spider_agents.registry import Recipe
 from spider_agents.variants import DEFAULT_ENV
-from spider_gym.checks import checked_seed
-from spider_gym.files import check_new_file, write_output
+from spider_gym.support.checks import checked_seed
+from spider_gym.support.files import check_new_file, write_output
 
 _AGENTS = "random, greedy, search, pretrained, a run's folder, or module:factory. Several are compared."
 
 
+@options.with_rules
 def evaluate(
     agents: Annotated[list[str], Argument(metavar="AGENT...", help=_AGENTS)],
     env: options.Env = DEFAULT_ENV,
@@ -35,14 +36,9 @@ def evaluate(
         Path | None, Option(metavar="DIR", help="Write each game's record to this folder, for replay.")
     ] = None,
     force: options.Force = False,
-    suits: options.Suits = None,
-    jokers: options.Jokers = None,
-    undo_depth: options.UndoDepth = None,
-    open_stock: options.OpenStock = None,
-    time_limit: options.TimeLimit = None,
+    **rules: Any,
 ) -> None:
     """Play agents on numbered deals, and report how they did."""
-    rules = options.rule_changes(suits, jokers, undo_depth, open_stock, time_limit)
     numbers = options.deal_range(deals)
     own = {"search": options.given(nodes=nodes, weights=weights)}
     if own["search"] and "search" not in agents:
@@ -115,4 +111,4 @@ def _print(evaluations: list[Evaluation], compared: bool, as_json: bool) -> None
             ]
             for each in differences
         )
-        display.print_table(["paired difference (95% interval)", "wins", "mean score"], rows)
+        display.print_rows(["paired difference (95% interval)", "wins", "mean score"], rows)

@@ -1,16 +1,17 @@
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 import spider_agents
 from spider_agents.cli import display, options
 from spider_agents.cli.endings import resumable
-from spider_agents.experiments.search_fit import DEFAULTS, checkpoint_of
+from spider_agents.training.search_fit import DEFAULTS, checkpoint_of
 from spider_agents.variants import DEFAULT_ENV
 
 
+@options.with_rules
 def fit_search(
     out: Annotated[Path, Option(help="The file for the weights. A checkpoint is kept beside it.")],
     env: Annotated[str | None, Option(help="The env's id.", show_default=DEFAULT_ENV)] = None,
@@ -31,14 +32,9 @@ def fit_search(
     ] = None,
     resume: Annotated[bool, Option("--resume", help="Go on with the fit in that file.")] = False,
     force: options.Force = False,
-    suits: options.Suits = None,
-    jokers: options.Jokers = None,
-    undo_depth: options.UndoDepth = None,
-    open_stock: options.OpenStock = None,
-    time_limit: options.TimeLimit = None,
+    **rules: Any,
 ) -> None:
     """Fit the value network of the search agent by self-play. Ctrl-C saves."""
-    rules = options.rule_changes(suits, jokers, undo_depth, open_stock, time_limit)
     again = f"spider-gym fit-search --out {shlex.quote(str(out))} --resume"
     with resumable(again, checkpoint_of(out)), display.progress_display() as progress:
         record = spider_agents.fit_search(

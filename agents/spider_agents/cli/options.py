@@ -2,13 +2,16 @@
 
 import json
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
+from functools import wraps
+from inspect import Parameter, Signature, signature
 from typing import Annotated, Any
 
 from typer import BadParameter, Option
 
-_RULES = "Changes to the env's rules"
+_PANEL: dict[str, Any] = {"rich_help_panel": "Changes to the env's rules"}
 
 
 def _whole_number(text: str | int) -> int:
@@ -41,34 +44,36 @@ Deals = Annotated[
     str | None, Option(metavar="A:B", help="Deals A to B-1. Validation deals start at 1000000.")
 ]
 
-Suits = Annotated[int | None, whole(help="1, 2 or 4.", rich_help_panel=_RULES)]
-Jokers = Annotated[int | None, whole(help="0 or 1.", rich_help_panel=_RULES)]
-UndoDepth = Annotated[int | None, whole(help="Moves kept for undo, 0 to 5.", rich_help_panel=_RULES)]
-OpenStock = Annotated[
-    bool | None,
-    Option(
-        "--open-stock/--closed-stock",
-        help="Packets show a card, and any may be dealt.",
-        rich_help_panel=_RULES,
-    ),
-]
-TimeLimit = Annotated[int | None, whole(help="Seconds on the clock.", rich_help_panel=_RULES)]
+
+RULE_FLAGS = {  # one for each field of `Rules`
+    "suits": Annotated[int | None, whole(help="1, 2 or 4.", **_PANEL)],
+    "jokers": Annotated[int | None, whole(help="0 or 1.", **_PANEL)],
+    "undo_depth": Annotated[int | None, whole(help="Moves kept for undo, 0 to 5.", **_PANEL)],
+    "open_stock": Annotated[
+        bool | None,
+        Option("--open-stock/--closed-stock", help="Packets show a card, and any may be dealt.", **_PANEL),
+    ],
+    "time_limit": Annotated[int | None, whole(help="Seconds on the clock.", **_PANEL)],
+}
+
+
+def with_rules(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command that ends in `**rules` a flag for each rule. It gets those that the user gave."""
+
+    @wraps(command)
+    def run(**options: Any) -> None:
+        rules = given(**{name: options.pop(name) for name in RULE_FLAGS})
+        command(**options, **rules)
+
+    *own, _ = signature(command).parameters.values()
+    for name, kind in RULE_FLAGS.items():
+        own.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=kind))
+    vars(run)["__signature__"] = Signature(own)
+    return run
 
 
 def given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
-
-
-def rule_changes(
-    suits: int | None,
-    jokers: int | None,
-    undo_depth: int | None,
-    open_stock: bool | None,
-    time_limit: int | None,
-) -> dict[str, Any]:
-    return given(
-        suits=suits, jokers=jokers, undo_depth=undo_depth, open_stock=open_stock, time_limit=time_limit
-    )
 
 
 def deal_range(text: str | None) -> range | None:

@@ -1,16 +1,17 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 import spider_agents
 from spider_agents.cli import options
-from spider_agents.positions import read_position
+from spider_agents.interactive.positions import read_position
 from spider_agents.variants import DEFAULT_ENV, rules_of
-from spider_gym.notation import MAX_SIZE
-from spider_gym.typed import opened
+from spider_gym.kernels import MAX_POSITION_SIZE
+from spider_gym.support.files import opened
 
 
+@options.with_rules
 def play(
     deal: Annotated[int | None, options.whole(help="Start with this deal, not a random one.")] = None,
     position: Annotated[
@@ -28,17 +29,13 @@ def play(
         Path | None, Option(metavar="FILE", help="Save the game here; later games get -2, -3 and so on.")
     ] = None,
     force: options.Force = False,
-    suits: options.Suits = None,
-    jokers: options.Jokers = None,
-    undo_depth: options.UndoDepth = None,
-    open_stock: options.OpenStock = None,
-    time_limit: options.TimeLimit = None,
+    **changes: Any,
 ) -> None:
     """Play in a window with the mouse, or watch an agent."""
-    rules = rules_of(env, options.rule_changes(suits, jokers, undo_depth, open_stock, time_limit))
+    rules = rules_of(env, changes)
     text = None
     if position is not None:
-        with opened(position, MAX_SIZE) as text:
+        with opened(position, MAX_POSITION_SIZE) as text:
             read_position(text, rules)  # here, so that an error names the file
     spider_agents.play(
         rules,

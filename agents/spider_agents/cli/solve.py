@@ -5,20 +5,20 @@ from typer import Option
 
 import spider_agents
 from spider_agents.cli import display, options
-from spider_agents.experiments.ceiling import FORMAT
-from spider_agents.experiments.statistics import with_interval
+from spider_agents.evaluation.ceiling import FORMAT
+from spider_agents.evaluation.statistics import with_interval
+from spider_agents.interactive.positions import read_position
 from spider_agents.players.solver import DEFAULT_NODES
-from spider_agents.positions import read_position
 from spider_agents.variants import DEFAULT_ENV, name_of, rules_of
 from spider_gym import Game
-from spider_gym.actions import Numbering
-from spider_gym.checks import checked_seed
-from spider_gym.notation import MAX_SIZE
-from spider_gym.typed import opened
+from spider_gym.kernels import MAX_POSITION_SIZE, Numbering
+from spider_gym.support.checks import checked_seed
+from spider_gym.support.files import opened
 
 _LABEL = "The solver reads the unseen cards."
 
 
+@options.with_rules
 def solve(
     deal: Annotated[int | None, options.whole(help="Solve this deal.")] = None,
     position: Annotated[
@@ -32,14 +32,10 @@ def solve(
     seed: Annotated[int, options.whole(help="Fills in a position's unknown cards.")] = 0,
     jobs: options.Jobs = 1,
     as_json: options.Json = False,
-    suits: options.Suits = None,
-    jokers: options.Jokers = None,
-    undo_depth: options.UndoDepth = None,
-    open_stock: options.OpenStock = None,
-    time_limit: options.TimeLimit = None,
+    **changes: Any,
 ) -> None:
     """Solve a game with all its cards in sight: won, proved lost, or unknown."""
-    rules = rules_of(env, options.rule_changes(suits, jokers, undo_depth, open_stock, time_limit))
+    rules = rules_of(env, changes)
     if len(options.given(deal=deal, position=position, games=games, deals=deals)) != 1:
         raise ValueError("give one of --deal, --position, --games and --deals")
     if deal is None and position is None:
@@ -67,7 +63,7 @@ def solve(
         game, numbering, guessed = Game(rules, deal), Numbering(), False
     else:
         seed = checked_seed(seed)
-        with opened(position, MAX_SIZE) as text:
+        with opened(position, MAX_POSITION_SIZE) as text:
             game, numbering, guessed = read_position(text, rules, seed)
     notes = [f"The [?] cards were filled in by seed {seed}; the verdict is for that guess only."] * guessed
     notes += ["Piles and packets are numbered as in the position."] * any(numbering)
@@ -99,4 +95,4 @@ def _print_summary(summary: dict[str, Any]) -> None:
         rows.append(["moves a win", f"{summary['moves_per_win']:.1f}"])
     rows.append(["CPU seconds a game", f"{summary['cpu_seconds_per_game']:.3f}"])
     print(f"{summary['env']}, deals {summary['deals']}. {_LABEL}\n")
-    display.print_table(["", "solver"], rows)
+    display.print_rows(["", "solver"], rows)

@@ -33,6 +33,6 @@ def speed(
         ]
         for row in report["rows"]
     )
-    display.print_table([report["env"], "games", "a second", "ratio"], rows)
+    display.print_rows([report["env"], "games", "a second", "ratio"], rows)
     for note in report["notes"]:
         print(note)

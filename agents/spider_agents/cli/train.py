@@ -1,22 +1,23 @@
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 import spider_agents
 from spider_agents.cli import display, options
 from spider_agents.cli.endings import resumable
-from spider_agents.learning.run_folder import RunFolder
-from spider_agents.learning.settings import NAMES
+from spider_agents.training.algorithms import ALGORITHMS, setting_names
+from spider_agents.training.run_folder import RunFolder
 from spider_agents.variants import DEFAULT_ENV
-from spider_gym.checks import one_of
+from spider_gym.support.checks import one_of
 
 
+@options.with_rules
 def train(
     out: Annotated[Path, Option(help="The run's folder: a new or empty one, unless you resume.")],
     env: Annotated[str | None, Option(help="The env's id.", show_default=DEFAULT_ENV)] = None,
-    algo: Annotated[str | None, Option(help="ppo, a2c, dqn or bc.", show_default="ppo")] = None,
+    algo: Annotated[str | None, Option(help=f"One of {', '.join(ALGORITHMS)}.", show_default="ppo")] = None,
     policy: Annotated[str | None, Option(help="structured or mlp.", show_default="structured")] = None,
     seed: Annotated[
         int | None, options.whole(help="With --steps, it decides the model.", show_default="0")
@@ -34,11 +35,7 @@ def train(
         Option("--set", metavar="NAME=VALUE", help="Any other setting, such as reward=score."),
     ] = None,
     as_json: options.Json = False,
-    suits: options.Suits = None,
-    jokers: options.Jokers = None,
-    undo_depth: options.UndoDepth = None,
-    open_stock: options.OpenStock = None,
-    time_limit: options.TimeLimit = None,
+    **rules: Any,
 ) -> None:
     """Train an agent, and evaluate it beside the baselines. Ctrl-C saves."""
     settings = options.given(
@@ -52,9 +49,9 @@ def train(
         dataset=dataset,
         eval_games=eval_games,
     )
-    settings |= options.rule_changes(suits, jokers, undo_depth, open_stock, time_limit)
+    settings |= rules
     for name, value in options.assignments(changes).items():
-        if one_of("setting", name, NAMES) in settings:
+        if one_of("setting", name, setting_names()) in settings:
             raise ValueError(f"{name} is given twice")
         settings[name] = value
     folder, again = RunFolder(out), f"spider-gym train --out {shlex.quote(str(out))} --resume"

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any, Protocol
 
 from spider_gym import View
-from spider_gym.checks import flag, one_of
-from spider_gym.engine.observe import OBSERVATIONS
-from spider_gym.engine.state import Array
+from spider_gym.kernels import OBSERVATIONS
+from spider_gym.support import Array
+from spider_gym.support.checks import flag, one_of
 
 
 class Agent(Protocol):

@@ -1,12 +1,13 @@
 """A player of rules of thumb, with no look-ahead."""
 
-from collections.abc import Sequence
 from enum import IntEnum, auto
+from typing import Any
 
-from spider_agents.players.trail import Trail
+from spider_agents.players.cycle_guard import CycleGuard
 from spider_gym import Card, View
-from spider_gym.engine.state import DEAL, PILES, RANKS
+from spider_gym.kernels import DEAL, PILES, RANKS, cannot_deal_again, run_length
 from spider_gym.layout import ACTION_COUNT, ACTION_SOURCE, ACTION_TARGET, EMPTY_PILE, JOKER
+from spider_gym.support.old_paths import renamed
 
 
 class Purpose(IntEnum):
@@ -26,20 +27,11 @@ def _follows(under: Card, card: Card) -> bool:
     return under.face_up and under.rank == card.rank + 1
 
 
-def _run(pile: Sequence[Card]) -> int:
-    length = min(len(pile), 1)
-    while length < len(pile) and _follows(pile[-length - 1], pile[-length]):
-        if pile[-length - 1].suit != pile[-1].suit:
-            break
-        length += 1
-    return length
-
-
 class _Table:
     def __init__(self, view: View) -> None:
         self.piles = [*view.piles, (view.joker,) if view.joker else ()]  # the joker is place 10
-        self.runs = [_run(pile) for pile in self.piles]
-        self.can_deal_later = any(view.packets)
+        self.runs = [run_length(pile) for pile in self.piles]
+        self.packets = sum(map(bool, view.packets))
 
     def purpose(self, action: int) -> Purpose | None:
         if action >= DEAL:
@@ -53,13 +45,13 @@ class _Table:
             if whole_run and (source == JOKER or (run < len(pile) and not self._lies_in_order(source))):
                 return Purpose.DIG_WITH_GAP
             leaves_a_card = not whole_run or run < len(pile)
-            return Purpose.FILL_GAP if self.can_deal_later and leaves_a_card else None
+            return Purpose.FILL_GAP if self.packets and leaves_a_card else None
 
         onto = self.piles[target][-1]
         count = onto.rank - pile[-1].rank
         joined = count + self.runs[target] if onto.suit == pile[-1].suit else 0
-        if joined == RANKS and self.can_deal_later and sum(map(len, self.piles)) - RANKS < PILES:
-            return None  # too few cards would be left to deal on
+        if joined == RANKS and cannot_deal_again(self.packets, sum(map(len, self.piles)) - RANKS):
+            return None
         if count < run:
             return Purpose.LENGTHEN_RUN if joined > run else None
         if joined:
@@ -88,8 +80,11 @@ class GreedyAgent:
     def __init__(self) -> None:
         self.reset()
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(renamed(state))
+
     def reset(self) -> None:
-        self._trail = Trail()
+        self._guard = CycleGuard()
         self._dealing = False  # it has begun to fill the gaps for a deal, and must not open them again
 
     def act(self, view: View) -> int | None:
@@ -103,6 +98,6 @@ class GreedyAgent:
                 table.urgency(action),
             ),
         )
-        action = self._trail.choose(view, ranked, retrace=self._dealing)
+        action = self._guard.choose(view, ranked, retrace=self._dealing)
         self._dealing = action is not None and purposes[action] is Purpose.FILL_GAP
         return action

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from spider_agents.players.agent import Agent
-from spider_agents.players.trail import Trail
+from spider_agents.players.cycle_guard import CycleGuard
 from spider_gym import View, observe
-from spider_gym.checks import flag, one_of
-from spider_gym.engine.observe import OBSERVATIONS
-from spider_gym.engine.state import Array
+from spider_gym.kernels import OBSERVATIONS
+from spider_gym.support import Array
+from spider_gym.support.checks import flag, one_of
+from spider_gym.support.old_paths import renamed
 
 Scorer = Callable[[Array, Array], Any]
 
@@ -34,13 +35,16 @@ class ScoredAgent:
         self._scores, self._observation, self._prune = scores, observation, prune
         self.reset()
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(renamed(state))
+
     def reset(self) -> None:
-        self._trail = Trail()
+        self._guard = CycleGuard()
 
     def act(self, view: View) -> int | None:
-        return None if view.outcome else self.act_on_all([view], [self._trail])[0]
+        return None if view.outcome else self.act_on_all([view], [self._guard])[0]
 
-    def act_on_all(self, views: Sequence[View], trails: Sequence[Trail]) -> list[int | None]:
+    def act_on_all(self, views: Sequence[View], guards: Sequence[CycleGuard]) -> list[int | None]:
         """One call of the function serves all these games, which is several times cheaper."""
         masks = np.stack([view.action_mask(self._prune) for view in views]).view(np.bool_)
         scores = np.asarray(self._scores(observe(views, self._observation), masks.copy()), np.float64)
@@ -52,8 +56,8 @@ class ScoredAgent:
             raise ValueError("a legal action's score is NaN: has training diverged?")
         ends = masks.sum(1).cumsum().tolist()
         return [
-            trail.choose(view, actions[start:end][best_first(legal[start:end])].tolist())
-            for view, trail, start, end in zip(views, trails, [0, *ends], ends, strict=False)
+            guard.choose(view, actions[start:end][best_first(legal[start:end])].tolist())
+            for view, guard, start, end in zip(views, guards, [0, *ends], ends, strict=False)
         ]
 
 

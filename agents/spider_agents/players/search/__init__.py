@@ -6,22 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from spider_agents.players.search.nnue import new_network
 from spider_agents.players.search.tree import MAX_DEPTH, MAX_NODES, Tree, new_tree, search
-from spider_agents.players.search.value import new_network
 from spider_agents.players.search.weights_file import read_weights, shipped_weights
 from spider_gym import Rules, View
-from spider_gym.checks import whole_number
-from spider_gym.engine import calls
-from spider_gym.engine.jit import kernel
-from spider_gym.engine.state import EVENTS, Array, record
-from spider_gym.files import PathLike
+from spider_gym.kernels import after, kernel, state_of, struct_of
+from spider_gym.support import Array
+from spider_gym.support.checks import whole_number
+from spider_gym.support.files import PathLike
 
 DEFAULT_NODES = {1: 4000, 2: 15_000, 4: 30_000}  # by suits
 
 
 @kernel
 def _plan(tree: Tree, network: Array, state: Array, nodes: int, plan: Array) -> int:
-    return search(tree, network[0], record(state), nodes, plan)[0]
+    return search(tree, network[0], struct_of(state), nodes, plan)[0]
 
 
 def _weights_name(rules: Rules) -> str:
@@ -73,9 +72,7 @@ class SearchAgent:
             return None
         action = self._plan.pop(0)
         if self._plan:
-            state = view._state.copy()
-            calls.step(state, action, np.empty(EVENTS, np.int32))
-            self._expected = _moment(View._owning(view.rules, state))
+            self._expected = _moment(after(view, action))
         return action
 
     def _search(self, view: View) -> list[int]:
@@ -86,7 +83,7 @@ class SearchAgent:
             self._memory = {rules: (new_tree(nodes), new_network(weights), nodes)}
         tree, network, nodes = self._memory[rules]
         plan = np.empty(MAX_DEPTH + 1, np.int64)
-        return plan[: _plan(tree, network, view._state, nodes, plan)].tolist()
+        return plan[: _plan(tree, network, state_of(view), nodes, plan)].tolist()
 
 
 def _moment(view: View) -> bytes:

@@ -9,34 +9,43 @@ from itertools import accumulate
 
 import numpy as np
 
-from spider_gym.engine.jit import inlined, inner, kernel
-from spider_gym.engine.lanes import count_bits
-from spider_gym.engine.state import (
+from spider_agents.players.bounds import is_trapped
+from spider_gym.kernels import (
     PACKETS,
     PILES,
     RANK,
     RANKS,
-    RUNS,
     UNSEEN,
-    Array,
-    Record,
+    Struct,
+    count_bits,
     face_down,
+    inlined,
+    inner,
+    kernel,
     ranks_in,
+    wide,
 )
+from spider_gym.support import Array
 
 BLANK = 15  # a rank that nothing fits on, and that fits on nothing
 
 # A run's level: on top, in order under the top, or under one, two or more breaks of the order.
 _LEVELS = 5
 _ON_FACE_DOWN, _ON_TABLE, _IN_ORDER, _BREAK = range(4)
-# Blocks of rows, as (cases, a number in each case).
-PILE_BLOCKS = (
-    *((1, 1), (3, 6), (1, RANKS)),
-    *((2 * _LEVELS, RANKS), (4 * _LEVELS, RANKS), (3, RANKS), (2, RANKS)),
-    *((1, 16), (1, 12)),
-)
+# Each feature has a block of rows: (cases, a number in each case). A pile names some once, some for each run.
+PILE_BLOCKS = {
+    "any": (1, 1),
+    "face_down": (3, 6),  # by whether its top card is known, just turned or just dealt
+    "remembered_rank": (1, RANKS),
+    "run_low": (2 * _LEVELS, RANKS),  # by level, and whether what lies on it is out of order
+    "run_high": (4 * _LEVELS, RANKS),  # by level, and what it lies on
+    "run_length": (3, RANKS),  # by level
+    "run_step": (2, RANKS),  # up or down in rank, to the card under it
+    "runs": (1, 16),
+    "breaks": (1, 12),
+}
 _ANY, _DOWN, _REMEMBERED, _LOW, _HIGH, _LENGTH, _STEP, _RUNS, _BREAKS, PILE_ROWS = accumulate(
-    map(math.prod, PILE_BLOCKS), initial=0
+    map(math.prod, PILE_BLOCKS.values()), initial=0
 )
 MOST_ROWS = 4 * 104 + 5 * PILES  # that the piles of one table can name
 
@@ -44,15 +53,37 @@ MOST_ROWS = 4 * 104 + 5 * PILES  # that the piles of one table can name
 SETS = 9
 _TOPS, _TOP_WANTS, _NEEDS, _LOWS, _WANTS, _NEAR, _NEARISH, _FACE_UP, _BLANKS = range(SETS)
 
-TABLE_BLOCKS = ((4, 6), *((1, n) for n in (9, 14, 2, 11, 5, 16, 2, 3, 5, 8, 8, 14, 6, 11, 14, 14, 14, 5, 3)))
-_TABLE_SIZES = np.prod(TABLE_BLOCKS, axis=1)
+# A table names one row of each block. A number that is too large gets the block's last row.
+TABLE_BLOCKS = {
+    "packets": (4, 6),  # left, by whether blanks were turned, dealt, both or neither
+    "completed": (1, 9),
+    "joker_rank": (1, 14),
+    "joker_used": (1, 2),
+    "empty_bonuses": (1, 11),
+    "empty_piles": (1, 5),
+    "face_down": (1, 16),  # in threes
+    "run_would_trap": (1, 2),  # one more completed run would leave too few cards to deal on
+    "known_packets": (1, 3),
+    "joins_now": (1, 5),  # cards that a top run wants, and that lie on top
+    "joins_on_buried": (1, 8),  # that a top run wants, and that end any run
+    "joins_of_buried": (1, 8),  # that any run wants, and that lie on top
+    "joins_anywhere": (1, 14),  # that any run wants, and that end any run
+    "moves_now": (1, 6),  # ranks on top that a top run which is out of order could go on
+    "top_ranks": (1, 11),
+    "suit_in_reach": (1, 14),  # the most ranks of one suit that lie under no break
+    "suit_near": (1, 14),  # under one break at most
+    "suit_face_up": (1, 14),
+    "whole_suits": (1, 5),  # with every rank face up
+    "joker_fits": (1, 3),  # nowhere, on another suit, on its own
+}
+_TABLE_SIZES = np.prod(list(TABLE_BLOCKS.values()), axis=1)
 _TABLE_STARTS = np.cumsum(_TABLE_SIZES) - _TABLE_SIZES
-TABLE_FACTS, TABLE_ROWS = len(_TABLE_SIZES), int(_TABLE_SIZES.sum())
+TABLE_FEATURES, TABLE_ROWS = len(_TABLE_SIZES), int(_TABLE_SIZES.sum())
 AMOUNTS = 5
 
 
 @inner
-def blank_unseen(g: Record) -> None:
+def blank_unseen(g: Struct) -> None:
     """Prepare a view for searching."""
     for pile in range(PILES):
         for i in range(g.down[pile]):
@@ -70,9 +101,9 @@ def _name(rows: Array, at: int, row: int) -> int:
 
 
 @inner
-def describe_pile(g: Record, pile: int, rows: Array, at: int, sets: Array) -> int:
+def describe_pile(g: Struct, pile: int, rows: Array, at: int, sets: Array) -> int:
     """Write a pile's rows from `rows[at]` on, and its sets. Returns where the rows end."""
-    cards, end, down = g.cards[pile], g.height[pile] + 0, g.down[pile] + 0
+    cards, end, down = g.cards[pile], wide(g.height[pile]), wide(g.down[pile])
     for i in range(SETS):
         sets[i] = 0
     if end and cards[end - 1] == BLANK:
@@ -89,7 +120,7 @@ def describe_pile(g: Record, pile: int, rows: Array, at: int, sets: Array) -> in
         start = end - 1
         while start > down and cards[start - 1] == cards[start] + 1:
             start -= 1
-        low, high = cards[end - 1] + 0, cards[start] + 0
+        low, high = wide(cards[end - 1]), wide(cards[start])
         level = min(breaks + (runs > 0), _LEVELS - 1)
         at = _name(rows, at, _LOW + RANKS * (2 * level + (link == _BREAK)) + (low & RANK) - 1)
         if start == down:
@@ -122,18 +153,7 @@ def _by_suit(cards: int) -> tuple[int, int, int, int]:
 
 
 @inlined
-def _cards_on_table(g: Record) -> int:
-    return RANKS * (RUNS - g.runs) - PILES * count_bits(g.stock)
-
-
-@inlined
-def cannot_deal_again(g: Record) -> bool:
-    """Packets are left, but too few cards to deal them on."""
-    return g.stock != 0 and _cards_on_table(g) < PILES
-
-
-@inlined
-def known_packets(g: Record) -> int:
+def known_packets(g: Struct) -> int:
     """How many packets were dealt and taken back."""
     known = 0
     for packet in range(PACKETS):
@@ -142,35 +162,35 @@ def known_packets(g: Record) -> int:
 
 
 @inlined
-def describe_table(g: Record, sets: Array, rows: Array, amounts: Array) -> None:
-    """`sets` is the union of the piles'. rows: [TABLE_FACTS]; amounts: float32[AMOUNTS]"""
+def describe_table(g: Struct, sets: Array, rows: Array, amounts: Array) -> None:
+    """`sets` is the union of the piles'. rows: [TABLE_FEATURES]; amounts: float32[AMOUNTS]"""
     joker = (g.joker > 0) << g.joker
     tops, top_wants = sets[_TOPS], sets[_TOP_WANTS]
     face_up = _by_suit(sets[_FACE_UP] | joker)
-    facts = (
-        (PACKETS + 1) * sets[_BLANKS] + count_bits(g.stock),
-        g.runs + 0,
-        g.joker & RANK if g.rules.jokers else RANKS,  # no joker is much like one with a king on it
-        g.joker_used + 0,
-        g.bonuses + 0,
+    features = (  # in the order of TABLE_BLOCKS
+        (PACKETS + 1) * sets[_BLANKS] + count_bits(g.stock),  # packets
+        wide(g.runs),  # completed
+        g.joker & RANK if g.rules.jokers else RANKS,  # joker_rank: no joker is much like one with a king
+        wide(g.joker_used),
+        wide(g.bonuses),
         count_bits(g.empty),
         (face_down(g) + 2) // 3,
-        ((g.stock > 0) & (_cards_on_table(g) - RANKS < PILES)) + 0,
+        wide(is_trapped(g, g.runs + 1)),  # run_would_trap
         known_packets(g),
-        count_bits(tops & top_wants),
-        count_bits(sets[_LOWS] & top_wants),
-        count_bits(tops & sets[_WANTS]),
-        count_bits(sets[_LOWS] & sets[_WANTS]),
-        count_bits(ranks_in(tops) & ranks_in(sets[_NEEDS])),
-        count_bits(ranks_in(tops)),
-        max(_by_suit(sets[_NEAR] | joker)),
-        max(_by_suit(sets[_NEARISH] | joker)),
-        max(face_up),
-        (face_up[0] == RANKS) + (face_up[1] == RANKS) + (face_up[2] == RANKS) + (face_up[3] == RANKS) + 0,
-        (tops & joker << 1 != 0) + (ranks_in(tops) & ranks_in(joker << 1) != 0) + 0,
+        count_bits(tops & top_wants),  # joins_now
+        count_bits(sets[_LOWS] & top_wants),  # joins_on_buried
+        count_bits(tops & sets[_WANTS]),  # joins_of_buried
+        count_bits(sets[_LOWS] & sets[_WANTS]),  # joins_anywhere
+        count_bits(ranks_in(tops) & ranks_in(sets[_NEEDS])),  # moves_now
+        count_bits(ranks_in(tops)),  # top_ranks
+        max(_by_suit(sets[_NEAR] | joker)),  # suit_in_reach
+        max(_by_suit(sets[_NEARISH] | joker)),  # suit_near
+        max(face_up),  # suit_face_up
+        (face_up[0] == RANKS) + (face_up[1] == RANKS) + (face_up[2] == RANKS) + (face_up[3] == RANKS),
+        ((tops & (joker << 1)) != 0) + ((ranks_in(tops) & ranks_in(joker << 1)) != 0),  # joker_fits
     )
-    for i in range(TABLE_FACTS):
-        rows[i] = _TABLE_STARTS[i] + min(facts[i], _TABLE_SIZES[i] - 1)
+    for i in range(TABLE_FEATURES):
+        rows[i] = _TABLE_STARTS[i] + min(features[i], _TABLE_SIZES[i] - 1)
     seconds, purse = g.rules.time_limit - g.time, g.score * (g.rules.undo_depth > 0)
     amounts[0], amounts[1] = min(seconds, 100) * 0.01 - 1, min(seconds, 400) * 0.0025 - 1
     amounts[2], amounts[3], amounts[4] = (

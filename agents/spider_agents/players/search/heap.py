@@ -1,7 +1,7 @@
 """A binary heap of whole numbers, largest first. `heap[0]` holds its size."""
 
-from spider_gym.engine.jit import inlined
-from spider_gym.engine.state import Array
+from spider_gym.kernels import inlined
+from spider_gym.support import Array
 
 
 @inlined

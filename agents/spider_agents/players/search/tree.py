@@ -8,20 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spider_agents.players.search.features import blank_unseen, cannot_deal_again, known_packets
+from spider_agents.players.bounds import is_trapped
+from spider_agents.players.search.features import blank_unseen, known_packets
 from spider_agents.players.search.heap import pop, push
-from spider_agents.players.search.value import appraise, pile_distance, pile_hash
-from spider_gym.engine.deal import mix
-from spider_gym.engine.episode import progress
-from spider_gym.engine.jit import inlined, inner
-from spider_gym.engine.lanes import LANES, count_bits, in_range, lowest_bit
-from spider_gym.engine.legal import can_undo, joker_is_free, write_mask
-from spider_gym.engine.moves import play
-from spider_gym.engine.state import (
+from spider_agents.players.search.nnue import appraise, pile_distance
+from spider_agents.players.transpositions import find_slot, pile_hash, tray_hash
+from spider_gym.kernels import (
     ACTIONS,
     ALL_PILES,
     DEAL,
     GAME,
+    LANES,
     MAX_UNDOS,
     PILES,
     PLAYING,
@@ -29,14 +26,25 @@ from spider_gym.engine.state import (
     UNDO,
     UNSEEN,
     WON,
-    Array,
-    Record,
+    Struct,
+    can_undo,
+    count_bits,
+    in_range,
+    inlined,
+    inner,
+    joker_is_free,
+    lowest_bit,
+    play,
+    progress,
+    wide,
+    write_mask,
 )
+from spider_gym.support import Array
 
 MAX_DEPTH = 250
 MAX_NODES = 2_000_000
 
-_STAKE = 5000.0  # what a win is worth beyond its score
+_STAKE = 5000.0  # what a win brings beyond its score: utility = win probability * (stake + score)
 # A deal must be clearly better than the other exits. Otherwise self-play falls into dealing early, and then
 # never meets the tables that would teach it better.
 _DEAL_RELUCTANCE = 0.5
@@ -50,8 +58,8 @@ _QUEUES = PILES + 2
 _ODDS_WEIGHT, _DISTANCE_WEIGHT, _DEPTH_WEIGHT, _DIGGING_WEIGHT = 0.5, 0.15, 0.02, 1.0
 _NODE_BITS = 24
 
-# A search goes on while its best plan is worth less than this share of the root's value: for up to
-# _OVERTIME times its nodes, by the root's chance.
+# A search goes on while its best plan has less than this share of the root's utility: for up to
+# _OVERTIME times its nodes, by the root's win probability.
 _HOPE, _OVERTIME, _MOST_OVERTIME = 0.93, 20, 500_000
 _SLACK = (MAX_UNDOS + 2) * ACTIONS  # nodes beyond a limit: the roots are always expanded in full
 
@@ -63,7 +71,7 @@ _NODE = np.dtype(
     [("parent", "i4"), ("table", "i4"), ("slot", "i4"), ("action", "u1"), ("depth", "u1"), ("undos", "u1")],
     align=True,
 )
-_GOAL = np.dtype([("worth", "f8"), ("chance", "f8"), ("score", "f8"), ("node", "i8")])
+_GOAL = np.dtype([("utility", "f8"), ("win_probability", "f8"), ("score", "f8"), ("node", "i8")])
 _TALLY = np.dtype(
     [
         ("goals", _GOAL, _KINDS),
@@ -105,7 +113,7 @@ def new_tree(nodes: int) -> Tree:
 def _add_node(tree: Tree, parent: int, action: int) -> int:
     """A node for the scratch table, or -1 if the same piles were reached before, in any order."""
     tally, g = tree.tally[0], tree.tables[0]
-    key = mix(np.uint64(g.joker + (g.stock << 8) + (g.joker_used << 16)))
+    key = tray_hash(g, g.joker_used)
     for pile in range(PILES):
         tally.hashes[1, pile] = tally.hashes[0, pile]
     changed = g.stale & ALL_PILES
@@ -114,11 +122,9 @@ def _add_node(tree: Tree, parent: int, action: int) -> int:
         changed &= changed - 1
     for pile in range(PILES):
         key += tally.hashes[1, pile]
-    slot = np.int64(key >> np.uint64(1)) & tally.slots - 1
-    while tree.seen[slot]:
-        if tree.seen[slot] == key:
-            return -1
-        slot = slot + 1 & tally.slots - 1
+    slot = find_slot(tree.seen, tally.slots, key)
+    if tree.seen[slot]:
+        return -1
     tree.seen[slot] = key
     node = tree.nodes[tally.nodes]
     node.parent, node.action, node.slot, node.table = parent, action, slot, 0
@@ -129,14 +135,14 @@ def _add_node(tree: Tree, parent: int, action: int) -> int:
 
 
 @inlined
-def _offer(goal: Record, node: int, worth: float, chance: float, score: float) -> None:
-    if worth > goal.worth:
-        goal.worth, goal.chance, goal.score, goal.node = worth, chance, score, node
+def _offer(goal: Struct, node: int, utility: float, win_probability: float, score: float) -> None:
+    if utility > goal.utility:
+        goal.utility, goal.win_probability, goal.score, goal.node = utility, win_probability, score, node
 
 
 @inlined
-def _best_worth(tally: Record) -> float:
-    return max(tally.goals[_EXIT].worth, tally.goals[_FURTHER].worth)
+def _best_utility(tally: Struct) -> float:
+    return max(tally.goals[_EXIT].utility, tally.goals[_FURTHER].utility)
 
 
 @inlined
@@ -145,24 +151,24 @@ def _queue_up(tree: Tree, node: int, urgency: float) -> None:
     free_places = count_bits(g.empty) + joker_is_free(g)
     if not g.stock:  # only a deal needs every gap filled
         free_places = min(free_places, 3)
-    push(tree.queues[free_places], int(urgency * 2**24) << _NODE_BITS | node)
-    piles = (tree.tally[0].digging | 1 << g.history[g.latest].source) & ALL_PILES
+    push(tree.queues[free_places], (int(urgency * 2**24) << _NODE_BITS) | node)
+    piles = (tree.tally[0].digging | (1 << g.history[g.latest].source)) & ALL_PILES
     while piles:
         pile = lowest_bit(piles)
         piles &= piles - 1
         if g.cards[pile, 0] & UNSEEN:
             digging = urgency - _DIGGING_WEIGHT * pile_distance(g, pile)
-            push(tree.queues[_QUEUES + pile], int(digging * 2**24) << _NODE_BITS | node)
+            push(tree.queues[_QUEUES + pile], (int(digging * 2**24) << _NODE_BITS) | node)
 
 
 @inlined
-def _try(tree: Tree, net: Record, parent: int, action: int) -> float:
-    """Play an action after an expanded node. Returns what the result is worth; 0 if it is lost or not new."""
+def _try(tree: Tree, net: Struct, parent: int, action: int) -> float:
+    """Play an action after an expanded node. Returns the result's utility; 0 if it is lost or not new."""
     tally = tree.tally[0]
     tree.tables[0] = tree.tables[tree.nodes[parent].table]
     g = tree.tables[0]
     play(g, action)
-    if g.outcome == TIMEOUT or cannot_deal_again(g):
+    if g.outcome == TIMEOUT or is_trapped(g, wide(g.runs)):
         return 0.0
     node = _add_node(tree, parent, action)
     if node < 0:
@@ -170,28 +176,28 @@ def _try(tree: Tree, net: Record, parent: int, action: int) -> float:
     if g.outcome == WON:
         _offer(tally.goals[_EXIT], node, _STAKE + g.score, 1.0, float(g.score))
         return 0.0
-    chance, score, distance = appraise(net, g, tally.hashes[1])
-    worth = chance * (_STAKE + score)
-    worth *= 1 - tree.nodes[node].undos * (_UNDO_MARGIN + _UNDO_RELUCTANCE * (1 - chance))
+    win_probability, score, distance = appraise(net, g, tally.hashes[1])
+    utility = win_probability * (_STAKE + score)
+    utility *= 1 - tree.nodes[node].undos * (_UNDO_MARGIN + _UNDO_RELUCTANCE * (1 - win_probability))
     if action >= DEAL:
-        worth *= 1 - _DEAL_RELUCTANCE * (1 - chance)
+        utility *= 1 - _DEAL_RELUCTANCE * (1 - win_probability)
     if g.history[g.latest].revealed:  # even if stuck: the blank may turn out to fit
-        _offer(tally.goals[_EXIT], node, worth, chance, score)
+        _offer(tally.goals[_EXIT], node, utility, win_probability, score)
     elif g.outcome == PLAYING:
         depth, reached = tree.nodes[node].depth, progress(g)
-        urgency = 1000 + _ODDS_WEIGHT * math.log(chance / (1.0001 - chance))  # above zero
+        urgency = 1000 + _ODDS_WEIGHT * math.log(win_probability / (1.0001 - win_probability))  # above zero
         urgency -= _DISTANCE_WEIGHT * distance + _DEPTH_WEIGHT * depth
         if reached > tally.progress:
-            _offer(tally.goals[_FURTHER], node, worth, chance, score)
+            _offer(tally.goals[_FURTHER], node, utility, win_probability, score)
         elif reached == tally.progress and distance < tally.distance:
-            _offer(tally.goals[_NEARER], node, urgency, chance, score)
+            _offer(tally.goals[_NEARER], node, urgency, win_probability, score)
         if depth < MAX_DEPTH:
             _queue_up(tree, node, urgency)
-    return worth
+    return utility
 
 
 @inner
-def _expand(tree: Tree, net: Record, node: int) -> None:
+def _expand(tree: Tree, net: Struct, node: int) -> None:
     """Try every move but undo. Pruning spares the roots: taking back the move before them may be right."""
     tally, g = tree.tally[0], tree.tables[tree.nodes[node].table]
     g.stale = 0
@@ -204,31 +210,31 @@ def _expand(tree: Tree, net: Record, node: int) -> None:
         while legal:
             action = start + lowest_bit(legal)
             legal &= legal - 1
-            worth = _try(tree, net, node, action)
+            utility = _try(tree, net, node, action)
             # Unseen packets differ in one card: if one is far from the best, so are the rest.
-            if action >= DEAL and worth < 0.8 * _best_worth(tally) and not known_packets(g):
+            if action >= DEAL and utility < 0.8 * _best_utility(tally) and not known_packets(g):
                 return
 
 
 @inner
-def _plant(tree: Tree, net: Record, view: Record, nodes: int) -> tuple[float, int]:
+def _plant(tree: Tree, net: Struct, view: Struct, nodes: int) -> tuple[float, int]:
     """Begin with the view and the tables that undos lead back to; nothing else undoes.
 
-    Returns the worth that the search hopes for, and its limit of nodes.
+    Returns the utility that the search hopes for, and its limit of nodes.
     """
     tally = tree.tally[0]
     for node in range(tally.nodes):
         tree.seen[tree.nodes[node].slot] = 0
     for kind in range(_KINDS):
-        tally.goals[kind].worth = 0.0
+        tally.goals[kind].utility = 0.0
     tree.queues[:, 0] = 0
     tree.tables[0] = view
     g = tree.tables[0]
     blank_unseen(g)
     for pile in range(PILES):
         tally.hashes[0, pile] = pile_hash(g, pile)
-    chance, score, tally.distance = appraise(net, g, tally.hashes[0])
-    limit = min(int(nodes * (1 + _OVERTIME * chance)), len(tree.nodes) - _SLACK)
+    win_probability, score, tally.distance = appraise(net, g, tally.hashes[0])
+    limit = min(int(nodes * (1 + _OVERTIME * win_probability)), len(tree.nodes) - _SLACK)
     tally.nodes, tally.progress, tally.digging, tally.slots = 0, progress(g), ALL_PILES, 1024
     while tally.slots < 2 * (limit + _SLACK):
         tally.slots *= 2
@@ -246,52 +252,52 @@ def _plant(tree: Tree, net: Record, view: Record, nodes: int) -> tuple[float, in
     tally.tables = roots + 1
     for root in range(roots):
         _expand(tree, net, root)
-    return _HOPE * chance * (_STAKE + score), limit
+    return _HOPE * win_probability * (_STAKE + score), limit
 
 
 @inner
-def _expand_next(tree: Tree, net: Record, first: int, count: int, latest: int) -> int:
+def _expand_next(tree: Tree, net: Struct, first: int, count: int, latest: int) -> int:
     """Expand a node of the next of these queues that has one. Returns that queue, or -1."""
     tally = tree.tally[0]
     for turn in range(1, count + 1):
         queue = first + (latest - first + turn) % count
         while tree.queues[queue, 0]:
-            node = pop(tree.queues[queue]) & (1 << _NODE_BITS) - 1
+            node = pop(tree.queues[queue]) & ((1 << _NODE_BITS) - 1)
             if not tree.nodes[node].table:
                 tree.nodes[node].table = tally.tables
                 tree.tables[tally.tables] = tree.tables[tree.nodes[tree.nodes[node].parent].table]
-                play(tree.tables[tally.tables], tree.nodes[node].action + 0)
+                play(tree.tables[tally.tables], wide(tree.nodes[node].action))
                 tally.tables += 1
-                tally.digging = 1 << queue >> _QUEUES
+                tally.digging = (1 << queue) >> _QUEUES
                 _expand(tree, net, node)
                 return queue
     return -1
 
 
 @inner
-def search(tree: Tree, net: Record, view: Record, nodes: int, plan: Array) -> tuple[int, float, float]:
+def search(tree: Tree, net: Struct, view: Struct, nodes: int, plan: Array) -> tuple[int, float, float]:
     """Write the best plan for a game in progress.
 
-    Returns its length (0 if nothing leads on), and the chance to win and the score if won at its end.
+    Returns its length (0 if nothing leads on), and the win probability and the score if won at its end.
     """
     tally = tree.tally[0]
     hope, limit = _plant(tree, net, view, nodes)
     queue, digger = 0, _QUEUES
     while queue >= 0 and tally.tables + 3 <= len(tree.tables):
-        if tally.nodes >= (min(nodes, limit) if _best_worth(tally) > hope else limit):
+        if tally.nodes >= (min(nodes, limit) if _best_utility(tally) > hope else limit):
             break
         queue = _expand_next(tree, net, 0, _QUEUES, queue)
-        for _ in range(1 if _best_worth(tally) else 2):
+        for _ in range(1 if _best_utility(tally) else 2):
             digger = max(_expand_next(tree, net, _QUEUES, PILES, digger), _QUEUES)
 
     goal = tally.goals[_EXIT]
     if queue >= 0:  # a search that saw everything needs no stop on the way
-        if tally.goals[_FURTHER].worth > goal.worth:
+        if tally.goals[_FURTHER].utility > goal.utility:
             goal = tally.goals[_FURTHER]
-        if not goal.worth:
+        if not goal.utility:
             goal = tally.goals[_NEARER]
     node = goal.node
-    length = tree.nodes[node].depth + 0 if goal.worth else 0
+    length = wide(tree.nodes[node].depth) if goal.utility else 0
     for i in range(length - 1, -1, -1):
-        plan[i], node = tree.nodes[node].action, tree.nodes[node].parent + 0
-    return length, goal.chance, goal.score
+        plan[i], node = tree.nodes[node].action, wide(tree.nodes[node].parent)
+    return length, goal.win_probability, goal.score

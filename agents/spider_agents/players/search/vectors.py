@@ -4,20 +4,19 @@ Nothing is fused or reordered, so every machine computes the same bits.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
-from spider_gym.engine.jit import kernel
-from spider_gym.engine.state import Array
+from spider_gym.kernels import Code, kernel, operation
+from spider_gym.support import Array
 
 WIDTH = 64
 
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
-_INDEX = ir.IntType(32)
 
 
 class _Vector(types.Type):
@@ -31,98 +30,63 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, kind, _FLOATS)
 
 
-def _operation(result: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Make `body(context, builder, *arguments)` callable from kernels."""
-
-    def define(body: Callable[..., Any]) -> Callable[..., Any]:
-        def convert(context: Any, builder: Any, kind: Any, value: Any) -> Any:
-            if isinstance(kind, types.Array):
-                return context.make_array(kind)(context, builder, value)
-            if isinstance(kind, _Vector):
-                return value
-            return context.cast(
-                builder, value, kind, types.float32 if kind in types.real_domain else types.int64
-            )
-
-        def typer(typing_context: Any, *kinds: Any) -> Any:
-            def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
-                pairs = zip(kinds, cgutils.unpack_tuple(builder, packed[0]), strict=True)
-                return body(context, builder, *(convert(context, builder, *pair) for pair in pairs))
-
-            return result(types.StarArgTuple.from_types(kinds)), generate
-
-        typer.__name__ = body.__name__
-        return intrinsic(typer)
-
-    return define
+def _to_vector(body: Callable[..., Any]) -> Callable[..., Any]:
+    return operation(body, _Vector())
 
 
-def _address(context: Any, builder: Any, table: Any, index: Any) -> Any:
-    start = builder.mul(index, index.type(WIDTH))
-    if context.enable_boundscheck:
-        cgutils.do_boundscheck(context, builder, start, table.nitems)
-    return builder.bitcast(builder.gep(table.data, [start]), _FLOATS.as_pointer())
+@_to_vector
+def row(code: Code, matrix: Any, index: Any) -> Any:
+    """matrix: float32[n, WIDTH]"""
+    return code.load(matrix, code.builder.mul(index, index.type(WIDTH)), WIDTH)
 
 
-def _lanes(builder: Any, vector: Any, indexes: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.VectorType(_INDEX, len(indexes))(indexes))
+@operation
+def put_row(code: Code, matrix: Any, index: Any, vector: Any) -> None:
+    code.store(matrix, code.builder.mul(index, index.type(WIDTH)), vector)
 
 
-@_operation(_Vector())
-def row(context: Any, builder: Any, table: Any, index: Any) -> Any:
-    """table: float32[n, WIDTH]"""
-    return builder.load(_address(context, builder, table, index), align=4)
+@_to_vector
+def plus(code: Code, first: Any, second: Any) -> Any:
+    return code.builder.fadd(first, second)
 
 
-@_operation(types.none)
-def put_row(context: Any, builder: Any, table: Any, index: Any, vector: Any) -> Any:
-    builder.store(vector, _address(context, builder, table, index), align=4)
-    return context.get_dummy_value()
+@_to_vector
+def times(code: Code, vector: Any, factor: Any) -> Any:
+    return code.builder.fmul(vector, code.spread(factor, WIDTH))
 
 
-@_operation(_Vector())
-def plus(context: Any, builder: Any, first: Any, second: Any) -> Any:
-    return builder.fadd(first, second)
+@_to_vector
+def relu(code: Code, vector: Any) -> Any:
+    return code.builder.select(code.builder.fcmp_ordered(">", vector, _FLOATS(None)), vector, _FLOATS(None))
 
 
-@_operation(_Vector())
-def times(context: Any, builder: Any, vector: Any, factor: Any) -> Any:
-    one = builder.insert_element(_FLOATS(None), factor, _INDEX(0))
-    return builder.fmul(vector, _lanes(builder, one, [0] * WIDTH))
-
-
-@_operation(_Vector())
-def relu(context: Any, builder: Any, vector: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(">", vector, _FLOATS(None)), vector, _FLOATS(None))
-
-
-@_operation(types.int64)
-def positive(context: Any, builder: Any, vector: Any) -> Any:
+@operation
+def positive(code: Code, vector: Any) -> Any:
     """A bit for each element above zero."""
-    return builder.bitcast(builder.fcmp_ordered(">", vector, _FLOATS(None)), ir.IntType(WIDTH))
+    return code.bits(code.builder.fcmp_ordered(">", vector, _FLOATS(None)))
 
 
-@_operation(types.float32)
-def dot(context: Any, builder: Any, first: Any, second: Any) -> Any:
-    terms = builder.fmul(first, second)
+@partial(operation, result=types.float32)
+def dot(code: Code, first: Any, second: Any) -> Any:
+    terms = code.builder.fmul(first, second)
     while half := terms.type.count // 2:
-        terms = builder.fadd(*(_lanes(builder, terms, list(range(at, at + half))) for at in (0, half)))
-    return builder.extract_element(terms, _INDEX(0))
+        terms = code.builder.fadd(*(code.pick(terms, range(at, at + half)) for at in (0, half)))
+    return code.builder.extract_element(terms, ir.IntType(32)(0))
 
 
 @kernel
-def sum_bags(table: Array, rows: Array, starts: Array, sums: Array) -> None:
+def sum_bags(matrix: Array, rows: Array, starts: Array, sums: Array) -> None:
     """`sums[bag]` becomes the sum of the rows `rows[starts[bag] : starts[bag + 1]]`, at least one."""
     for bag in range(len(sums)):
-        total = row(table, rows[starts[bag]])
+        total = row(matrix, rows[starts[bag]])
         for i in range(starts[bag] + 1, starts[bag + 1]):
-            total = plus(total, row(table, rows[i]))
+            total = plus(total, row(matrix, rows[i]))
         put_row(sums, bag, total)
 
 
 @kernel
-def spread_bags(table: Array, rows: Array, starts: Array, sums: Array) -> None:
+def spread_bags(matrix: Array, rows: Array, starts: Array, sums: Array) -> None:
     """The transpose of `sum_bags`: adds `sums[bag]` to each of the bag's rows."""
     for bag in range(len(sums)):
         for i in range(starts[bag], starts[bag + 1]):
-            put_row(table, rows[i], plus(row(table, rows[i]), row(sums, bag)))
+            put_row(matrix, rows[i], plus(row(matrix, rows[i]), row(sums, bag)))

@@ -9,9 +9,9 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from spider_agents.players.search.value import SHAPES
-from spider_gym.engine.state import Array
-from spider_gym.files import PathLike, Snapshot, parse_json, user_path, write_atomically
+from spider_agents.players.search.nnue import SHAPES
+from spider_gym.support import Array
+from spider_gym.support.files import PathLike, Snapshot, parse_json, user_path, write_atomically
 
 FORMAT = 1
 SHIPPED = Path(__file__).parent / "weights"

@@ -6,8 +6,9 @@ import numpy as np
 
 from spider_agents.players.solver.beam import GROUPS, STEP, expand, select
 from spider_gym import Game, Outcome
-from spider_gym.checks import flag, whole_number
-from spider_gym.engine.state import ACTIONS, GAME, PILES, UNDO, Array
+from spider_gym.kernels import ACTIONS, GAME, PILES, UNDO, state_of
+from spider_gym.support import Array
+from spider_gym.support.checks import flag, whole_number
 
 DEFAULT_NODES = 2_000_000
 MAX_NODES = 50_000_000
@@ -73,7 +74,7 @@ def _replayed_score(game: Game, actions: list[int]) -> int:
 
 def _beam(game: Game, width: int, budget: int, exact: bool, score: int) -> _Pass:
     """Breadth first, so each table is met at its earliest second and the clock is exact too."""
-    tables = game._state.copy().view(GAME)
+    tables = state_of(game).copy().view(GAME)
     budget = min(budget, GROUPS * width * game.rules.time_limit)
     seen = np.zeros(1 << (3 * (budget + GROUPS * width) // 2).bit_length(), np.uint64)
     scratch = (

@@ -2,14 +2,9 @@
 
 import numpy as np
 
-from spider_agents.players.search.features import cannot_deal_again
-from spider_agents.players.search.value import ideal_score
-from spider_gym.engine.deal import mix
-from spider_gym.engine.jit import inlined, kernel
-from spider_gym.engine.lanes import count_bits, lowest_bit
-from spider_gym.engine.legal import write_legal
-from spider_gym.engine.moves import play
-from spider_gym.engine.state import (
+from spider_agents.players.bounds import ideal_score, is_trapped
+from spider_agents.players.transpositions import find_slot, pile_hash, tray_hash
+from spider_gym.kernels import (
     ALL_PILES,
     FACE,
     PACKETS,
@@ -19,9 +14,16 @@ from spider_gym.engine.state import (
     RANKS,
     UNDO,
     WON,
-    Array,
-    Record,
+    Struct,
+    count_bits,
+    inlined,
+    kernel,
+    lowest_bit,
+    play,
+    wide,
+    write_legal,
 )
+from spider_gym.support import Array
 
 # Tables compete only with those that have as many packets left, and the same use of the joker.
 GROUPS = 2 * (PACKETS + 1)
@@ -37,20 +39,18 @@ _ON_JOKER = 16
 
 
 @inlined
-def _read_pile(g: Record, pile: int, ordered: bool) -> tuple[np.uint64, int]:
+def _read_pile(g: Struct, pile: int, ordered: bool) -> tuple[np.uint64, int]:
     """A pile's hash, with its place if `ordered`, and its share of the distance to a win."""
-    key = np.uint64(g.down[pile] + 1 + 256 * pile * ordered)
     distance, under = _FACE_DOWN * g.down[pile], 0
     for i in range(g.height[pile]):
         card = g.cards[pile, i] & FACE
-        key = key * np.uint64(0x9E3779B97F4A7C15) + np.uint64(card)
         step = (under & RANK) - (card & RANK)
         if i:
             distance += _MOVE * (under != card + 1) + _OUT_OF_ORDER * (step != 1) + _BURIES_LOWER * (step < 0)
         else:
-            distance += _FULL_PILE + _MOVE * (card & RANK != RANKS)
+            distance += _FULL_PILE + _MOVE * ((card & RANK) != RANKS)
         under = card
-    return mix(key), distance
+    return pile_hash(g, pile, pile * ordered), distance
 
 
 @kernel
@@ -90,9 +90,9 @@ def expand(
                 count += 1
             if g.outcome != PLAYING:
                 continue
-            if action != UNDO and (ideal_score(g) <= best or cannot_deal_again(g)):
+            if action != UNDO and (ideal_score(g) <= best or is_trapped(g, wide(g.runs))):
                 continue
-            key = mix(np.uint64(1 + (g.joker << 1) + (g.stock << 8) + (g.joker_used << 16)))
+            key = tray_hash(g, g.joker_used)
             distance = _ON_JOKER * (g.joker != 0)
             for pile in range(PILES):
                 key, distance = key + keys[pile], distance + shares[pile]
@@ -102,19 +102,10 @@ def expand(
                 pile_key, share = _read_pile(g, pile, exact and g.stock != 0)
                 key, distance = key + pile_key - keys[pile], distance + share - shares[pile]
                 changed &= changed - 1
-            if action == UNDO or not seen[_slot(seen, key)]:
+            if action == UNDO or not seen[find_slot(seen, len(seen), key)]:
                 step.key, distances[count] = key, 0 if action == UNDO else distance + 1
                 count += 1
     return count, win, best
-
-
-@inlined
-def _slot(seen: Array, key: np.uint64) -> int:
-    """Where an open hash set holds `key`, or would."""
-    slot = np.int64(key >> np.uint64(1)) & len(seen) - 1
-    while seen[slot] and seen[slot] != key:
-        slot = slot + 1 & len(seen) - 1
-    return slot  # type: ignore[return-value]
 
 
 @kernel
@@ -131,7 +122,7 @@ def select(
         step = steps[i]
         if not step.key or (left_out and not room[step.group]):
             continue
-        slot = _slot(seen, step.key)
+        slot = find_slot(seen, len(seen), step.key)
         if seen[slot] and step.action != UNDO:
             continue
         if not room[step.group]:
@@ -140,6 +131,6 @@ def select(
         seen[slot] = step.key
         room[step.group] -= 1
         chosen[count], taken[count] = tables[step.parent], i
-        play(chosen[count], step.action + 0)
+        play(chosen[count], wide(step.action))
         count += 1
     return count, left_out

@@ -1,0 +1,46 @@
+"""Algorithms against each other: many runs under one protocol, and a report."""
+
+from typing import Any
+
+from spider_agents.benchmarking.folder import BenchmarkFolder
+from spider_agents.benchmarking.plan import make_plan
+from spider_agents.benchmarking.plan_file import read_plan_file
+from spider_agents.benchmarking.results import Benchmark, gather
+from spider_agents.benchmarking.schedule import finish
+from spider_agents.parallel.jobs import job_count
+from spider_agents.parallel.ray_session import check_address
+from spider_agents.support.progress import Progress, no_progress
+from spider_gym.support.extras import require
+from spider_gym.support.files import PathLike
+
+__all__ = ["Benchmark", "benchmark"]
+
+
+def benchmark(
+    out: PathLike,
+    file: PathLike | None = None,
+    *,
+    jobs: int = 0,
+    ray: str | None = None,
+    progress: Progress = no_progress,
+    **keys: Any,
+) -> Benchmark:
+    """Run a benchmark in the folder `out`, or finish the one that is there, and write its report.
+
+    `keys` are those of the TOML `file`, and override it: `algos`, `envs`, `steps`, `seeds`, `games`, `sweep`
+    and the others of docs/benchmark.md. Runs use `jobs` processes (0: every core), or the Ray cluster at the
+    address `ray`. A run that fails raises nothing: it is listed in the result's `failures`.
+    """
+    require("benchmark", "A benchmark")
+    plan, jobs = make_plan((read_plan_file(file) if file is not None else {}) | keys), job_count(jobs)
+    if ray is not None:
+        check_address(ray)
+    folder = BenchmarkFolder(out)
+    with folder.claimed(plan):
+        failures = finish(plan, folder, jobs, ray, progress)
+        progress("writing the report", 1.0)
+        from spider_agents.benchmarking.report import write_report
+
+        results = gather(plan, folder, failures)
+        write_report(plan, results)
+    return results

@@ -1,0 +1,57 @@
+"""What earlier attempts, and users, left in the folders of unfinished jobs: gone on with, or set aside."""
+
+from spider_agents.benchmarking import teacher
+from spider_agents.benchmarking.folder import BenchmarkFolder
+from spider_agents.benchmarking.plan import Plan, Run
+from spider_agents.support.folders import is_occupied
+from spider_agents.training.run_folder import FORMAT, RunFolder
+from spider_gym.support.files import read_json
+
+
+def clear_run(plan: Plan, benchmark: BenchmarkFolder, run: Run, resumes: bool) -> None:
+    """Afterwards its folder is empty, or holds a checkpoint that leads to the protocol's result."""
+    folder = RunFolder(benchmark.run(run))
+    if not folder.path.is_dir():
+        return
+    with folder.locked():
+        if not is_occupied(folder.path):
+            folder.snapshots.unlink(missing_ok=True)
+            return
+        try:
+            if not resumes or not run.entry.built_in:
+                raise ValueError("it has not finished, and cannot go on from there")
+            _check_resumable(plan, run, folder)
+            return
+        except (KeyError, TypeError, ValueError) as error:
+            why = str(error)
+    benchmark.set_aside(folder.path, why)
+
+
+def _check_resumable(plan: Plan, run: Run, folder: RunFolder) -> None:
+    stored = folder.read_settings()
+    if stored.steps != plan.steps:
+        raise ValueError(f"its budget is no longer the benchmark's {plan.steps:,} steps")
+    if not folder.snapshots.exists() or not folder.checkpoint.exists():
+        raise ValueError("it has neither a benchmark's result, nor a checkpoint with its snapshots")
+    folder.resumed_settings({key: value for key, value in plan.settings(run).items() if key != "init"})
+    folder.read_log()
+    steps = int(folder.read_checkpoint(stored)[0]["rollouts"]) * stored.rollout_size
+    watched = max((point["steps"] for point in read_json(folder.snapshots, FORMAT)["points"]), default=0)
+    if steps >= plan.steps + stored.rollout_size or plan.share(steps) > plan.share(watched):
+        raise ValueError("it was trained further outside the benchmark")
+
+
+def clear_teacher(benchmark: BenchmarkFolder, env: str) -> None:
+    """Afterwards its folder is empty, or holds a sound dataset."""
+    from spider_agents.offline.examples import Dataset
+
+    place = benchmark.dataset(env)
+    if not is_occupied(place):
+        return
+    try:
+        if not teacher.marker_in(place).exists():
+            raise ValueError("it has not finished")
+        for _ in Dataset(str(teacher.dataset_in(place))).examples(gamma=1):
+            pass
+    except ValueError as error:
+        benchmark.set_aside(place, str(error))

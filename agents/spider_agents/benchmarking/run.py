@@ -1,0 +1,152 @@
+"""The jobs of a benchmark: a run that learns and is measured, a fixed agent's games, a teacher's dataset."""
+
+import inspect
+import random
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from spider_agents.benchmarking.inputs import check_dataset
+from spider_agents.benchmarking.plan import Plan, Run
+from spider_agents.evaluation.evaluate import evaluate
+from spider_agents.evaluation.playing import play_all
+from spider_agents.parallel.jobs import Place
+from spider_agents.players.agent import Agent
+from spider_agents.players.scored import ScoredAgent
+from spider_agents.registry import checked_agent, imported, make
+from spider_agents.support.clock import cpu_time, wall_time
+from spider_agents.support.progress import no_progress
+from spider_agents.training.run_folder import FORMAT, RunFolder
+from spider_agents.training.runs import train_watched
+from spider_gym import RULES, VALIDATION_DEALS, Game, Rules
+from spider_gym.support.checks import whole_number
+from spider_gym.support.files import read_json, write_json
+
+if TYPE_CHECKING:
+    from spider_agents.training.loop import Training
+
+_TOGETHER = 250  # games played side by side
+
+
+def _snapshot(agent: Agent, rules: Rules, deals: Sequence[int]) -> dict[str, float]:
+    rows = [
+        row
+        for start in range(0, len(deals), _TOGETHER)
+        for row, _ in play_all(agent, [Game(rules, deal) for deal in deals[start : start + _TOGETHER]])
+    ]
+    return {"win_rate": fmean(row.won for row in rows), "mean_score": fmean(row.score for row in rows)}
+
+
+class _Curve:
+    """Snapshots, played at the first chance after each share of the budget. A kill loses none of them."""
+
+    def __init__(self, plan: Plan, run: Run, place: Place, resume: bool) -> None:
+        self._plan, self._run, self._report = plan, run, place.report
+        self.file = RunFolder(place.folder).snapshots
+        self.points: list[dict[str, Any]] = []
+        if resume and self.file.exists():
+            self.points = read_json(self.file, FORMAT)["points"]
+        self._save()  # without this file, a checkpoint would seem to be someone else's
+        self._reported = time.monotonic()
+
+    def _save(self) -> None:
+        write_json(self.file, {"format": FORMAT, "points": self.points})
+
+    def look(self, steps: int, cpu_seconds: float, agent: Agent, last: bool = False) -> None:
+        plan = self._plan
+        # A resumed run goes back to its checkpoint.
+        self.points = [point for point in self.points if point["steps"] < steps]
+        before = self.points[-1]["steps"] if self.points else 0
+        if last or plan.share(steps) > plan.share(before):
+            # Each seed has its own deals, so that their luck shows in the bands. Algorithms share them.
+            deals = VALIDATION_DEALS[self._run.number * plan.curve_games :][: plan.curve_games]
+            metrics = _snapshot(agent, RULES[self._run.env], deals)
+            self.points.append({"steps": steps, "cpu_seconds": cpu_seconds, **metrics})
+            self._save()
+        if time.monotonic() - self._reported > 0.5:
+            self._reported = time.monotonic()
+            self._report(0.9 * min(steps / plan.steps, 1))
+
+
+def learn(task: tuple[Plan, Run, str | None], place: Place) -> None:
+    """The task ends with the checksum that the run's dataset must have, if the user gave one."""
+    plan, run, checksum = task
+    if checksum:
+        check_dataset(str(place.inputs["dataset"]), checksum)
+    folder = RunFolder(place.folder)
+    folder.path.mkdir(parents=True, exist_ok=True)
+    curve = _Curve(plan, run, place, resume=run.entry.built_in)
+    result, agent = (_train_built_in if run.entry.built_in else _train_own)(plan, run, place, curve)
+    # One game at a time, as `eval` plays: a batch of tables rounds otherwise.
+    evaluation = evaluate(agent, run.env, games=plan.games, seed=run.seed).summary()
+    standard = run.entry.built_in or isinstance(agent, ScoredAgent)
+    evaluation |= {
+        "agent": run.entry.name,
+        "notes": [] if standard else ["chooses its actions in its own way"],
+    }
+    about = {"name": run.entry.name, "settings": run.entry.settings, "number": run.number}
+    write_json(folder.result, {**result, "evaluation": evaluation, **about, "curve": curve.points})
+    curve.file.unlink(missing_ok=True)
+
+
+def _train_built_in(plan: Plan, run: Run, place: Place, curve: _Curve) -> tuple[dict[str, Any], Agent]:
+    from spider_agents.models.model import ModelAgent
+
+    def watch(training: "Training") -> None:
+        curve.look(training.learner.steps, training.cpu_seconds, ModelAgent(training.learner.model))
+
+    folder = RunFolder(place.folder)
+    settings = plan.settings(run) | {name: str(path) for name, path in place.inputs.items()}
+    if resume := folder.settings.exists():
+        settings.pop("init", None)  # the checkpoint has it, and the benchmark's folder may have moved
+    result = train_watched(folder.path, resume, no_progress, settings, watch)
+    folder.result.unlink()  # it would mark the run as finished, and the test deals are yet to be played
+    return result, make(folder.policy)
+
+
+def _train_own(plan: Plan, run: Run, place: Place, curve: _Curve) -> tuple[dict[str, Any], Agent]:
+    name = run.entry.algo
+    factory = imported(name)
+    folder = {"folder": place.folder} if "folder" in inspect.signature(factory).parameters else {}
+    _seed_libraries(run.seed)
+    steps, agent, seconds, cpu_seconds = 0, None, 0.0, 0.0
+    started, cpu_started = wall_time(), cpu_time()
+    updates = factory(env=run.env, steps=plan.steps, seed=run.seed, **run.entry.settings, **folder)
+    if not isinstance(updates, Iterator):
+        raise ValueError(f"{name} must yield (steps, agent) as it learns, but returned {updates!r}")
+    for update in updates:
+        seconds += wall_time() - started
+        cpu_seconds += cpu_time() - cpu_started
+        if not isinstance(update, tuple) or len(update) != 2:
+            raise ValueError(f"{name} must yield (steps, agent), not {update!r}")
+        steps = whole_number(f"the steps that {name} yields", update[0], steps, 2**63)
+        agent = checked_agent(update[1], f"what {name} yields")
+        curve.look(steps, cpu_seconds, agent)
+        started, cpu_started = wall_time(), cpu_time()
+        if steps >= plan.steps:
+            break
+    if agent is None:
+        raise ValueError(f"{name} yielded no agent")
+    if not curve.points or curve.points[-1]["steps"] < steps:
+        curve.look(steps, cpu_seconds, agent, last=True)
+    about = {"format": FORMAT, "env": run.env, "algo": name, "seed": run.seed}
+    return {**about, "steps": steps, "seconds": seconds, "cpu_seconds": cpu_seconds}, agent
+
+
+def _seed_libraries(seed: int) -> None:
+    """So that what ran earlier in this process changes nothing."""
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(seed)
+
+
+def play_reference(task: tuple[Plan, str, str], place: Place) -> dict[str, Any]:
+    plan, agent, env = task
+    player = place.inputs.get("agent", agent)
+    played = evaluate(player, env, games=plan.games, progress=lambda _, share: place.report(share))
+    return played.summary() | {"agent": agent}

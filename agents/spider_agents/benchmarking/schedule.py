@@ -1,0 +1,148 @@
+"""Does whatever a benchmark's folder still lacks."""
+
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from heapq import nlargest
+from pathlib import Path
+from typing import NamedTuple
+
+from spider_agents.benchmarking import teacher
+from spider_agents.benchmarking.folder import BenchmarkFolder
+from spider_agents.benchmarking.inputs import Inputs
+from spider_agents.benchmarking.leftovers import clear_run, clear_teacher
+from spider_agents.benchmarking.plan import Plan, Run, inputs_of
+from spider_agents.benchmarking.run import learn, play_reference
+from spider_agents.parallel.jobs import Done, Failure, Job, Workers
+from spider_agents.parallel.local_workers import LocalWorkers
+from spider_agents.parallel.ray_workers import ray_workers
+from spider_agents.support.progress import Progress
+from spider_agents.training.algorithms import make_settings
+from spider_agents.training.run_folder import RESULT_FILE
+from spider_agents.training.settings import check_fits
+from spider_gym.support.files import write_atomically, write_json
+
+# Rough CPU seconds, which only weigh the jobs against each other for the time left.
+_STEP, _GAME, _SEARCHED_GAME = 4e-5, 0.02, 0.4
+
+
+class _Work(NamedTuple):
+    name: str
+    job: Job
+    cost: float
+    error_file: Path
+    result_file: Path | None = None  # for what the job returns
+    needs: str | None = None  # the name of earlier work
+
+
+def _run_work(plan: Plan, folder: BenchmarkFolder, kept: Inputs, run: Run) -> _Work:
+    inputs, needs, settings = inputs_of(run.entry), None, run.entry.settings
+    checksum = kept.checksums[str(settings["dataset"])] if "dataset" in inputs else None
+    if "init" in inputs:
+        inputs["init"] = kept.models[str(settings["init"])]
+    if run.entry.needs_teacher:
+        inputs["dataset"], needs = teacher.dataset_in(folder.dataset(run.env)), _dataset_name(run.env)
+    job = Job(learn, (plan, run, checksum), inputs, folder.run(run), RESULT_FILE)
+    cost = plan.steps * _STEP + plan.games * _GAME
+    return _Work(run.name, job, cost, folder.run(run).with_suffix(".error.txt"), needs=needs)
+
+
+def _dataset_name(env: str) -> str:
+    return f"the teacher's dataset for {env}"
+
+
+def _dataset_work(plan: Plan, folder: BenchmarkFolder, env: str) -> _Work:
+    place = folder.dataset(env)
+    job, cost = Job(teacher.record, (plan, env), {}, place), teacher.episodes(plan) * 2 * _GAME
+    return _Work(_dataset_name(env), job, cost, place.with_suffix(".error.txt"), teacher.marker_in(place))
+
+
+def _reference_work(plan: Plan, folder: BenchmarkFolder, kept: Inputs, agent: str, env: str) -> _Work:
+    inputs = {"agent": kept.models[agent]} if agent in kept.models else {}
+    job, file = Job(play_reference, (plan, agent, env), inputs), folder.reference(agent, env)
+    cost = plan.games * (_SEARCHED_GAME if agent == "search" else _GAME)
+    return _Work(f"{agent} on {env}", job, cost, file.with_suffix(".error.txt"), file)
+
+
+def finish(
+    plan: Plan, folder: BenchmarkFolder, jobs: int, ray: str | None, progress: Progress
+) -> dict[str, str]:
+    """Returns why each job failed, if any did."""
+    runs = [run for run in plan.runs() if not folder.result(run)]
+    if ray is None:
+        _check_memory(plan, runs, jobs)
+    kept = Inputs(plan, folder)
+    taught = list(dict.fromkeys(run.env for run in runs if run.entry.needs_teacher))
+    for env in taught:
+        clear_teacher(folder, env)
+    datasets = [
+        _dataset_work(plan, folder, env)
+        for env in taught
+        if not teacher.marker_in(folder.dataset(env)).exists()
+    ]
+    rest = [_run_work(plan, folder, kept, run) for run in runs]
+    rest += [
+        _reference_work(plan, folder, kept, agent, env)
+        for agent in plan.references
+        for env in plan.envs
+        if not folder.reference_result(agent, env)
+    ]
+    if not rest:
+        return {}
+    tracker = _Tracker([*datasets, *rest], len(plan.runs()) - len(runs), progress)
+    names = [*(entry.algo for entry in plan.entries), *plan.references]
+    with closing(LocalWorkers(jobs)) if ray is None else ray_workers(ray, names, folder.path) as workers:
+        for run in runs:
+            clear_run(plan, folder, run, resumes=ray is None)
+        tracker.do(datasets, workers)
+        for work in rest:
+            if work.needs in tracker.failures:
+                tracker.end(work, Failure(f"it needs {work.needs}"))
+        tracker.do([work for work in rest if work.name not in tracker.failures], workers)
+    return {
+        work.name: tracker.failures[work.name] for work in (*datasets, *rest) if work.name in tracker.failures
+    }
+
+
+def _check_memory(plan: Plan, runs: Sequence[Run], jobs: int) -> None:
+    """Of the largest runs, as many as may be at work together."""
+    settings = [make_settings(plan.settings(run)) for run in runs if run.entry.built_in]
+    if settings:
+        check_fits(*nlargest(jobs, settings, key=lambda each: sum(each.memory().values())))
+
+
+class _Tracker:
+    def __init__(self, works: Sequence[_Work], done_before: int, progress: Progress) -> None:
+        self.failures: dict[str, str] = {}
+        self._progress, self._cost = progress, sum(work.cost for work in works)
+        self._spent: dict[str, float] = {}
+        self._ended, self._count = done_before, done_before + len(works)
+        self._show()
+
+    def do(self, works: Sequence[_Work], workers: Workers) -> None:
+        for index, news in workers.run([work.job for work in works]):
+            work = works[index]
+            if isinstance(news, Done | Failure):
+                self.end(work, news)
+            else:
+                self._spent[work.name] = work.cost * news
+            self._show()
+
+    def end(self, work: _Work, ending: Done | Failure) -> None:
+        self._spent[work.name] = work.cost
+        self._ended += 1
+        if isinstance(ending, Failure):
+            self.failures[work.name] = ending.cause
+            with suppress(OSError):  # a full disk may be the cause
+                work.error_file.parent.mkdir(parents=True, exist_ok=True)
+                write_atomically(work.error_file, f"{ending.cause}\n\n{ending.details}")
+            return
+        work.error_file.unlink(missing_ok=True)
+        if work.result_file:
+            work.result_file.parent.mkdir(parents=True, exist_ok=True)
+            write_json(work.result_file, ending.result)
+
+    def _show(self) -> None:
+        activity = f"{self._ended - len(self.failures)} of {self._count} jobs done"
+        if self.failures:
+            activity += f", {len(self.failures)} failed (latest: {next(reversed(self.failures))})"
+        self._progress(activity, sum(self._spent.values()) / self._cost)

@@ -1,0 +1,39 @@
+"""The dataset that an offline algorithm learns from when it is given none."""
+
+from pathlib import Path
+from typing import Any
+
+from spider_agents.benchmarking.folder import FORMAT
+from spider_agents.benchmarking.plan import Plan
+from spider_agents.offline.datasets import make_dataset
+from spider_agents.parallel.jobs import Place
+
+TEACHER = "pretrained"
+_ID = "teacher-v0"
+
+
+def episodes(plan: Plan) -> int:
+    return min(max(plan.steps // 1000, 10), 2000)
+
+
+def dataset_in(folder: Path) -> Path:
+    return folder / _ID
+
+
+def marker_in(folder: Path) -> Path:
+    """Written once the dataset is whole."""
+    return folder / "teacher.json"
+
+
+def record(task: tuple[Plan, str], place: Place) -> dict[str, Any]:
+    plan, env = task
+    about: dict[str, Any] = {"episodes": episodes(plan), "seed": plan.seed}
+    make_dataset(
+        TEACHER,
+        _ID,
+        env,
+        root=place.folder,
+        progress=lambda _, share: place.report(share),
+        **about,
+    )
+    return {"format": FORMAT, "teacher": TEACHER, **about}

@@ -1,0 +1,171 @@
+"""What an agent did on some deals: a row for each game, their summary, and differences between agents."""
+
+import csv
+import io
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from spider_agents.evaluation.statistics import Interval, mean_interval, paired_rate_interval, rate_interval
+from spider_agents.variants import name_of
+from spider_gym import Record, Rules
+from spider_gym.support.files import read_json
+
+FORMAT = 1
+ENDINGS = ("won", "timeout", "stuck", "resigned")
+
+
+class GameResult(NamedTuple):
+    deal: int
+    ending: str  # one of ENDINGS
+    score: int
+    moves: int  # all steps, undos and illegal actions included
+    joker_used: bool  # at the end: an undo can take it back
+    undos: int
+    illegal_actions: int
+    cpu_seconds: float
+
+    @property
+    def won(self) -> bool:
+        return self.ending == "won"
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    agent: str
+    rules: Rules
+    seed: int
+    options: dict[str, Any]
+    notes: tuple[str, ...]
+    rows: tuple[GameResult, ...]
+    _actions: tuple[bytes, ...] = ()  # of each row's game
+
+    @property
+    def games(self) -> int:
+        return len(self.rows)
+
+    @property
+    def win_rate(self) -> float:
+        return fmean(row.won for row in self.rows)
+
+    @property
+    def win_rate_ci(self) -> Interval:
+        return rate_interval(sum(row.won for row in self.rows), self.games)
+
+    @property
+    def mean_score(self) -> float:
+        return fmean(row.score for row in self.rows)
+
+    def record(self, deal: int) -> Record:
+        """The game that was played on this deal, move by move."""
+        for row, actions in zip(self.rows, self._actions, strict=False):
+            if row.deal == deal:
+                return record_of(self.agent, self.rules, row, actions)
+        raise ValueError(f"{self.agent} did not play deal {deal!r} here")
+
+    def summary(self) -> dict[str, Any]:
+        """What `spider-gym eval --json` prints."""
+        wins = [row.moves for row in self.rows if row.won]
+        score_interval = mean_interval([row.score for row in self.rows])
+        return {
+            "format": FORMAT,
+            "agent": self.agent,
+            "options": self.options,
+            "seed": self.seed,
+            "env": name_of(self.rules),
+            "rules": asdict(self.rules),
+            "deals": deals_as_json([row.deal for row in self.rows]),
+            "games": self.games,
+            "win_rate": self.win_rate,
+            "win_rate_ci": list(self.win_rate_ci),
+            "mean_score": self.mean_score,
+            "mean_score_ci": score_interval and list(score_interval),
+            "moves_per_win": fmean(wins) if wins else None,
+            "joker_rate": fmean(row.joker_used for row in self.rows),
+            "undos_per_game": fmean(row.undos for row in self.rows),
+            "illegal_actions": sum(row.illegal_actions for row in self.rows),
+            "endings": {ending: sum(row.ending == ending for row in self.rows) for ending in ENDINGS},
+            "cpu_seconds_per_game": fmean(row.cpu_seconds for row in self.rows),
+            "notes": list(self.notes),
+        }
+
+    def __repr__(self) -> str:
+        return (
+            f"<Evaluation of {self.agent} on {name_of(self.rules)}: {self.games} games, "
+            f"{self.win_rate:.1%} won, mean score {self.mean_score:.0f}>"
+        )
+
+
+def read_result(file: Path, newest_format: int, check: Callable[[Any], None], way_out: str) -> dict[str, Any]:
+    try:
+        content = read_json(file, newest_format)
+    except ValueError as error:
+        raise ValueError(f"{error}. {way_out}") from None
+    try:
+        check(content)
+    except ValueError as error:
+        raise ValueError(f"{file} is damaged: {error}. {way_out}") from None
+    return content
+
+
+def check_summary(summary: Any) -> None:
+    """That a stored one has the metrics that get printed and plotted. Raises ValueError if not."""
+    row = GameResult(0, "resigned", 0, 0, False, 0, 0, 0.0)
+    check_like(summary, Evaluation("", Rules(), 0, {}, (), (row,)).summary() | {"deals": None})
+
+
+def check_like(stored: Any, sample: dict[str, Any]) -> None:
+    """That `stored` has the keys of `sample`, with values of the same kinds. None stands for any."""
+    for key, value in sample.items():
+        kind = int | float if isinstance(value, int | float) else object if value is None else type(value)
+        if not isinstance(stored, dict) or key not in stored or not isinstance(stored[key], kind):
+            raise ValueError(f"it has no proper {key}")
+
+
+def record_of(agent: str, rules: Rules, row: GameResult, actions: bytes) -> Record:
+    return Record(rules, row.deal, list(actions), player=agent, resigned=row.ending == "resigned")
+
+
+def deals_as_json(deals: Sequence[int]) -> str | list[int]:
+    """As "A:B" where that says the same."""
+    in_order = list(deals) == list(range(deals[0], deals[0] + len(deals)))
+    return f"{deals[0]}:{deals[-1] + 1}" if in_order else list(deals)
+
+
+def difference(first: Evaluation, second: Evaluation) -> dict[str, Any]:
+    """The first agent's metrics less the second's, deal by deal, with 95% intervals."""
+    if first.rules != second.rules or [row.deal for row in first.rows] != [row.deal for row in second.rows]:
+        raise ValueError(f"{first.agent} and {second.agent} did not play the same deals under the same rules")
+    pairs = list(zip(first.rows, second.rows, strict=True))
+    only_first, only_second = sum(a.won > b.won for a, b in pairs), sum(a.won < b.won for a, b in pairs)
+    scores = [a.score - b.score for a, b in pairs]
+    score_interval = mean_interval(scores)
+    return {
+        "first": first.agent,
+        "second": second.agent,
+        "only_first_won": only_first,
+        "only_second_won": only_second,
+        "win_rate": (only_first - only_second) / len(pairs),
+        "win_rate_ci": list(paired_rate_interval(only_first, only_second, len(pairs))),
+        "mean_score": fmean(scores),
+        "mean_score_ci": score_interval and list(score_interval),
+    }
+
+
+def text_cell(name: str) -> str:
+    """A spreadsheet would run a name that starts like a formula."""
+    return "'" * name.startswith(tuple("=+-@\t\r")) + name
+
+
+def rows_as_csv(evaluations: Iterable[Evaluation]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(["agent", "env", *GameResult._fields, "format"])
+    for evaluation in evaluations:
+        agent = text_cell(evaluation.agent)
+        for row in evaluation.rows:
+            cells = row._replace(cpu_seconds=round(row.cpu_seconds, 5))
+            writer.writerow([agent, name_of(evaluation.rules), *cells, FORMAT])
+    return text.getvalue()

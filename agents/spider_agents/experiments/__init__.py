@@ -1,1 +1,0 @@
-"""Studies made of games and training runs: evaluation, statistics, pictures and speed."""

@@ -1,0 +1,1 @@
+"""Stable-Baselines3's `VecEnv`, and our networks as its policy."""

@@ -1,0 +1,1 @@
+"""Games for people: playing in a window, advice, and watching a game again."""

@@ -1,0 +1,24 @@
+"""A position that someone typed, for `hint` and `solve`."""
+
+from contextlib import suppress
+
+from spider_gym import RULES, Game, Rules, kernels
+
+
+def read_position(text: str | bytes, rules: Rules, seed: int = 0) -> kernels.TypedPosition:
+    """As `Game.from_text`, but a position that is meant for other rules is told how to ask for them."""
+    try:
+        return kernels.read_position(text, rules, seed)
+    except kernels.OtherRules as error:
+        raise ValueError(f"{error}. {_advice(text)}") from None
+
+
+def _advice(text: str | bytes) -> str:
+    fitting = []
+    for env, rules in RULES.items():
+        with suppress(ValueError):
+            Game.from_text(text, rules, 0)
+            fitting.append(f"--env {env}")
+    if fitting:
+        return f"The position reads with {' or '.join(fitting)}"
+    return f"If it is meant for other rules, choose them with --env: {', '.join(RULES)}"

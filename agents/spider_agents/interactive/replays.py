@@ -1,0 +1,120 @@
+"""A record, checked and made into a page or a GIF."""
+
+import os
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spider_agents.players.agent import Agent
+from spider_agents.registry import make
+from spider_agents.variants import name_of
+from spider_gym import Record, View
+from spider_gym.kernels import MAX_RECORD_SIZE
+from spider_gym.render.page import Critic, Opinion, framed, replay_page
+from spider_gym.support.extras import require
+from spider_gym.support.files import PathLike, check_new_file, opened, write_output
+
+FORMAT = 1
+
+
+@dataclass(frozen=True, repr=False)
+class Replay:
+    """A checked record. A notebook shows its page."""
+
+    record: Record
+    _critic: Critic | None
+
+    def to_html(self) -> str:
+        return replay_page(self.record, self._critic)
+
+    def summary(self) -> dict[str, Any]:
+        """What `spider-gym replay --json` prints."""
+        record = self.record
+        return {
+            "format": FORMAT,
+            "env": name_of(record.rules),
+            "deal": -1 if isinstance(record.start, str) else record.start,
+            "player": record.player,
+            "ending": record.ending,
+            "score": record.score,
+            "moves": len(record.actions),
+            "illegal_actions": len(record.illegal),
+        }
+
+    def _repr_html_(self) -> str:
+        return framed(self.to_html(), repr(self))
+
+    def __repr__(self) -> str:
+        return repr(self.record).replace("Record", "Replay", 1)
+
+
+def replay(
+    record: Record | PathLike,
+    out: PathLike | None = None,
+    *,
+    agent: Agent | PathLike | None = None,
+    force: bool = False,
+) -> Replay:
+    """Check a record or its file, and write it to `out`: an `.html` page or a `.gif`.
+
+    With `agent`, a trained policy or its name, the page also shows its top choices and value at each step.
+    """
+    kind = None if out is None else Path(out).suffix.lower()
+    if kind not in (None, ".html", ".htm", ".gif"):
+        raise ValueError(f"a replay is written as .html or .gif, and {out} is neither")
+    if kind == ".gif":
+        if agent is not None:
+            raise ValueError("a GIF has no room for an agent's choices: write an .html page")
+        require("render", "A GIF")
+    checked = _checked(record)
+    shown = Replay(checked, None if agent is None else _critic(agent, checked))
+    if out is not None:
+        file = check_new_file(out, force)
+        written = write_output(file, _gif(checked) if kind == ".gif" else shown.to_html(), force)
+        if written != file:
+            raise ValueError(f"{file} appeared meanwhile, so this replay is {written}")
+    return shown
+
+
+def _checked(record: Record | PathLike) -> Record:
+    if isinstance(record, Record):
+        return record
+    if not isinstance(record, str | os.PathLike) or "\n" in str(record):
+        raise ValueError("replay takes a Record or a file's path; Record.from_text reads a record's text")
+    with opened(record, MAX_RECORD_SIZE) as text:
+        return Record.from_text(text)
+
+
+def _critic(agent: Any, record: Record) -> Critic:
+    named = isinstance(agent, str | os.PathLike)
+    name, policy = (os.fspath(agent), make(agent)) if named else (type(agent).__name__, agent)
+    if not hasattr(policy, "appraise"):
+        raise ValueError(f"{name} rates no moves: the agent must be a trained policy, or 'pretrained'")
+    if Path(name).is_absolute():  # a page gets passed on, and should not say where its maker keeps things
+        name = Path(*Path(name).parts[-2:]).as_posix()
+    learned = policy.trained_on(record.rules) if hasattr(policy, "trained_on") else record.rules
+    name += f" (trained on {name_of(learned)})" * (learned != record.rules)
+    return Critic(name, partial(_opinion, policy))
+
+
+def _opinion(policy: Any, view: View) -> Opinion:
+    appraisal = policy.appraise(view)
+    ratings = np.array(appraisal.scores, np.float64)
+    if not np.isfinite([*ratings, appraisal.value]).all():
+        raise ValueError(
+            f"the agent's ratings are not finite at second {view.time}: did its training diverge?"
+        )
+    if appraisal.are_logits:
+        ratings = np.exp(ratings - np.logaddexp.reduce(ratings))
+    by_action = dict(zip(appraisal.actions, ratings.tolist(), strict=True))
+    return Opinion(by_action, appraisal.are_logits, float(appraisal.value))
+
+
+def _gif(record: Record) -> bytes:
+    from spider_gym.render.animation import gif
+    from spider_gym.render.picture import draw
+
+    return gif(draw(game.view()) for game in record.games())

@@ -1,0 +1,82 @@
+"""A window to play in, or to watch an agent in."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+
+from spider_agents.interactive.positions import read_position
+from spider_agents.interactive.window.session import FASTEST, SLOWEST, Session
+from spider_agents.players.agent import Agent
+from spider_agents.registry import checked_agent, make
+from spider_agents.variants import DEFAULT_ENV, rules_of
+from spider_gym import VALIDATION_DEALS, Record, Rules
+from spider_gym.kernels import deal_number
+from spider_gym.support.checks import checked_seed, real_number
+from spider_gym.support.extras import require
+from spider_gym.support.files import PathLike, check_new_file
+
+_SHORT_DEALS = VALIDATION_DEALS[:9_000_000]  # seven digits are easy to note down
+
+
+def play(
+    env: str | Rules = DEFAULT_ENV,
+    *,
+    deal: int | None = None,
+    position: str | bytes | None = None,
+    agent: Agent | PathLike | None = None,
+    speed: float = 2.0,
+    seed: int | None = None,
+    record: PathLike | None = None,
+    force: bool = False,
+    report: Callable[[str], None] = lambda line: None,
+    **rules: Any,
+) -> list[Record]:
+    """Play with the mouse, or watch `agent` at `speed` moves a second. Returns the games once it is closed.
+
+    The first game is `deal`, the text `position`, or a random deal. `seed` draws the deals and a position's
+    `[?]`, and goes to the agent. `record` is a file for the first game; later ones get `-2`, `-3` and so on.
+    `report` is told each game's result, and where it was saved. Other keywords change the env's rules.
+    """
+    played = rules_of(env, rules)
+    speed = real_number("speed", speed, SLOWEST, FASTEST)
+    seed = None if seed is None else checked_seed(seed)
+    starts = _deals(np.random.default_rng(seed))
+    if deal is not None and position is not None:
+        raise ValueError("give a deal or a position, not both")
+    if position is not None:
+        start: int | str = read_position(position, played, seed or 0).game.to_text()
+    else:
+        start = next(starts) if deal is None else deal_number(deal)
+    name = "human"
+    if isinstance(agent, str | os.PathLike):
+        name, agent = os.fspath(agent), make(agent, seed)
+    elif agent is not None:
+        name, agent = type(agent).__name__, checked_agent(agent, repr(agent))
+
+    require("render", "Playing in a window")
+    from spider_agents.interactive.window.controls import Playing, Watching
+    from spider_agents.interactive.window.window import Window
+    from spider_gym.render.window import has_screen
+
+    if not has_screen():
+        raise OSError(
+            "there is no screen to open a window on (on Linux, check DISPLAY and SDL_VIDEODRIVER). "
+            "Without one, `spider-gym replay` makes a GIF or a page of a game"
+        )
+    file = None if record is None else check_new_file(record, force)
+    with ExitStack() as stack:
+        session = Session(played, start, starts, name, file, force, report)
+        stack.callback(session.close)
+        window = Window(Playing(session) if agent is None else Watching(session, agent, speed))
+        stack.callback(window.close)
+        while window.tick():
+            pass
+    return session.records
+
+
+def _deals(rng: np.random.Generator) -> Iterator[int]:
+    while True:
+        yield _SHORT_DEALS[rng.integers(len(_SHORT_DEALS))]

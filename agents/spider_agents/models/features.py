@@ -1,0 +1,364 @@
+"""What the structured network reads: features of the piles, the table and each legal move.
+
+All of it follows from one observation. Stored models need these columns to stay as they are.
+"""
+
+import numpy as np
+
+from spider_gym import layout
+from spider_gym.kernels import (
+    ACTIONS,
+    DEAL,
+    LANES,
+    MAX_BONUSES,
+    PACKETS,
+    PILES,
+    RANK,
+    RANKS,
+    UNDO,
+    cannot_deal_again,
+    copy_lanes,
+    count_bits,
+    inlined,
+    inner,
+    kernel,
+    ranks_in,
+    wide,
+)
+from spider_gym.layout import ACTION_COUNT, ACTION_SOURCE, ACTION_TARGET, EMPTY_PILE, JOKER
+from spider_gym.support import Array
+
+FEATURES = 32  # of a pile, of the table, and of a move
+MOVE_ROW = 3 * FEATURES  # the source's features, the target's, and the move's own
+
+_PER_PILE = len(layout.PILE_FEATURE_NAMES)
+_DIVISORS = np.array(layout.FEATURE_DIVISORS)
+_FACE_DOWN, _FACE_UP, _RUNS, _BREAKS, _CHAIN, _RUN0, _REMEMBERED = (
+    layout.PILE_FEATURE_NAMES.index(name)
+    for name in ("face_down", "face_up", "runs", "breaks", "chain", "run0_rank", "remembered_rank")
+)
+_PACKET0, _JOKER_FREE, _JOKER_CARD, _JOKER_USED, _COMPLETED, _BONUSES, _UNDOS, _TIME_LEFT, _SUITS = (
+    layout.FEATURE_NAMES.index(name)
+    for name in (
+        *("packet0_left", "joker_free", "joker_rank", "joker_used", "completed"),
+        *("empty_bonuses", "undos", "time_left", "suits"),
+    )
+)
+_LAST_SOURCE, _LAST_TARGET, _LAST_COUNT, _LAST_POINTS, _LAST_REVEALED = (
+    layout.FEATURE_NAMES.index(f"last_{name}") for name in ("source", "target", "count", "points", "revealed")
+)
+
+# The top of each pile and of the joker: its run's lowest card (0 if none) and length, the face-up card under
+# that run, and whether face-down cards lie below. Cards are coded as in the engine.
+_LOW, _LENGTH, _UNDER, _COVERS = range(4)
+_OPENINGS = 7
+
+
+@inlined
+def _card(numbers: Array, at: int) -> int:
+    return (16 * (numbers[at + 1] - 1) + numbers[at]) * (numbers[at] > 0)
+
+
+@inlined
+def _run(numbers: Array, pile: int, n: int) -> tuple[int, int]:
+    """The lowest card and the length of a pile's n-th run from the top."""
+    at = _PER_PILE * pile + _RUN0 + 3 * n
+    return _card(numbers, at), numbers[at + 2]
+
+
+@inlined
+def _bit(card: int) -> int:
+    return (card > 0) << (card & 63)
+
+
+@inlined
+def _has(cards: int, card: int) -> int:
+    return (cards >> (card & 63)) & 1
+
+
+@inlined
+def _fits(tops: int, low: int, length: int) -> tuple[int, int]:
+    """Whether a run can move onto one of these cards: of its own suit, and of any suit."""
+    return _has(tops, low + length), _has(ranks_in(tops), (low & RANK) + length)
+
+
+@inlined
+def _in_order(low: int, length: int, under: int) -> int:
+    return (under > 0) & ((under & RANK) == (low & RANK) + length)
+
+
+@inlined
+def _top_cards(tops: Array) -> int:
+    cards = 0
+    for pile in range(PILES):
+        cards |= _bit(tops[pile, _LOW])
+    return cards
+
+
+@inner
+def _openings(tops: Array) -> tuple[int, ...]:
+    """Counts of the useful moves on offer, without an empty pile."""
+    cards = _top_cards(tops)
+    joins = tidies = turns = clears = 0
+    for pile in range(PILES):
+        low, length, under = tops[pile, _LOW], tops[pile, _LENGTH], tops[pile, _UNDER]
+        own_suit, any_suit = _fits(cards, low, length)
+        joins += own_suit
+        tidies += any_suit & (under > 0) & (1 - _in_order(low, length, under))
+        turns += any_suit & (under == 0) & tops[pile, _COVERS]
+        clears += any_suit & (under == 0) & (1 - tops[pile, _COVERS])
+    own_suit, any_suit = _fits(cards, tops[JOKER, _LOW], tops[JOKER, _LENGTH])
+    return joins, tidies, turns, clears, own_suit, any_suit, count_bits(ranks_in(cards))
+
+
+@inlined
+def _write(out: Array, at: int, features: tuple[float, ...]) -> None:
+    for i in range(len(features)):
+        out[at + i] = features[i]
+
+
+@inner
+def _read(observation: Array, numbers: Array, tops: Array) -> None:
+    for i in range(len(_DIVISORS)):
+        numbers[i] = observation[i] * _DIVISORS[i] + np.float32(0.5)
+    for pile in range(PILES):
+        tops[pile, _LOW], tops[pile, _LENGTH] = _run(numbers, pile, 0)
+        tops[pile, _UNDER] = _run(numbers, pile, 1)[0]
+        tops[pile, _COVERS] = numbers[_PER_PILE * pile + _FACE_DOWN] > 0
+    tops[JOKER, _LOW] = _card(numbers, _JOKER_CARD)
+    tops[JOKER, _LENGTH], tops[JOKER, _UNDER], tops[JOKER, _COVERS] = tops[JOKER, _LOW] > 0, 0, 0
+
+
+@inner
+def _describe_piles(numbers: Array, tops: Array, out: Array) -> None:
+    """out: float32[PILES * FEATURES]"""
+    cards, joker = _top_cards(tops), tops[JOKER, _LOW]
+    wanted = needed = in_runs = ranks = twins = 0
+    for place in range(JOKER + 1):
+        low, length = tops[place, _LOW], tops[place, _LENGTH]
+        wanted |= _bit(low + length)
+        needed |= _bit(low + length) * (1 - _in_order(low, length, tops[place, _UNDER]))
+        in_runs |= _bit(low + length) - _bit(low)
+        twins |= ranks & (_bit(low & RANK) * (place < PILES))
+        ranks |= _bit(low & RANK)
+    for pile in range(PILES):
+        at = _PER_PILE * pile
+        (low, length), (low1, length1) = _run(numbers, pile, 0), _run(numbers, pile, 1)
+        low2, length2 = _run(numbers, pile, 2)
+        rank, remembered = low & RANK, _card(numbers, at + _REMEMBERED)
+        fits0, fits1, fits2 = (
+            _fits(cards, low, length),
+            _fits(cards, low1, length1),
+            _fits(cards, low2, length2),
+        )
+        sizes = (
+            numbers[at + _FACE_DOWN] / 3,
+            numbers[at + _FACE_UP] / RANKS,
+            numbers[at + _RUNS] / 4,
+            numbers[at + _BREAKS] / 3,
+            numbers[at + _CHAIN] / 8,
+            rank / RANKS,
+            length / 6,
+            (low1 & RANK) / RANKS,
+            length1 / 6,
+            (low2 & RANK) / RANKS,
+            length2 / 6,
+            count_bits((in_runs >> (low & 48)) & 0xFFFF) * (low > 0) / RANKS,
+        )
+        flags = (
+            wide(low == 0),
+            1 - tops[pile, _COVERS],
+            wide(numbers[at + _RUNS] == 1),
+            wide(rank + length > RANKS),
+            wide((low1 & RANK) + length1 > RANKS),
+            wide(rank == 1),
+            wide(_in_order(low, length, low1)),
+            wide(_in_order(low1, length1, low2)),
+            *fits0,
+            *fits1,
+            *fits2,
+            _has(wanted, low),
+            _has(ranks_in(needed), rank),
+            _has(twins, rank),
+            _in_order(joker, 1, low) * (joker > 0),
+            wide(remembered > 0),
+            _fits(cards, remembered, remembered > 0)[1],
+        )
+        _write(out, FEATURES * pile, sizes)
+        _write(out, FEATURES * pile + len(sizes), flags)
+
+
+@inlined
+def _total(numbers: Array, first: int, step: int, count: int) -> int:
+    total = 0
+    for i in range(count):
+        total += numbers[first + step * i]
+    return total
+
+
+@inner
+def _describe_table(numbers: Array, tops: Array, out: Array) -> bool:
+    """out: float32[FEATURES]. Returns whether completing a run would leave too few cards to deal on."""
+    packets, joker = _total(numbers, _PACKET0, 3, PACKETS), tops[JOKER, _LOW]
+    face_down = _total(numbers, _FACE_DOWN, _PER_PILE, PILES)
+    cards = face_down + _total(numbers, _FACE_UP, _PER_PILE, PILES) + (joker > 0)
+    trap = cannot_deal_again(packets, cards - RANKS)
+    gaps = 0
+    for pile in range(PILES):
+        gaps += tops[pile, _LOW] == 0
+    sizes = (
+        packets / 3,
+        (joker & RANK) / RANKS,
+        numbers[_COMPLETED] / 4,
+        numbers[_BONUSES] / MAX_BONUSES,
+        numbers[_UNDOS] / 5,
+        min(numbers[_TIME_LEFT], 400) / 400,
+        gaps / 3,
+        cards / 50,
+        face_down / 20,
+        _total(numbers, _RUNS, _PER_PILE, PILES) / 20,
+        _total(numbers, _BREAKS, _PER_PILE, PILES) / 10,
+    )
+    flags = (
+        packets == 0,
+        packets == 1,
+        trap,
+        cannot_deal_again(packets, cards),
+        face_down == 0,
+        gaps > 0,
+        gaps > 1,
+        numbers[_SUITS] > 1,
+        numbers[_SUITS] > 2,
+        numbers[_JOKER_FREE] > 0,
+        joker > 0,
+        (joker & RANK) == RANKS,
+        numbers[_JOKER_USED] > 0,
+        numbers[_LAST_REVEALED] > 0,
+    )
+    _write(out, 0, sizes)
+    _write(out, len(sizes), flags)
+    openings = _openings(tops)
+    for i in range(_OPENINGS):
+        out[FEATURES - _OPENINGS + i] = openings[i] / 3
+    return trap
+
+
+@inlined
+def _copy_pile(out: Array, at: int, piles: Array, pile: int) -> None:
+    if 0 <= pile < PILES:
+        for lane in range(0, FEATURES, LANES):
+            copy_lanes(out, at + lane, piles, FEATURES * pile + lane)
+
+
+@inner
+def _describe_move(
+    numbers: Array, tops: Array, before: tuple[int, ...], trap: bool, action: int, out: Array
+) -> None:
+    """out: float32[FEATURES], for a move of cards. `tops` is changed, and then restored."""
+    source, target = ACTION_SOURCE[action], ACTION_TARGET[action]
+    if target == EMPTY_PILE:
+        target = 0
+        while target < PILES - 1 and tops[target, _LOW]:
+            target += 1
+    old_source = low, length, under = tops[source, _LOW], tops[source, _LENGTH], tops[source, _UNDER]
+    old_target = onto, onto_length, _ = tops[target, _LOW], tops[target, _LENGTH], tops[target, _UNDER]
+    count = ACTION_COUNT[action] or ((onto & RANK) - (low & RANK) if onto else length)
+    whole, joins = count == length, onto == low + count
+    joined = count + joins * onto_length
+    bares = whole and under == 0 and source != JOKER
+    turns, empties = bares and tops[source, _COVERS] > 0, bares and tops[source, _COVERS] == 0
+
+    if not whole:
+        tops[source, _LOW], tops[source, _LENGTH] = low + count, length - count
+    elif source == JOKER:
+        tops[source, _LOW], tops[source, _LENGTH] = 0, 0
+    else:
+        tops[source, _LOW], tops[source, _LENGTH] = _run(numbers, source, 1)
+        tops[source, _UNDER] = _run(numbers, source, 2)[0]
+    tops[target, _LOW], tops[target, _LENGTH] = low, joined
+    if not joins:
+        tops[target, _UNDER] = onto
+    after = _openings(tops)
+    tops[source, _LOW], tops[source, _LENGTH], tops[source, _UNDER] = old_source
+    tops[target, _LOW], tops[target, _LENGTH], tops[target, _UNDER] = old_target
+
+    last_source, last_target = numbers[_LAST_SOURCE] - 1, numbers[_LAST_TARGET] - 1
+    again = source == last_target and count == numbers[_LAST_COUNT]
+    flags = (
+        onto > 0,
+        (onto == 0) & (target != JOKER),
+        target == JOKER,
+        source == JOKER,
+        whole,
+        turns,
+        empties,
+        joins,
+        joined == RANKS,
+        (joined == RANKS) & trap,
+        (low & RANK) + count > RANKS,
+        again,
+        again & (target == last_source),
+        source == last_source,
+        target == last_source,
+        (target == JOKER) & (numbers[_JOKER_USED] == 0),
+        empties & (numbers[_BONUSES] < MAX_BONUSES),
+    )
+    sizes = (count / 6, joined / 6, (joined - length) / 6, ((low & RANK) + count - 1) / RANKS)
+    _write(out, 0, flags)
+    _write(out, len(flags), sizes)
+    for i in range(_OPENINGS):
+        out[len(flags) + len(sizes) + i] = after[i] - before[i]
+
+
+@kernel
+def _describe(
+    observations: Array, masks: Array, numbers: Array, tops: Array, out: tuple[Array, Array, Array]
+) -> None:
+    piles, tables, moves = out
+    row = 0
+    for game in range(len(observations)):
+        _read(observations[game], numbers, tops)
+        _describe_piles(numbers, tops, piles[game])
+        trap = _describe_table(numbers, tops, tables[game])
+        before = _openings(tops)
+        for action in range(ACTIONS):
+            if not masks[game, action]:
+                continue
+            move, source, target = moves[row], ACTION_SOURCE[action], ACTION_TARGET[action]
+            row += 1
+            move[:] = 0
+            if action < DEAL:
+                _describe_move(numbers, tops, before, trap, action, move[2 * FEATURES :])
+                if target < PILES and tops[target, _LOW] == 0:
+                    target = -1  # all empty piles read alike, also as the target of a split
+            elif action < UNDO:
+                # The one card that a packet shows goes to pile 0.
+                card, target = _card(numbers, _PACKET0 + 3 * (action - DEAL) + 1), 0
+                lands = _in_order(card, 1, tops[0, _LOW]) * (card > 0)
+                features = (1.0, 0.0, lands + 0.5 * (tops[0, _LOW] == card + 1), (card & RANK) / RANKS)
+                _write(move, MOVE_ROW - 4, features)
+            else:
+                source, target = numbers[_LAST_TARGET] - 1, numbers[_LAST_SOURCE] - 1
+                _write(
+                    move, MOVE_ROW - 4, (0.0, 1.0, numbers[_LAST_REVEALED] / 1, numbers[_LAST_POINTS] / 100)
+                )
+            _copy_pile(move, 0, piles[game], source)
+            _copy_pile(move, FEATURES, piles[game], target)
+
+
+def describe(observations: Array, masks: Array) -> tuple[Array, Array, Array]:
+    """Of the piles [n, 10, FEATURES], the tables [n, FEATURES], and the legal moves in order [m, MOVE_ROW].
+
+    observations: float32[n, 192]; masks: bool[n, 236]
+    """
+    size = len(observations)
+    if observations.shape != (size, len(_DIVISORS)) or masks.shape != (size, ACTIONS):
+        raise ValueError(
+            f'the structured policy takes "features" observations and their masks, '
+            f"not the shapes {observations.shape} and {masks.shape}"
+        )
+    piles, tables = np.empty((size, PILES * FEATURES), np.float32), np.empty((size, FEATURES), np.float32)
+    moves = np.empty((np.count_nonzero(masks), MOVE_ROW), np.float32)
+    scratch = np.empty(len(_DIVISORS), np.int64), np.empty((JOKER + 1, 4), np.int64)
+    _describe(observations, masks, *scratch, (piles, tables, moves))
+    return piles.reshape(size, PILES, FEATURES), tables, moves

@@ -1,0 +1,112 @@
+"""The networks that algorithms share. Each scores the legal actions of a batch, and values its tables."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from spider_agents.models.features import FEATURES, MOVE_ROW, describe
+from spider_gym import layout
+from spider_gym.kernels import ACTIONS, PILES
+from spider_gym.support import Array
+
+_VALUE_SCALE = 4.0  # returns are of about this size, so the last layer's weights can stay small
+_ADVANTAGE_SCALE = 0.1  # so that scores are of one size as logits and as advantages, and `init` carries over
+
+
+class Scores(NamedTuple):
+    """One entry for each legal action, in the order of the masks; and a value for each game."""
+
+    games: Tensor
+    actions: Tensor
+    scores: Tensor
+    values: Tensor
+
+    def dense(self, illegal: float) -> Tensor:
+        """[games, 236]"""
+        dense = self.scores.new_full((len(self.values), ACTIONS), illegal)
+        return dense.index_put_((self.games, self.actions), self.scores)
+
+    def best(self) -> Tensor:
+        """The legal action of each game with the highest score."""
+        return self.dense(-torch.inf).argmax(1)
+
+    def q_values(self) -> Tensor:
+        """The scores read as advantages: a game's best action is worth the game's value."""
+        largest = self.scores.new_zeros(len(self.values)).scatter_reduce(
+            0, self.games, self.scores, "amax", include_self=False
+        )
+        offsets = self.values.flatten() - _ADVANTAGE_SCALE * largest
+        return offsets.index_select(0, self.games) + _ADVANTAGE_SCALE * self.scores
+
+
+def check_untraced() -> None:
+    if torch.jit.is_tracing() or torch.compiler.is_exporting():
+        raise RuntimeError(
+            "SpiderPolicy's networks cannot be traced or exported: they pick the legal moves and their "
+            "features outside torch, so the graph would ignore its input"
+        )
+
+
+def _legal(masks: Array, device: torch.device) -> tuple[Tensor, Tensor]:
+    games, actions = np.divmod(np.flatnonzero(masks), ACTIONS)
+    return torch.as_tensor(games, device=device), torch.as_tensor(actions, device=device)
+
+
+def _layer(inputs: int, outputs: int, gain: float = 2**0.5) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs)
+    nn.init.orthogonal_(layer.weight, gain)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+class Structured(nn.Module):
+    """Embeds all piles with one layer, pools them into a context, and scores only the legal moves."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.pile = _layer(FEATURES, width)
+        self.context = _layer(width + FEATURES, 2 * width)
+        self.value_hidden, self.value = _layer(2 * width, width), _layer(width, 1, 0.1)
+        self.move, self.move_context = _layer(MOVE_ROW, width), _layer(2 * width, width, 0.5)
+        self.move_hidden, self.score = _layer(width, width // 2), _layer(width // 2, 1, 0.01)
+
+    def forward(self, observations: Tensor, masks: Array) -> Scores:
+        """masks: bool[n, 236]"""
+        check_untraced()
+        if observations.requires_grad and torch.is_grad_enabled():
+            raise ValueError(
+                "the structured network decodes its observation to whole numbers, so no gradient can reach "
+                "one with requires_grad: detach it, or use network='mlp'"
+            )
+        features = describe(np.ascontiguousarray(observations.detach().cpu(), np.float32), masks)
+        piles, tables, moves = (torch.as_tensor(array, device=observations.device) for array in features)
+        games, actions = _legal(masks, observations.device)
+
+        pooled = self.pile(piles.flatten(0, 1)).relu_().unflatten(0, (-1, PILES)).sum(1) * 0.25
+        context = self.context(torch.cat([pooled, tables], 1)).relu_()
+        values = self.value(self.value_hidden(context).relu_()) * _VALUE_SCALE
+        hidden = self.move(moves).add_(self.move_context(context).index_select(0, games)).relu_()
+        return Scores(games, actions, self.score(self.move_hidden(hidden).relu_()).squeeze(1), values)
+
+
+class Mlp(nn.Module):
+    """Two ordinary towers on the flat observation, with one output for each action id."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        features = len(layout.FEATURE_NAMES)
+        self.score, self.value = (
+            nn.Sequential(_layer(features, width), nn.ReLU(), _layer(width, width), nn.ReLU(), head)
+            for head in (_layer(width, ACTIONS, 0.01), _layer(width, 1, 0.1))
+        )
+
+    def forward(self, observations: Tensor, masks: Array) -> Scores:
+        check_untraced()
+        games, actions = _legal(masks, observations.device)
+        scores = self.score(observations)[games, actions]
+        return Scores(games, actions, scores, self.value(observations) * _VALUE_SCALE)
+
+
+NETWORKS = {"structured": Structured, "mlp": Mlp}

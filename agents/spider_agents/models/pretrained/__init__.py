@@ -1,0 +1,42 @@
+"""The policies that ship with the package: one for each number of suits."""
+
+from functools import cache
+from pathlib import Path
+
+from spider_agents.models.model import Appraisal, Model, ModelAgent
+from spider_gym import Rules, View
+
+_NAMES = {1: "light", 2: "two-suit", 4: "four-suit"}
+
+
+def shipped_policy(rules: Rules) -> Path:
+    return Path(__file__).parent / f"{_NAMES[rules.suits]}.safetensors"
+
+
+@cache
+def _load(path: Path) -> Model:
+    return Model.load(path)
+
+
+class PretrainedAgent:
+    """Plays the shipped policy for the rules of each view, with no search."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def trained_on(self, rules: Rules) -> Rules:
+        return _load(shipped_policy(rules)).rules
+
+    def reset(self) -> None:
+        self._players: dict[Rules, ModelAgent] = {}
+
+    def act(self, view: View) -> int | None:
+        return self._player(view.rules).act(view)
+
+    def appraise(self, view: View) -> Appraisal:
+        return self._player(view.rules).appraise(view)
+
+    def _player(self, rules: Rules) -> ModelAgent:
+        if rules not in self._players:
+            self._players[rules] = ModelAgent(_load(shipped_policy(rules)))
+        return self._players[rules]

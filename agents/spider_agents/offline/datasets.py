@@ -1,0 +1,97 @@
+"""An agent's games on training deals, as a Minari dataset."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+
+from spider_agents.evaluation.playing import play
+from spider_agents.parallel.jobs import job_count
+from spider_agents.parallel.local_workers import run_all
+from spider_agents.players.agent import Agent
+from spider_agents.registry import Recipe
+from spider_agents.support.progress import Progress, no_progress
+from spider_agents.variants import DEFAULT_ENV, name_of, rules_of
+from spider_gym import Rules, SpiderEnv
+from spider_gym.support.checks import checked_seed, flag, whole_number
+from spider_gym.support.extras import require
+from spider_gym.support.files import PathLike
+
+DEFAULT_EPISODES = 1000
+_BATCH = 10  # games for each new agent, so that the number of jobs changes no game
+
+
+class _Batch(NamedTuple):
+    rules: Rules
+    seed: int
+    episodes: range
+
+
+def make_dataset(
+    agent: Agent | PathLike,
+    dataset_id: str | None = None,
+    env: str | Rules = DEFAULT_ENV,
+    *,
+    episodes: int = DEFAULT_EPISODES,
+    seed: int = 0,
+    root: PathLike | None = None,
+    reward: str = "shaped",
+    observation: str = "features",
+    force: bool = False,
+    jobs: int = 1,
+    options: Mapping[str, Any] | None = None,
+    progress: Progress = no_progress,
+    **rules: Any,
+) -> Path:
+    """Write `episodes` games of `agent` to the folder `root`/`dataset_id`, and return that folder.
+
+    `root` is by default where Minari looks. `agent`, `options`, `jobs` and rules are as for `evaluate`.
+    """
+    require("offline", "A dataset")
+    played, recipe = rules_of(env, rules), Recipe.of(agent, options)
+    episodes, seed = whole_number("episodes", episodes, 1, 10**7), checked_seed(seed)
+    recipe.check_named(job_count(jobs) > 1)
+    recipe.make(seed)  # a wrong name should leave no folders behind
+    name = Path(recipe.name).name
+    env_id, jobs = name_of(played).split()[0], job_count(jobs)
+    played_in = gymnasium.make(env_id, reward=reward, observation=observation, **asdict(played))
+    from spider_agents.offline.dataset_folder import new_dataset
+
+    dataset_id = _usual_id(env_id, name) if dataset_id is None else dataset_id
+    about = {
+        "algorithm_name": name,
+        "description": f"Games of {name} on training deals of {name_of(played)}, with seed {seed}.",
+    }
+    batches = [
+        _Batch(played, seed, range(episodes)[start : start + _BATCH]) for start in range(0, episodes, _BATCH)
+    ]
+    progress(f"{name} plays", 0.0)
+    with new_dataset(root, dataset_id, played_in, about, flag("force", force)) as writer:
+        for batch, games in zip(batches, run_all(partial(_play, recipe), batches, jobs), strict=True):
+            writer.add(games)
+            progress(f"{name} plays", batch.episodes.stop / episodes)
+    return writer.folder
+
+
+def _usual_id(env_id: str, agent: str) -> str:
+    game = re.sub(r"(?<=.)(?=[A-Z])", "-", env_id.removeprefix("Spider").rpartition("-")[0])
+    return f"spider/{game}/{'-'.join(re.findall('[A-Za-z0-9_]+', agent)) or 'agent'}-v0".lower()
+
+
+def _play(recipe: Recipe, batch: _Batch) -> list[tuple[int, bytes]]:
+    """The seed of each game's `reset`, and its actions: the writer makes the observations from these."""
+
+    def spread(*key: int) -> int:
+        return int(np.random.SeedSequence(batch.seed, spawn_key=key).generate_state(1, np.uint64)[0]) >> 1
+
+    agent = recipe.make(spread(0, batch.episodes.start))
+    env, games = SpiderEnv(**asdict(batch.rules)), []
+    for episode in batch.episodes:
+        env.reset(seed=spread(1, episode))
+        games.append((spread(1, episode), play(agent, env.game)[1]))
+    return games

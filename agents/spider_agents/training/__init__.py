@@ -1,0 +1,1 @@
+"""Training runs with their algorithms, and fitting the search's value network."""

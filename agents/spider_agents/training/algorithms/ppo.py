@@ -1,0 +1,56 @@
+"""PPO: sb3-contrib's MaskablePPO as it is."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from sb3_contrib import MaskablePPO
+
+from spider_agents.integrations.policy import SpiderPolicy
+from spider_agents.training.algorithms.learner import KeepsEndings, OnlineLearner
+from spider_agents.training.settings import BatchSize, OnPolicySettings, Whole, real
+
+
+@dataclass(frozen=True, kw_only=True)
+class PpoSettings(OnPolicySettings):
+    num_envs: int = 256
+    rollout_steps: int = 32
+    epochs: Annotated[int, Whole(1, 1000)] = 1
+    batch_size: BatchSize = 512
+    clip_range: Annotated[float, real(1e-3, 10)] = 0.2
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.rollout_size % self.batch_size:
+            raise ValueError(
+                f"batch_size ({self.batch_size}) must divide num_envs * rollout_steps ({self.rollout_size})"
+            )
+
+
+class Ppo(KeepsEndings, MaskablePPO):
+    pass
+
+
+class PpoLearner(OnlineLearner[PpoSettings]):
+    SETTINGS = PpoSettings
+    METRICS = (
+        "policy_gradient_loss",
+        "value_loss",
+        "entropy_loss",
+        "approx_kl",
+        "clip_fraction",
+        "explained_variance",
+    )
+
+    def _algorithm(self, **shared: Any) -> Ppo:
+        settings = self.settings
+        return Ppo(
+            SpiderPolicy,
+            n_steps=settings.rollout_steps,
+            batch_size=settings.batch_size,
+            n_epochs=settings.epochs,
+            gae_lambda=settings.gae_lambda,
+            clip_range=settings.clip_range,
+            ent_coef=settings.entropy_weight,
+            vf_coef=settings.value_weight,
+            **shared,
+        )

@@ -1,0 +1,82 @@
+"""DQN's replay buffer. SB3's own hold no masks."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from gymnasium.spaces import Box
+from torch import Tensor
+
+from spider_agents.models.masks import MASK_BYTES, packed, unpacked
+from spider_gym.support import Array
+
+
+class Transitions(NamedTuple):
+    """Each spans one or more steps of a game."""
+
+    observations: Tensor
+    masks: Array
+    actions: Tensor
+    rewards: Tensor  # discounted, and summed
+    discounts: Tensor  # of what follows: 0 if the game ended, but not if it was only cut off
+    next_observations: Tensor
+    next_masks: Array
+
+
+class MaskedReplayBuffer:
+    """A ring with a row for each step of all the games."""
+
+    def __init__(self, size: int, observation_space: Box, action_space: Any, *, n_envs: int, **unused: Any):
+        self._rows, self._games, self.added = -(-size // n_envs), n_envs, 0
+
+        def column(dtype: torch.dtype, *shape: int) -> Tensor:
+            return torch.zeros(self._rows * n_envs, *shape, dtype=dtype)
+
+        # Half precision keeps each count of an observation apart from the next, and halves a checkpoint.
+        self.columns = {
+            "observations": column(torch.float16, *observation_space.shape),
+            "masks": column(torch.uint8, MASK_BYTES),
+            "actions": column(torch.int64),
+            "rewards": column(torch.float32),
+            "terminated": column(torch.bool),
+            "ended": column(torch.bool),
+            "next_observations": column(torch.float16, *observation_space.shape),
+            "next_masks": column(torch.uint8, MASK_BYTES),
+        }
+
+    def add(self, **step: Array) -> None:
+        start = self.added % self._rows * self._games
+        for name, column in self.columns.items():
+            values = packed(step[name]) if name.endswith("masks") else step[name]
+            column[start : start + self._games] = torch.from_numpy(values)
+        self.added += 1
+
+    def cut_off(self) -> None:
+        """The next step will belong to other games."""
+        start = (self.added - 1) % self._rows * self._games
+        self.columns["ended"][start : start + self._games] = True
+
+    def sample(self, count: int, steps: int, gamma: float) -> Transitions:
+        """Of `steps` steps, or fewer where the episode or the buffer ends."""
+        rewards, ended = self.columns["rewards"].numpy(), self.columns["ended"].numpy()
+        newest = (self.added - 1) % self._rows
+        first = last = torch.randint(min(self.added, self._rows) * self._games, (count,)).numpy()
+        total, discounts = rewards[first], np.full(count, gamma, np.float32)
+        for _ in range(steps - 1):
+            goes_on = ~ended[last] & (last // self._games != newest)
+            last = (last + goes_on * self._games) % len(ended)
+            total += goes_on * discounts * rewards[last]
+            discounts[goes_on] *= gamma
+
+        def pick(name: str, at: Array) -> Tensor:
+            return self.columns[name].index_select(0, torch.from_numpy(at))
+
+        return Transitions(
+            pick("observations", first).float(),
+            unpacked(pick("masks", first).numpy()),
+            pick("actions", first),
+            torch.from_numpy(total),
+            torch.from_numpy(discounts) * ~pick("terminated", last),
+            pick("next_observations", last).float(),
+            unpacked(pick("next_masks", last).numpy()),
+        )

@@ -1,0 +1,100 @@
+"""The training loop: it logs, saves checkpoints, and stops cleanly when asked to."""
+
+import math
+from collections.abc import Callable
+from io import BytesIO
+
+import numpy as np
+
+from spider_agents.models.model import Model
+from spider_agents.models.tensor_file import write_tensors
+from spider_agents.support.clock import cpu_time, wall_time
+from spider_agents.support.stopping import Interrupted, stop_requests
+from spider_agents.training.algorithms import learner_class
+from spider_agents.training.algorithms.learner import Learner, Row
+from spider_agents.training.run_folder import CHECKPOINT_FORMAT, RunFolder, fixed_settings
+from spider_agents.training.settings import Settings
+from spider_agents.training.tensorboard_log import TensorBoardLog
+from spider_gym.support.files import write_atomically
+
+CHECKPOINT_SECONDS = 15.0
+
+
+class Training:
+    """A run in its folder: from its checkpoint if it has one, else from `start` or from scratch.
+
+    Nothing is written before `run`, so a bad checkpoint or dataset leaves the folder as it was.
+    """
+
+    def __init__(self, folder: RunFolder, settings: Settings, start: Model | None) -> None:
+        self._folder, self._settings = folder, settings
+        self.learner: Learner = learner_class(settings.algo)(settings)
+        self.seconds = self.cpu_seconds = 0.0
+        if folder.checkpoint.exists():
+            self._restore()
+        elif start:
+            self.learner.start_from(start)
+
+    def _restore(self) -> None:
+        folder = self._folder
+        try:
+            arrays, description = folder.read_checkpoint(self._settings)
+        except ValueError as error:
+            raise ValueError(f"{error}. To go on from its model, start a new run with --init") from None
+        try:
+            self.learner.restore(arrays)
+            self.seconds, self.cpu_seconds = description["seconds"], description["cpu_seconds"]
+        except (KeyError, ValueError, RuntimeError) as error:
+            raise ValueError(f"{folder.checkpoint} does not belong to these settings: {error}") from None
+        folder.read_log()  # if it is damaged, say so before the training and not after it
+
+    @property
+    def share_done(self) -> float:
+        return self._settings.share_done(self.learner.steps, self.seconds)
+
+    def run(self, report: Callable[[float, Row], None], watch: Callable[["Training"], None]) -> None:
+        """Spend the rest of the budget. `report` gets the share done and each row of the log.
+
+        `watch` is called after each update, off the clock and before a checkpoint can hold that update.
+        """
+        self._folder.begin(self._settings)
+        self._folder.cut_log(self.learner.steps)
+        if not self._folder.checkpoint.exists():
+            self._save()
+        board, saved = TensorBoardLog(self._folder.tensorboard, self.learner.steps), self.seconds
+        with stop_requests() as stop:
+            while self.share_done < 1 and not stop.is_set():
+                row = self._improve()
+                watch(self)
+                self._folder.append_log(row)
+                board.add(row)
+                if self.seconds - saved >= CHECKPOINT_SECONDS:
+                    self._save()
+                    saved = self.seconds
+                report(self.share_done, row)
+            self._save()
+        if stop.is_set():
+            raise Interrupted(f"saved at step {self.learner.steps:,} in {self._folder.path}")
+        archive = BytesIO()
+        self.learner.sb3.save(archive)
+        write_atomically(self._folder.sb3_model, archive.getvalue())
+
+    def _improve(self) -> Row:
+        started, cpu_started = wall_time(), cpu_time()
+        ended, metrics = self.learner.improve(self.share_done)
+        self.seconds += wall_time() - started
+        self.cpu_seconds += cpu_time() - cpu_started
+        if not all(weights.isfinite().all() for weights in self.learner.model.network.parameters()):
+            raise ValueError("training diverged: start a new run with a lower learning_rate")
+        means = {
+            name: float(np.mean([info[key] for info in ended])) if ended else math.nan
+            for name, key in (("win_rate", "is_success"), ("mean_score", "score"), ("mean_moves", "time"))
+        }
+        counts = {"steps": self.learner.steps, "seconds": self.seconds, "games": len(ended)}
+        return {**counts, **means, **metrics}
+
+    def _save(self) -> None:
+        description = {"format": CHECKPOINT_FORMAT, "seconds": self.seconds, "cpu_seconds": self.cpu_seconds}
+        settings = {"settings": fixed_settings(self._settings)}
+        write_tensors(self._folder.checkpoint, self.learner.state(), description | settings)
+        self.learner.model.save(self._folder.policy)

@@ -1,0 +1,172 @@
+"""A run's folder: its files, its settings and its log. Importing this needs no torch."""
+
+import csv
+import io
+import math
+import platform
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import spider_gym
+from spider_agents.models import POLICY_FILE
+from spider_agents.support.folders import holding, is_occupied
+from spider_agents.training.algorithms import make_settings
+from spider_agents.training.settings import Settings
+from spider_gym.support import Array
+from spider_gym.support.files import (
+    PathLike,
+    numbered,
+    read_json,
+    remove_drafts,
+    user_path,
+    write_atomically,
+    write_json,
+)
+
+FORMAT = 1
+CHECKPOINT_FORMAT = 2
+RESULT_FILE = "result.json"
+
+_LIBRARIES = ("gymnasium", "numpy", "numba", "torch", "stable-baselines3", "sb3-contrib")
+_CHANGEABLE = ("steps", "minutes", "threads", "eval_games", "dataset")  # a dataset may move
+
+
+def fixed_settings(settings: Settings) -> dict[str, Any]:
+    """Those that a checkpoint belongs to."""
+    return {name: value for name, value in asdict(settings).items() if name not in _CHANGEABLE}
+
+
+def _flat(settings: dict[str, Any]) -> dict[str, Any]:
+    return {name: settings[name] for name in settings if name != "rules"} | dict(settings.get("rules", {}))
+
+
+class RunFolder:
+    def __init__(self, path: PathLike) -> None:
+        self.path = user_path(path)
+        self.settings = self.path / "settings.json"
+        self.checkpoint = self.path / "checkpoint.safetensors"
+        self.policy = self.path / POLICY_FILE
+        self.sb3_model = self.path / "model.zip"
+        self.log = self.path / "progress.csv"
+        self.tensorboard = self.path / "tensorboard"
+        self.curve = self.path / "learning-curve.png"
+        self.snapshots = self.path / ".curve.json"  # of a benchmark's run, until it has finished
+        self.result = self.path / RESULT_FILE  # written last: it marks the run as finished
+        self.earlier_result = self.path / "earlier-result.json"  # of a finished run that was then extended
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        with holding(self.path / ".lock", f"{self.path} is in use by another run"):
+            remove_drafts(self.path, *(file.name for file in vars(self).values() if file != self.path))
+            yield
+
+    def check_unused(self) -> None:
+        if self.settings.exists():
+            raise ValueError(
+                f"{self.path} already holds a run: continue it with --resume, or choose another folder"
+            )
+        if is_occupied(self.path):
+            raise ValueError(f"{self.path} is not an empty folder: choose another one")
+
+    def begin(self, settings: Settings) -> None:
+        """Mark the run as unfinished, under these settings. If that fails, it stays as it was."""
+        finished = self.result.exists()
+        if finished:
+            if self.earlier_result.exists():
+                self.earlier_result.rename(next(f for f in numbered(self.earlier_result) if not f.exists()))
+            self.result.replace(self.earlier_result)
+        try:
+            self._write_settings(settings)
+        except OSError:
+            if finished:
+                self.earlier_result.replace(self.result)
+            raise
+
+    def _write_settings(self, settings: Settings) -> None:
+        versions = {"spider-gym": spider_gym.__version__, "python": platform.python_version()}
+        versions |= {library: version(library) for library in _LIBRARIES}
+        write_json(self.settings, {"format": FORMAT, "settings": asdict(settings), "versions": versions})
+
+    def read_settings(self) -> Settings:
+        if not self.settings.is_file():
+            raise ValueError(f"{self.path} holds no run: it has no {self.settings.name}")
+        stored = read_json(self.settings, FORMAT)
+        try:
+            return make_settings(_flat(stored["settings"]))
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise ValueError(f"{self.settings} is damaged: {error}") from None
+
+    def resumed_settings(self, changes: Mapping[str, Any]) -> Settings:
+        """The stored settings, of which a resumed run may change only the budget and the like."""
+        stored = self.read_settings()
+        if (algo := changes.get("algo", stored.algo)) != stored.algo:
+            raise ValueError(
+                f"{self.path} was started with algo={stored.algo}, and cannot resume with {algo}"
+            )
+        kept = _flat(asdict(stored))
+        if changes.keys() & {"steps", "minutes"}:  # a new budget replaces the old one, of either kind
+            kept.update(steps=None, minutes=None)
+        changed = make_settings({**kept, **changes})
+        old, new = ({**asdict(each), **asdict(each.game_rules)} for each in (stored, changed))
+        for name in changes:
+            if name not in _CHANGEABLE and old.get(name) != new.get(name):
+                raise ValueError(
+                    f"{self.path} was started with {name}={old[name]}, and cannot resume with {new[name]}"
+                )
+        return replace(changed, rules=stored.rules)
+
+    def read_checkpoint(self, settings: Settings) -> tuple[dict[str, Array], dict[str, Any]]:
+        from spider_agents.models.tensor_file import read_tensors
+
+        arrays, description = read_tensors(self.checkpoint, CHECKPOINT_FORMAT)
+        self.check_settings(description, settings)
+        return arrays, description
+
+    def check_settings(self, description: dict[str, Any], settings: Settings) -> None:
+        """That they are those in a checkpoint's description."""
+        now = fixed_settings(settings)
+        for name, value in description.get("settings", {}).items():  # format 1 has none
+            if now.get(name) != value:
+                raise ValueError(
+                    f"{self.checkpoint} does not belong to these settings: it was trained with "
+                    f"{name}={value}, and {self.settings.name} has {now.get(name)}"
+                )
+
+    def read_log(self) -> list[dict[str, float]]:
+        """Without a last line that a kill cut short."""
+        try:
+            text = self.log.read_text() if self.log.exists() else ""
+            rows = csv.DictReader(io.StringIO(text[: text.rfind("\n") + 1]))
+            if rows.fieldnames and rows.fieldnames[0] != "steps":
+                raise ValueError("its first column is not steps")
+            return [{name: float(value or "nan") for name, value in row.items()} for row in rows]
+        except (TypeError, ValueError, csv.Error) as error:
+            raise ValueError(f"{self.log} is damaged: {error}. The run can go on without that file") from None
+
+    def cut_log(self, steps: int) -> None:
+        """Drop what was logged after a checkpoint."""
+        if self.log.exists():
+            rows = sum(row["steps"] <= steps for row in self.read_log())
+            lines = [line for line in self.log.read_text().splitlines(keepends=True) if line.endswith("\n")]
+            write_atomically(self.log, "".join(lines[: rows + 1]))
+
+    def append_log(self, row: Mapping[str, float]) -> None:
+        lines = [] if self.log.exists() and self.log.stat().st_size else [",".join(row)]
+        lines.append(",".join(map(_cell, row.values())))
+        append(self.log, ("\n".join(lines) + "\n").encode())
+
+
+def append(path: Path, content: bytes) -> None:
+    try:
+        with path.open("ab") as file:
+            file.write(content)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+
+
+def _cell(value: float) -> str:
+    return str(value) if isinstance(value, int) else "" if math.isnan(value) else f"{value:.6g}"

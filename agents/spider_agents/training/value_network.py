@@ -1,0 +1,99 @@
+"""The search's value network in torch, for fitting. `players.search.value` computes the same, faster."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from spider_agents.players.search import features
+from spider_agents.players.search.nnue import COST_SCALE, SHAPES
+from spider_agents.players.search.vectors import WIDTH, spread_bags, sum_bags
+from spider_gym.kernels import PILES
+from spider_gym.support import Array
+
+_OWN_PACE = 0.3  # of a row's own part, beside the parts that it shares
+_FIRST_SPREADS = {"pile_layer": 0.04, "head_layer": 0.15, "outputs": 0.02}
+
+
+class _SumBags(torch.autograd.Function):
+    """`embedding_bag`, whose own backward pass would take most of the time of a fit."""
+
+    @staticmethod
+    def forward(context: Any, matrix: Tensor, rows: Array, starts: Array) -> Tensor:
+        context.saved = matrix.shape, rows, starts
+        sums = torch.empty(len(starts) - 1, WIDTH)
+        sum_bags(matrix.detach().numpy(), rows, starts, sums.numpy())
+        return sums
+
+    @staticmethod
+    def backward(context: Any, sums: Tensor) -> tuple[Tensor, None, None]:
+        shape, rows, starts = context.saved
+        matrix = torch.zeros(shape)
+        spread_bags(matrix.numpy(), rows, starts, sums.contiguous().numpy())
+        return matrix, None, None
+
+
+def _shared_parts(blocks: Iterable[tuple[int, int]]) -> Tensor:
+    """[rows, parts]: rows of a block share a level and a slope in each case, and a part for each number.
+
+    What is learned about one rank or length then reaches its neighbours too.
+    """
+    parts = []
+    for cases, numbers in blocks:
+        line = torch.stack([torch.ones(numbers), torch.linspace(-1, 1, numbers)], 1)
+        shared = [torch.kron(torch.eye(cases), line)]
+        if cases > 1:
+            shared += [line.repeat(cases, 1), _OWN_PACE * torch.eye(numbers).repeat(cases, 1)]
+        parts.append(torch.cat(shared, 1))
+    return torch.block_diag(*parts)
+
+
+class ValueNetwork(nn.Module):
+    def __init__(self, rng: np.random.Generator, start: dict[str, Array] | None = None) -> None:
+        super().__init__()
+
+        def drawn(spread: float, shape: tuple[int, ...]) -> Tensor:
+            return torch.tensor(rng.normal(0, spread, shape), dtype=torch.float32)
+
+        self._parts = {
+            "pile_rows": _shared_parts(features.PILE_BLOCKS.values()),
+            "table_rows": _shared_parts(features.TABLE_BLOCKS.values()),
+        }
+        self.own, self.shared = nn.ParameterDict(), nn.ParameterDict()
+        for name, shape in SHAPES.items():
+            first = torch.tensor(start[name]) if start else drawn(_FIRST_SPREADS.get(name, 0), shape)
+            self.own[name] = first / (_OWN_PACE if name in self._parts else 1)
+        for name, parts in self._parts.items():
+            self.shared[name] = drawn(0 if start else 0.03, (parts.shape[1], WIDTH))
+
+    def weights(self) -> dict[str, Tensor]:
+        """As the search takes them."""
+        rows = {
+            name: _OWN_PACE * self.own[name] + parts @ self.shared[name]
+            for name, parts in self._parts.items()
+        }
+        return {**self.own, **rows}
+
+
+def predict(weights: dict[str, Tensor], tables: Array) -> tuple[Tensor, Tensor]:
+    """The log odds of a win, and its cost in points, for an array of the engine's structs."""
+    size = len(tables)
+    pile_rows, starts, table_rows, amounts = out = (
+        np.empty(size * features.MOST_ROWS, np.int64),
+        np.empty(size * PILES + 1, np.int64),
+        np.empty((size, features.TABLE_FEATURES), np.int64),
+        np.empty((size, features.AMOUNTS), np.float32),
+    )
+    features.describe_batch(tables, np.empty((2, features.SETS), np.int64), out)
+    piles = _SumBags.apply(weights["pile_rows"], pile_rows, starts).relu().unflatten(0, (size, PILES))
+    # The piles' layer is linear, so their sum can pass through it at once.
+    total = torch.addmm(PILES * weights["pile_layer"][-1], piles.sum(1), weights["pile_layer"][:-1])
+    total += _SumBags.apply(
+        weights["table_rows"], table_rows.ravel(), np.arange(size + 1) * table_rows.shape[1]
+    )
+    total += torch.from_numpy(amounts) @ weights["amount_rows"]
+    hidden = torch.addmm(weights["head_layer"][-1], total.relu(), weights["head_layer"][:-1]).relu()
+    odds, cost = nn.functional.linear(hidden, weights["outputs"], weights["output_biases"]).unbind(1)
+    return odds, cost * COST_SCALE

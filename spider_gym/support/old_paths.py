@@ -1,0 +1,71 @@
+"""Where things were in commit 165062e. Pickles and SB3's `model.zip` name them there, and must still open."""
+
+import sys
+from importlib import import_module
+from importlib.abc import Loader
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+MODULES = {
+    "spider_gym.actions": "spider_gym.text.moves",
+    "spider_gym.crew": "spider_gym.threads",
+    "spider_agents.catalog": "spider_agents.registry",
+    "spider_agents.experiments": "spider_agents.evaluation",
+    "spider_agents.experiments.benchmark": "spider_agents.benchmarking",
+    "spider_agents.experiments.benchmark.tables": "spider_agents.benchmarking.results",
+    "spider_agents.experiments.ceiling": "spider_agents.evaluation.ceiling",
+    "spider_agents.experiments.datasets": "spider_agents.offline.datasets",
+    "spider_agents.experiments.evaluation": "spider_agents.evaluation.evaluate",
+    "spider_agents.experiments.ray_session": "spider_agents.parallel.ray_session",  # in copies of an example
+    "spider_agents.experiments.results": "spider_agents.evaluation.results",
+    "spider_agents.experiments.runs": "spider_agents.training.runs",
+    "spider_agents.experiments.search_fit": "spider_agents.training.search_fit",
+    "spider_agents.experiments.speed": "spider_agents.evaluation.speed",
+    "spider_agents.experiments.worth": "spider_agents.evaluation.worth",
+    "spider_agents.hints": "spider_agents.interactive.hints",
+    "spider_agents.learning": "spider_agents.training",
+    "spider_agents.learning.algorithms": "spider_agents.training.algorithms",
+    "spider_agents.learning.algorithms.dqn": "spider_agents.training.algorithms.dqn",
+    "spider_agents.learning.algorithms.replay": "spider_agents.training.algorithms.replay_buffer",
+    "spider_agents.learning.model": "spider_agents.models.model",
+    "spider_agents.learning.networks": "spider_agents.models.networks",
+    "spider_agents.learning.policy": "spider_agents.integrations.policy",
+    "spider_agents.learning.pretrained": "spider_agents.models.pretrained",
+    "spider_agents.learning.vec_env": "spider_agents.integrations.vec_env",
+    "spider_agents.players.trail": "spider_agents.players.cycle_guard",
+    "spider_agents.replays": "spider_agents.interactive.replays",
+    "spider_agents.window": "spider_agents.interactive.window",
+}
+CLASSES = {
+    "spider_gym.crew.Crew": "StepThreads",
+    "spider_agents.learning.algorithms.replay.Replay": "MaskedReplayBuffer",
+    "spider_agents.players.trail.Trail": "CycleGuard",
+}
+ATTRIBUTES = {"crew": "threads", "_trail": "_guard"}
+
+
+def renamed(state: dict[str, Any]) -> dict[str, Any]:
+    """A pickled object's attributes, under their present names."""
+    return {ATTRIBUTES.get(name, name): value for name, value in state.items()}
+
+
+class _OldModules(Loader):
+    """Each is an empty package that looks its names up in the new module, once one is asked for."""
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        return ModuleSpec(name, self, is_package=True) if name in MODULES else None
+
+    def exec_module(self, module: ModuleType) -> None:
+        def find(name: str) -> Any:
+            if name.startswith("__"):  # tools ask every module for these
+                raise AttributeError(name)
+            return getattr(import_module(MODULES[old]), CLASSES.get(f"{old}.{name}", name))
+
+        old = module.__name__
+        vars(module)["__getattr__"] = find
+
+
+sys.meta_path.insert(
+    0, _OldModules()
+)  # first: an old folder's leftover `__pycache__` would pass for a package

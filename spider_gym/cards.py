@@ -38,7 +38,8 @@ def encode(card: Card) -> int:
 
 def run_length(pile: Sequence[Card]) -> int:
     """Of the run on top of a pile."""
-    length = min(len(pile), 1)
-    while length < len(pile) and pile[-length - 1][:3] == (pile[-1].rank + length, pile[-1].suit, True):
-        length += 1
-    return length
+    for length in range(1, len(pile)):
+        under, top = pile[-length - 1], pile[-1]
+        if not under.face_up or under.rank != top.rank + length or under.suit != top.suit:
+            return length
+    return len(pile)

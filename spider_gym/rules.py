@@ -9,6 +9,7 @@ from types import MappingProxyType
 import numpy as np
 
 from spider_gym.engine import deal, state
+from spider_gym.engine.state import ACTIONS
 from spider_gym.support import Array
 from spider_gym.support.checks import flag, integer, whole_number
 
@@ -74,9 +75,9 @@ EVENT_POINTS: tuple[int, ...] = tuple(state.POINTS.tolist())
 
 
 def action_id(action: object) -> int:
-    if type(action) is int and 0 <= action < state.ACTIONS:
+    if type(action) is int and 0 <= action < ACTIONS:
         return action
-    return integer("an action", action, 0, state.ACTIONS - 1)
+    return integer("an action", action, 0, ACTIONS - 1)
 
 
 def deal_number(value: object) -> int:

@@ -35,8 +35,9 @@ class Model(NamedTuple):
             return out
 
     def scores(self, observations: Array, masks: Array) -> Array:
-        with torch.inference_mode():
-            return self.forward(observations, masks).dense(0.0).numpy()
+        dense = np.zeros(masks.shape)
+        dense[masks] = self.forward(observations, masks).scores.numpy()
+        return dense
 
     def save(self, path: Path) -> None:
         description = {"format": FORMAT, **self._asdict(), "rules": asdict(self.rules)}

@@ -46,12 +46,11 @@ class ScoredAgent:
 
     def act_on_all(self, views: Sequence[View], guards: Sequence[CycleGuard]) -> list[int | None]:
         """One call of the function serves all these games, which is several times cheaper."""
-        masks = np.stack([view.action_mask(self._prune) for view in views]).view(np.bool_)
+        masks = np.array([view.action_mask(self._prune) for view in views]).view(np.bool_)
         scores = np.asarray(self._scores(observe(views, self._observation), masks.copy()), np.float64)
         if scores.shape != masks.shape:
             raise ValueError(f"the scores must have the masks' shape, {masks.shape}, not {scores.shape}")
-        games, actions = masks.nonzero()
-        legal = scores[games, actions]
+        actions, legal = masks.nonzero()[1], scores[masks]
         if np.isnan(legal).any():
             raise ValueError("a legal action's score is NaN: has training diverged?")
         ends = masks.sum(1).cumsum().tolist()

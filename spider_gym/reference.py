@@ -85,7 +85,7 @@ class Game:
         self.table = Table(piles, [len(pile) - 1 for pile in piles], packets)
         self.rules, self.score, self.time = rules, 0, 0
         self.history: list[tuple[Table, Counter[str]]] = []  # the table before a move, and the move's events
-        self.seen: set[Card] = set()  # what the player knows
+        self.seen: set[Card] = set()  # what the player knows; no rule depends on it
         self.look()
 
     @property
@@ -94,7 +94,7 @@ class Game:
             return "won"
         if self.time >= self.rules.time_limit:
             return "timeout"
-        return "playing" if self.legal_moves() else "stuck"
+        return "playing" if self.legal_moves() else "stuck"  # an undo that can be paid for counts
 
     def legal_moves(self) -> dict[int, Move | None]:
         """By their action ids. An undo is no move, so it has None."""
@@ -120,14 +120,14 @@ class Game:
     def step(self, action: int) -> Counter[str]:
         """Play an action in a game that has not ended. Returns how often each event of POINTS happened."""
         moves, events = self.legal_moves(), Counter[str]()
-        self.time += 1  # which is all that an illegal action costs
+        self.time += 1  # for any action, an undo too. An illegal one does nothing else
         if action in moves:
             events = self.play(move) if (move := moves[action]) else self.undo()
         self.score += points(events)
         return events
 
     def can_undo(self) -> bool:
-        """If a move is kept, and the score can pay for the undo after giving back that move's points."""
+        """If a move is kept, and the score can pay the undo's 50 after giving back that move's points."""
         return bool(self.history) and self.score - points(self.history[-1][1]) + POINTS["undo"] >= 0
 
     def undo(self) -> Counter[str]:

@@ -58,7 +58,7 @@ def opened(path: PathLike, max_size: int) -> Iterator[bytes]:
 
 
 def decode(data: bytes) -> str:
-    readings = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf)
+    readings = from_bytes(data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
     if not readings:
         raise ValueError("this is not text in UTF-8, UTF-16 or Windows-1252")
     # We write UTF-8, and `readings.best()` would garble a player's name such as "€5" in it.

@@ -17,7 +17,13 @@ from spider_agents.models.masks import unpacked
 from spider_agents.models.model import Model
 from spider_agents.models.networks import Scores
 from spider_agents.models.threads import torch_threads
-from spider_agents.training.algorithms import ALGORITHMS, learner_class, make_settings, setting_names
+from spider_agents.training.algorithms import (
+    ALGORITHMS,
+    learner_class,
+    make_settings,
+    setting_names,
+    settings_class,
+)
 from spider_agents.training.algorithms.replay_buffer import MaskedReplayBuffer
 from spider_agents.training.run_folder import RunFolder
 from spider_gym import VALIDATION_DEALS, Game, Rules, layout
@@ -73,6 +79,25 @@ def test_the_manual_gives_each_algorithms_settings_and_defaults():
         assert make_settings({"algo": algo, **spelt_out}) == make_settings({"algo": algo})
 
 
+@pytest.mark.parametrize("algo", ALGORITHMS)
+def test_every_setting_has_a_check(algo):
+    assert set(setting_names(algo)) - set(settings_class(algo).checks()) == {"algo", *vars(Rules())}
+
+
+@pytest.mark.parametrize(
+    ("name", "slip", "message"),
+    [
+        ("A2cLearner.METRICS", ("loss",), "logs no train/loss"),
+        ("A2c", MaskablePPO, "must inherit KeepsEndings"),
+    ],
+)
+def test_a_slip_that_would_empty_the_log_is_named(tiny, monkeypatch, name, slip, message):
+    monkeypatch.setattr(f"spider_agents.training.algorithms.a2c.{name}", slip)
+    monkeypatch.setattr("spider_agents.training.algorithms.a2c.A2c.train", lambda self: None)
+    with pytest.raises(ValueError, match=message):
+        learner_of(tiny("a2c")).improve(0)
+
+
 def test_none_stands_for_an_algorithms_default():
     assert make_settings({"algo": "dqn", "gamma": None, "clip_range": None}) == make_settings({"algo": "dqn"})
     with pytest.raises(ValueError, match="seed must be"):
@@ -124,7 +149,7 @@ def test_an_action_that_is_never_legal_is_never_learned_about(tiny, algo):
     assert bias.any()
 
 
-@pytest.mark.parametrize("algo", ["a2c", "dqn", "bc"])
+@pytest.mark.parametrize("algo", OTHERS)
 def test_the_model_appraises_tables_and_sb3_opens_the_archive(tmp_path, tiny, algo):
     spider_agents.train(tmp_path, **tiny(algo, steps=1))
     view = Game(deal=VALIDATION_DEALS[0]).view()

@@ -228,7 +228,7 @@ def test_a_record_may_say_column_for_pile():
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
-@pytest.mark.parametrize("name", ["€5", "蜘蛛纸牌", "Иван", "♠♥♦♣", "Zoë"])
+@pytest.mark.parametrize("name", ["€5", "蜘蛛纸牌", "Иван", "♠♥♦♣", "coding: cp1252 Zoë"])
 def test_a_players_name_survives_each_encoding(name, encoding):
     record = Record(LIGHT, 7, [230], player=name)
     assert Record.from_text(record.to_text().encode(encoding)) == record

@@ -31,7 +31,7 @@ NETWORK, DEALS, ROLLOUT, ORDER = range(4)  # what a seed is for
 
 
 def descend(sb3: Any, loss: Tensor) -> None:
-    """One step of an SB3 algorithm's optimiser."""
+    """One step of an SB3 algorithm's optimiser, with clipped gradients."""
     sb3.policy.optimizer.zero_grad()
     loss.backward()
     nn.utils.clip_grad_norm_(sb3.policy.network.parameters(), sb3.max_grad_norm)
@@ -39,7 +39,7 @@ def descend(sb3: Any, loss: Tensor) -> None:
 
 
 class KeepsEndings(BaseAlgorithm):
-    """Collects the infos of the games that end. SB3 would read every game's info at every step."""
+    """Collects the games that end, for the log. SB3 would read every game's info at every step."""
 
     ended: Infos
 
@@ -70,7 +70,7 @@ class Learner(ABC, Generic[S]):
 
     @abstractmethod
     def _algorithm(self, **shared: Any) -> Any:
-        """The SB3 algorithm, given the keywords that all of them take."""
+        """The SB3 algorithm, given the keywords that all take: env, learning rate, gamma, network, device."""
 
     @abstractmethod
     def _learn(self, share_done: float) -> tuple[Infos, dict[str, float]]:
@@ -130,6 +130,8 @@ class OnlineLearner(Learner[Online]):
             **asdict(settings.game_rules),
         )
         super().__init__(settings, env, settings.game_rules, settings.prune)
+        if not isinstance(self.sb3, KeepsEndings):
+            raise ValueError(f"{type(self.sb3).__name__} must inherit KeepsEndings, or no game is logged")
         self._recent = Recent()
         env.seed(self._seed(DEALS))
         self.sb3._last_obs, self.sb3._last_episode_starts = env.reset(), np.ones(env.num_envs, np.bool_)
@@ -138,6 +140,10 @@ class OnlineLearner(Learner[Online]):
         self.sb3.ended = []
         self.sb3.learn(self.settings.rollout_size, reset_num_timesteps=False, log_interval=None)
         logged = self.sb3.logger.name_to_value
+        if missing := [name for name in self.METRICS if f"train/{name}" not in logged]:
+            raise ValueError(
+                f"{missing[0]} is in METRICS, but {self.settings.algo} logs no train/{missing[0]}"
+            )
         return self.sb3.ended, {name: float(logged[f"train/{name}"]) for name in self.METRICS}
 
     def describe(self, row: Row) -> str:

@@ -66,6 +66,5 @@ class _OldModules(Loader):
         vars(module)["__getattr__"] = find
 
 
-sys.meta_path.insert(
-    0, _OldModules()
-)  # first: an old folder's leftover `__pycache__` would pass for a package
+# First, or an old folder's leftover `__pycache__` would pass for a package.
+sys.meta_path.insert(0, _OldModules())

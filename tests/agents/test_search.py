@@ -115,7 +115,7 @@ def test_the_kernels_and_torch_compute_the_same_value():
 @pytest.mark.slow
 def test_self_play_learns_and_is_reproducible(cli):
     def gap(name):
-        """Between the win_probabilities of a game that is nearly won, and of a new one."""
+        """Between the win probabilities of a game that is nearly won, and of a new one."""
         weights = {key: torch.tensor(array) for key, array in read_weights(name)[0].items()}
         tables = np.hstack([ending.view()._state, Game(LIGHT, VALIDATION_DEALS[1]).view()._state])
         return float(predict(weights, tables.view(GAME))[0].sigmoid().diff().neg())

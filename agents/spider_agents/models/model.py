@@ -35,7 +35,7 @@ class Model(NamedTuple):
             return out
 
     def scores(self, observations: Array, masks: Array) -> Array:
-        dense = np.zeros(masks.shape)
+        dense = np.zeros(masks.shape)  # in NumPy: `Scores.dense` would add a tenth to this call
         dense[masks] = self.forward(observations, masks).scores.numpy()
         return dense
 

@@ -53,9 +53,7 @@ class RunSettings:
     algo: str = "ppo"
     policy: Annotated[str, partial(one_of, choices=WIDTHS)] = "structured"
     width: Annotated[int | None, Whole(2, MAX_WIDTH)] = None  # by default, the policy's in WIDTHS
-    init: Annotated[str | None, lambda _, path: str(path)] = (
-        None  # a model, which decides `policy` and `width`
-    )
+    init: Annotated[str | None, lambda _, path: str(path)] = None  # a model; it decides policy and width
     seed: Annotated[int, Whole(*SEED_RANGE)] = 0
     steps: Annotated[int | None, Whole(1, 10**13)] = None  # rounded up to whole rollouts
     minutes: Annotated[float | None, real(1e-3, 1e6)] = None

@@ -1,4 +1,4 @@
-"""The search's value network in torch, for fitting. `players.search.value` computes the same, faster."""
+"""The search's value network in torch, for fitting. `players.search.nnue` computes the same, faster."""
 
 from collections.abc import Iterable
 from typing import Any

@@ -7,8 +7,7 @@ from sb3_contrib import MaskablePPO
 from stable_baselines3.common.utils import explained_variance
 from torch.nn.functional import mse_loss
 
-from spider_agents.integrations.policy import SpiderPolicy
-from spider_agents.training.algorithms.learner import KeepsEndings, OnlineLearner, descend
+from spider_agents.training.algorithms.learner import KeepsEndings, OnlineLearner, descend, on_policy_keywords
 from spider_agents.training.settings import OnPolicySettings
 
 
@@ -45,13 +44,4 @@ class A2cLearner(OnlineLearner[A2cSettings]):
     METRICS = ("policy_gradient_loss", "value_loss", "entropy_loss", "explained_variance")
 
     def _algorithm(self, **shared: Any) -> A2c:
-        settings = self.settings
-        return A2c(
-            SpiderPolicy,
-            n_steps=settings.rollout_steps,
-            batch_size=settings.rollout_size,
-            gae_lambda=settings.gae_lambda,
-            ent_coef=settings.entropy_weight,
-            vf_coef=settings.value_weight,
-            **shared,
-        )
+        return A2c(batch_size=self.settings.rollout_size, **on_policy_keywords(self.settings), **shared)

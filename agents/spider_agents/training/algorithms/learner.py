@@ -10,11 +10,12 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import ConstantSchedule, set_random_seed
 from torch import Tensor, nn
 
+from spider_agents.integrations.policy import SpiderPolicy
 from spider_agents.integrations.vec_env import SpiderVecEnv, games_in_progress
 from spider_agents.models.model import Model
 from spider_agents.training.curve import Recent
 from spider_agents.training.optimizer_state import optimizer_state, restore_optimizer
-from spider_agents.training.settings import OnlineSettings, Settings
+from spider_agents.training.settings import OnlineSettings, OnPolicySettings, Settings
 from spider_gym import Rules
 from spider_gym.kernels import BATCH_LAYOUT
 from spider_gym.support import Array
@@ -36,6 +37,17 @@ def descend(sb3: Any, loss: Tensor) -> None:
     loss.backward()
     nn.utils.clip_grad_norm_(sb3.policy.network.parameters(), sb3.max_grad_norm)
     sb3.policy.optimizer.step()
+
+
+def on_policy_keywords(settings: OnPolicySettings) -> dict[str, Any]:
+    """Our policy and these settings, as MaskablePPO names them."""
+    return {
+        "policy": SpiderPolicy,
+        "n_steps": settings.rollout_steps,
+        "gae_lambda": settings.gae_lambda,
+        "ent_coef": settings.entropy_weight,
+        "vf_coef": settings.value_weight,
+    }
 
 
 class KeepsEndings(BaseAlgorithm):

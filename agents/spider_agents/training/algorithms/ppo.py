@@ -5,8 +5,7 @@ from typing import Annotated, Any
 
 from sb3_contrib import MaskablePPO
 
-from spider_agents.integrations.policy import SpiderPolicy
-from spider_agents.training.algorithms.learner import KeepsEndings, OnlineLearner
+from spider_agents.training.algorithms.learner import KeepsEndings, OnlineLearner, on_policy_keywords
 from spider_agents.training.settings import BatchSize, OnPolicySettings, Whole, real
 
 
@@ -44,13 +43,9 @@ class PpoLearner(OnlineLearner[PpoSettings]):
     def _algorithm(self, **shared: Any) -> Ppo:
         settings = self.settings
         return Ppo(
-            SpiderPolicy,
-            n_steps=settings.rollout_steps,
             batch_size=settings.batch_size,
             n_epochs=settings.epochs,
-            gae_lambda=settings.gae_lambda,
             clip_range=settings.clip_range,
-            ent_coef=settings.entropy_weight,
-            vf_coef=settings.value_weight,
+            **on_policy_keywords(settings),
             **shared,
         )

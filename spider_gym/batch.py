@@ -12,7 +12,7 @@ from gymnasium.error import ResetNeeded
 
 from spider_gym.engine import batches, episode
 from spider_gym.engine.lanes import CACHE_LINE
-from spider_gym.engine.observe import HIGH, OBSERVATIONS
+from spider_gym.engine.observe import HIGH, OBSERVATIONS, REVEALED
 from spider_gym.engine.state import ACTIONS, EVENTS, GAME, new_state
 from spider_gym.game import Game, Seed, game_of, state_of
 from spider_gym.rules import RULE_NAMES, TRAINING_DEALS, Rules, deal_number, packed
@@ -22,7 +22,7 @@ from spider_gym.support.memory import check_memory
 from spider_gym.support.old_paths import renamed
 from spider_gym.threads import StepThreads
 
-KEYWORDS = (*RULE_NAMES, "reward", "observation", "deals", "stall_limit", "prune")
+KEYWORDS = (*RULE_NAMES, "reward", "observation", "deals", "stall_limit", "prune", "reveal")
 INFO_KEYS = ("action_mask", "score", "time", "deal", "events", "illegal", "is_success", "outcome")
 STARTS = ("deal", "position", "game")
 
@@ -100,9 +100,22 @@ def _deal_pool(deals: Iterable[int] | None) -> range | Array:
     return np.array(numbers, np.int64)
 
 
-def batch_bytes(size: int, observation: str = "features") -> int:
+def _kind(observation: str, reveal: bool) -> int:
+    kind = OBSERVATIONS.index(one_of("observation", observation, OBSERVATIONS))
+    return kind + REVEALED * flag("reveal", reveal)
+
+
+def observation_space(observation: str, reveal: bool = False) -> spaces.Box:
+    return _box(HIGH[_kind(observation, reveal)])
+
+
+def _box(high: Array) -> spaces.Box:
+    return spaces.Box(np.zeros_like(high), high.copy(), dtype=high.dtype.type)
+
+
+def batch_bytes(size: int, observation: str = "features", reveal: bool = False) -> int:
     """The memory of so many games, with the outputs of two steps and what Python holds during a reset."""
-    return size * (GAME.itemsize + 2 * (HIGH[OBSERVATIONS.index(observation)].nbytes + 320) + 600)
+    return size * (GAME.itemsize + 2 * (HIGH[_kind(observation, reveal)].nbytes + 320) + 600)
 
 
 class Batch:
@@ -120,13 +133,14 @@ class Batch:
         deals: Iterable[int] | None = None,
         stall_limit: int | None = None,
         prune: bool = False,
+        reveal: bool = False,
         **rules: Any,
     ) -> None:
         for name in rules:
             one_of("keyword", name, KEYWORDS)
         self.size = whole_number("num_envs", size, 1, _MAX_GAMES)
-        kind = OBSERVATIONS.index(one_of("observation", observation, OBSERVATIONS))
-        check_memory(f"{self.size:,} games", batch_bytes(self.size, observation), "lower num_envs")
+        kind = _kind(observation, reveal)
+        check_memory(f"{self.size:,} games", batch_bytes(self.size, observation, reveal), "lower num_envs")
         self.lock = threading.RLock()
         self.threads = StepThreads(whole_number("threads", threads, 1, _MAX_THREADS))
         self.states = _aligned(self.size, new_state())
@@ -167,7 +181,7 @@ class Batch:
         return self.episodes["stream"]
 
     def observation_space(self) -> spaces.Box:
-        return spaces.Box(np.zeros_like(self.high), self.high.copy(), dtype=self.high.dtype.type)
+        return _box(self.high)
 
     def configure(self, games: Iterable[int], changes: Mapping[str, Any]) -> None:
         """Change these games' rules or deals from their next reset on; all of it, or on an error nothing."""
@@ -266,6 +280,19 @@ class Batch:
     def restart(self, ended: Array, report: Report) -> None:
         """Deal new games where `ended` is true, and write them over their part of `report`."""
         batches.restart(self._games, ended, ended, ended, tuple(report))
+
+    def report(self) -> Report:
+        """Of the games as they stand."""
+        report, none = self.new_report(), np.zeros(self.size, np.bool_)
+        batches.restart(self._games, none, none, ~none, tuple(report))
+        return report
+
+    def revealed(self, chosen: Array) -> Array:
+        """What `reveal` would show of the games where `chosen` is true."""
+        games = np.arange(self.size)[chosen]
+        out = _aligned(len(games), HIGH[self.episodes["observation"][0] | REVEALED])
+        batches.write_revealed(self._games, games, out)
+        return out
 
     def masks(self) -> Array:
         self.require_reset()

@@ -49,7 +49,8 @@ class SpiderEnv(gymnasium.Env[Array, Any]):
 
     Arguments:
         The fields of `Rules`; `reward` and `observation`, as above; `deals`, the numbers to draw games from;
-        `stall_limit`, the steps allowed without progress; `prune`, to also mask pointless moves.
+        `stall_limit`, the steps allowed without progress; `prune`, to also mask pointless moves;
+        `reveal`, to observe the unseen cards too, for a privileged critic and never for a policy.
     """
 
     metadata = {"render_modes": list(RENDER_MODES), "render_fps": RENDER_FPS}  # noqa: RUF012

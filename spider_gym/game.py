@@ -9,7 +9,7 @@ import numpy as np
 from spider_gym.cards import SUIT_LETTERS, Card, decode, encode
 from spider_gym.engine import calls
 from spider_gym.engine.deal import new_pool
-from spider_gym.engine.observe import CARDS, FEATURES, HIGH, OBSERVATIONS, REVEALED_FEATURES
+from spider_gym.engine.observe import HIGH, OBSERVATIONS, REVEALED
 from spider_gym.engine.state import ACTIONS, DEAL, DECK, EVENTS, FACE, JOKER, fields, new_state
 from spider_gym.rules import TRAINING_DEALS, Outcome, Rules, action_id, checked, deal_number, packed
 from spider_gym.support import Array
@@ -145,15 +145,9 @@ class _Table:
         return positions.Position(*(getattr(self, name) for name in positions.Position._fields))
 
     def _observe(self, kind: str, reveal: bool) -> Array:
-        if one_of("observation", kind, OBSERVATIONS) == "cards":
-            out = np.empty_like(HIGH[CARDS])
-            calls.cards(self._state, reveal, out)
-            return out
-        size = len(HIGH[FEATURES])
-        out = np.empty(size + reveal * REVEALED_FEATURES, np.float32)
-        calls.features(self._state, out)
-        if reveal:
-            calls.revealed(self._state, out[size:])
+        number = OBSERVATIONS.index(one_of("observation", kind, OBSERVATIONS)) + REVEALED * reveal
+        out = np.empty_like(HIGH[number])
+        calls.observation(self._state, number, out)
         return out
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -30,7 +30,7 @@ from spider_gym.game import after, resolve, state_of, why_illegal
 from spider_gym.cards import run_length
 
 # Many games, for an env in another library's form.
-from spider_gym.batch import BATCH_LAYOUT, Batch, Report, batch_bytes
+from spider_gym.batch import BATCH_LAYOUT, Batch, Report, batch_bytes, observation_space
 
 # Checking what users give: arguments, and typed positions and records.
 from spider_gym.engine.episode import REWARDS

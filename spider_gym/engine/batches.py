@@ -14,7 +14,7 @@ from spider_gym.engine.lanes import (
     unsigned,
 )
 from spider_gym.engine.legal import SOURCE, TARGET, write_mask
-from spider_gym.engine.observe import FEATURES, refresh_summary, write_cards, write_features
+from spider_gym.engine.observe import FEATURES, REVEALED, refresh_summary, write_features, write_observation
 from spider_gym.engine.state import ACTIONS, DECK, EVENTS, GAME, PLAYING, WON, Struct, struct_of
 from spider_gym.support import Array
 
@@ -49,7 +49,7 @@ def _write_info(g: Struct, episode: Struct, i: int, out: Outputs) -> None:
 @inner
 def _report(games: Games, first: int, last: int, out: Outputs) -> None:
     tables, episodes, masks = games[0].view(GAME)[:, 0], games[1], out[1]
-    features, cards = out[0].view(np.float32), out[0].view(np.int32)
+    features = out[0].view(np.float32)
     kind, prune = episodes[0].observation, episodes[0].prune
     for i in range(first, last if kind == FEATURES else first):
         refresh_summary(tables[unsigned(i)])
@@ -59,7 +59,7 @@ def _report(games: Games, first: int, last: int, out: Outputs) -> None:
         _write_info(tables[unsigned(i)], episodes[unsigned(i)], unsigned(i), out)
     if kind != FEATURES:
         for i in range(first, last):
-            write_cards(tables[i], False, cards[i])
+            write_observation(tables[unsigned(i)], kind, features[unsigned(i)])
     elif len(tables) >= _UNCACHED_GAMES and features.ctypes.data % CACHE_LINE == 0:
         for i in range(first, last):
             write_features(tables[unsigned(i)], features[unsigned(i)], True)
@@ -154,6 +154,14 @@ def write_masks(games: Games, masks: Array) -> None:
     states, episodes, _ = games
     for i in range(len(states)):
         write_mask(struct_of(states[i]), episodes[i].prune, masks[i])
+
+
+@kernel
+def write_revealed(games: Games, chosen: Array, out: Array) -> None:
+    """A row for each of the games whose indexes are `chosen`."""
+    states, episodes, _ = games
+    for row, i in enumerate(chosen):
+        write_observation(struct_of(states[i]), episodes[i].observation | REVEALED, out[row])
 
 
 @kernel

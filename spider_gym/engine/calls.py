@@ -45,19 +45,8 @@ def resolve(state: Array, action: int) -> tuple[int, int, int]:
 
 
 @atomic
-def features(state: Array, out: Array) -> None:
-    observe.refresh_summary(struct_of(state))
-    observe.write_features(struct_of(state), out, False)
-
-
-@atomic
-def revealed(state: Array, out: Array) -> None:
-    observe.write_revealed(struct_of(state), out)
-
-
-@atomic
-def cards(state: Array, reveal: bool, out: Array) -> None:
-    observe.write_cards(struct_of(state), reveal, out)
+def observation(state: Array, kind: int, out: Array) -> None:
+    observe.write_observation(struct_of(state), kind, out)
 
 
 @atomic

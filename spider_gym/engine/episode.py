@@ -7,7 +7,7 @@ from spider_gym.engine.jit import atomic, inlined, inner
 from spider_gym.engine.lanes import copy_some, count_bits
 from spider_gym.engine.legal import write_mask
 from spider_gym.engine.moves import clear_events, play
-from spider_gym.engine.observe import FEATURES, refresh_summary, write_cards, write_features
+from spider_gym.engine.observe import write_observation
 from spider_gym.engine.state import (
     COMPLETED,
     EVENTS,
@@ -112,16 +112,6 @@ def advance(g: Struct, episode: Struct, action: int) -> float:
     return reward
 
 
-@inlined
-def _observe(g: Struct, kind: int, observation: Array) -> None:
-    # Both branches are compiled for either kind of array, so each states its own type.
-    if kind == FEATURES:
-        refresh_summary(g)
-        write_features(g, observation.view(np.float32), False)
-    else:
-        write_cards(g, False, observation.view(np.int32))
-
-
 @atomic
 def step_one(
     state: Array, episode_bytes: Array, action: int, observation: Array, mask: Array, events: Array
@@ -131,7 +121,7 @@ def step_one(
     if is_over(g, episode):
         return 0.0, -1, False, False, 0, 0, 0
     reward = advance(g, episode, action)
-    _observe(g, episode.observation, observation)
+    write_observation(g, episode.observation, observation)
     write_mask(g, episode.prune, mask)
     copy_some(events, g.events, EVENTS)
     return reward, g.outcome, episode.truncated, g.illegal, g.score, g.time, g.deal

@@ -29,6 +29,7 @@ from spider_gym.support import Array
 
 FEATURES, CARDS = range(2)
 OBSERVATIONS = ("features", "cards")
+REVEALED = len(OBSERVATIONS)  # added to a kind of observation that shows the unseen cards too
 
 _RUNS_SHOWN = 3
 _SCORE_BOUND = 2 * MAX_SCORE  # a position's score, plus all that play can add
@@ -95,17 +96,19 @@ COUNTERS = [
     ("jokers", 1),
 ]
 
-# Each observation's upper bounds, which also give its size and type. The lower bounds are zero.
-HIGH = (
-    np.array([largest for _, _, largest in COLUMNS], np.float32) * SCALE,
-    np.array([UNKNOWN] * (JOKER_INDEX + 1) + [largest for _, largest in COUNTERS], np.int32),
-)
+_FEATURES_HIGH = np.array([largest for _, _, largest in COLUMNS], np.float32) * SCALE
+_CARDS_HIGH = np.array([UNKNOWN] * (JOKER_INDEX + 1) + [largest for _, largest in COUNTERS], np.int32)
+# Each kind's upper bounds, which also give its size and type. The lower bounds are zero.
+HIGH = (_FEATURES_HIGH, _CARDS_HIGH, np.append(_FEATURES_HIGH, np.ones(REVEALED_FEATURES, "f4")), _CARDS_HIGH)
+_PLAIN_FEATURES = len(COLUMNS)
 
 
 # A rank (1-13) and a suit (1-4) for each card code, or zeros for no card or an unseen one.
 _NAMES = np.array(
     [(card & RANK, (card >> 4) + 1) if 0 < card < UNSEEN else (0, 0) for card in range(2 * UNSEEN)], np.int8
 )
+# The same for any card, seen or not, scaled, and in one word: revealing a card is then one load and store.
+_REVEALED_NAMES = (_NAMES[np.arange(256) & FACE] / (RANKS, 4)).astype(np.float32).view(np.uint64)[:, 0].copy()
 
 
 @inlined
@@ -172,18 +175,17 @@ def write_features(g: Struct, out: Array, uncached: bool) -> None:
         scale_lanes(out, g.summary, SCALE, at, uncached)
 
 
-@inner
-def write_revealed(g: Struct, out: Array) -> None:
-    """out: float32[REVEALED_FEATURES]"""
+@inlined
+def _write_unseen(g: Struct, out: Array) -> None:
+    """out: uint64[REVEALED_FEATURES / 2]"""
     for pile in range(PILES):
+        down = wide(g.down[pile])
         for depth in range(REVEALED_DEPTH):
-            card = g.cards[pile, g.down[pile] - 1 - depth] if depth < g.down[pile] else 0
-            _write_card(out, 2 * (REVEALED_DEPTH * pile + depth), card & FACE)
-        for packet in range(PACKETS):
-            _write_card(out, 2 * (PILES * (REVEALED_DEPTH + packet) + pile), g.packets[packet, pile] & FACE)
-    for i in range(0, REVEALED_FEATURES, 2):
-        out[i] /= RANKS
-        out[i + 1] /= 4
+            card = g.cards[pile, unsigned(max(down - 1 - depth, 0))] & -(depth < down)
+            out[REVEALED_DEPTH * pile + depth] = _REVEALED_NAMES[unsigned(card)]
+    for packet in range(PACKETS):
+        for pile in range(PILES):
+            out[PILES * (REVEALED_DEPTH + packet) + pile] = _REVEALED_NAMES[unsigned(g.packets[packet, pile])]
 
 
 @inlined
@@ -195,8 +197,8 @@ def _code(card: int, face_up: bool, reveal: bool) -> int:
     return RANKS * ((card & FACE) >> 4) + (card & RANK) + (0 if face_up else REMEMBERED)
 
 
-@inner
-def write_cards(g: Struct, reveal: bool, out: Array) -> None:
+@inlined
+def _write_cards(g: Struct, reveal: bool, out: Array) -> None:
     """out: int32[len(HIGH[CARDS])]"""
     for i in range(PACKETS_START):
         out[i] = 0
@@ -209,3 +211,15 @@ def write_cards(g: Struct, reveal: bool, out: Array) -> None:
     out[JOKER_INDEX] = _code(g.joker, True, reveal)
     for i, number in enumerate(_counters(g)):
         out[JOKER_INDEX + 1 + i] = number
+
+
+@inner
+def write_observation(g: Struct, kind: int, out: Array) -> None:
+    """out: like HIGH[kind]. All branches are compiled for either type of array, so each states its own."""
+    if kind % REVEALED == CARDS:
+        _write_cards(g, kind >= REVEALED, out.view(np.int32))
+        return
+    refresh_summary(g)
+    write_features(g, out.view(np.float32), False)
+    if kind >= REVEALED:
+        _write_unseen(g, out[_PLAIN_FEATURES:].view(np.uint64))

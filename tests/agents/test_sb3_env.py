@@ -13,6 +13,8 @@ KEYWORDS = [
     {"time_limit": 25},
     {"stall_limit": 4, "prune": True, "reward": "score", "suits": 2},
     {"max_episode_steps": 7, "observation": "cards", "deals": [3, 5, 8]},
+    {"time_limit": 9, "reveal": True},
+    {"stall_limit": 3, "observation": "cards", "reveal": True},
 ]
 
 

@@ -287,11 +287,10 @@ class Batch:
         batches.restart(self._games, none, none, ~none, tuple(report))
         return report
 
-    def revealed(self, chosen: Array) -> Array:
-        """What `reveal` would show of the games where `chosen` is true."""
-        games = np.arange(self.size)[chosen]
-        out = _aligned(len(games), HIGH[self.episodes["observation"][0] | REVEALED])
-        batches.write_revealed(self._games, games, out)
+    def revealed(self) -> Array:
+        """The observations that `reveal` would give."""
+        out = _aligned(self.size, HIGH[self.episodes["observation"][0] | REVEALED])
+        batches.write_revealed(self._games, out)
         return out
 
     def masks(self) -> Array:

@@ -1,7 +1,7 @@
 """Agents for spider-gym, and the means to train and compare them.
 
-The names in `__all__`, with `SpiderPolicy` and `SpiderVecEnv`, are the public surface; other modules may
-change between releases.
+The names in `__all__`, with `Algorithm`, `SpiderPolicy` and `SpiderVecEnv`, are the public surface; other
+modules may change between releases.
 """
 
 from importlib import import_module
@@ -24,6 +24,7 @@ from spider_agents.players.agent import Agent, from_policy
 from spider_agents.players.scored import from_scores
 from spider_agents.players.solver import Solution, solve
 from spider_agents.registry import make
+from spider_agents.torch_models import load_model, save_model
 from spider_agents.training.runs import train
 from spider_agents.training.search_fit import fit_search
 from spider_gym.support.extras import require as _require
@@ -31,6 +32,7 @@ from spider_gym.support.extras import require as _require
 if TYPE_CHECKING:
     from spider_agents.integrations.policy import SpiderPolicy as SpiderPolicy
     from spider_agents.integrations.vec_env import SpiderVecEnv as SpiderVecEnv
+    from spider_agents.training.algorithms.base import Algorithm as Algorithm
 
 __all__ = [
     "Agent",
@@ -47,11 +49,13 @@ __all__ = [
     "from_policy",
     "from_scores",
     "hint",
+    "load_model",
     "make",
     "make_dataset",
     "measure_speed",
     "play",
     "replay",
+    "save_model",
     "solve",
     "solve_deals",
     "train",
@@ -59,11 +63,15 @@ __all__ = [
 ]
 
 # These import torch, which is slow to load and may be missing.
-_WITH_TORCH = {"SpiderPolicy": "policy", "SpiderVecEnv": "vec_env"}
+_WITH_TORCH = {
+    "Algorithm": "training.algorithms.base",
+    "SpiderPolicy": "integrations.policy",
+    "SpiderVecEnv": "integrations.vec_env",
+}
 
 
 def __getattr__(name: str) -> Any:
     if name not in _WITH_TORCH:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     _require("train", name)
-    return getattr(import_module(f"spider_agents.integrations.{_WITH_TORCH[name]}"), name)
+    return getattr(import_module(f"spider_agents.{_WITH_TORCH[name]}"), name)

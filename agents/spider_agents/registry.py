@@ -1,13 +1,10 @@
 """Agents by name."""
 
 import hashlib
-import importlib
 import inspect
 import os
 import re
-import sys
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from spider_agents.models import policy_file
@@ -15,7 +12,8 @@ from spider_agents.players.agent import Agent
 from spider_agents.players.greedy import GreedyAgent
 from spider_agents.players.random import RandomAgent
 from spider_agents.players.search import SearchAgent
-from spider_gym.support.checks import checked_seed, one_of
+from spider_agents.support.own_code import Trust, imported, names_code
+from spider_gym.support.checks import checked_seed, flag, one_of
 from spider_gym.support.extras import require
 from spider_gym.support.files import PathLike, Snapshot, user_path
 
@@ -33,15 +31,16 @@ _BUILT_IN: dict[str, Callable[..., Agent]] = {
     "search": SearchAgent,
     "pretrained": _pretrained,
 }
-_FACTORY = re.compile(r"\w+(?:\.\w+)*:\w+")
 
 
-def make(name: PathLike, seed: int | None = None, **options: Any) -> Agent:
+def make(name: PathLike, seed: int | None = None, *, trust_code: bool = False, **options: Any) -> Agent:
     """A built-in agent, a trained one (a run's folder or its policy file), or what "module:factory" returns.
 
-    A factory gets `options`, and `seed` if it has a parameter of that name.
+    A factory gets `options`, and `seed` if it has a parameter of that name. A model takes the option
+    `device`. If it has a user's network, that is imported only with `trust_code`.
     """
-    return _made(_source(name), None if seed is None else checked_seed(seed), options)
+    seed = None if seed is None else checked_seed(seed)
+    return _made(_source(name), seed, options, flag("trust_code", trust_code))
 
 
 class Recipe(NamedTuple):
@@ -51,9 +50,15 @@ class Recipe(NamedTuple):
     options: dict[str, Any]
     source: Agent | str | Snapshot  # an agent itself, a built-in name or module:factory, or a model
     files: dict[str, Snapshot]  # in place of these options
+    trust: Trust = False
 
     @classmethod
-    def of(cls, agent: "Agent | PathLike | Recipe", options: Mapping[str, Any] | None = None) -> "Recipe":
+    def of(
+        cls,
+        agent: "Agent | PathLike | Recipe",
+        options: Mapping[str, Any] | None = None,
+        trust: Trust = False,
+    ) -> "Recipe":
         if isinstance(agent, Recipe):
             return agent
         options = dict(options or {})
@@ -63,22 +68,35 @@ class Recipe(NamedTuple):
             return recipe
         source = _source(agent)
         weights = options.get("weights") if source == "search" else None
-        return cls(
-            os.fspath(agent), options, source, {"weights": Snapshot(user_path(weights))} if weights else {}
-        )
+        files = {"weights": Snapshot(user_path(weights))} if weights else {}
+        return cls(os.fspath(agent), options, source, files, trust)
+
+    def takes(self, option: str) -> bool:
+        assert isinstance(self.source, str | Snapshot)
+        parameters = inspect.signature(_factory(self.source, False)).parameters
+        return option in parameters or any(each.kind == each.VAR_KEYWORD for each in parameters.values())
+
+    def code(self) -> str:
+        """The name of its factory, or of its model's network."""
+        if not isinstance(self.source, Snapshot):
+            return self.name
+        from spider_agents.models.model import FORMAT
+        from spider_agents.models.tensor_file import read_tensors
+
+        return str(read_tensors(self.source, FORMAT)[1].get("policy"))
 
     def check_named(self, needed: bool) -> None:
         if needed and not isinstance(self.source, str | Snapshot):
             raise ValueError("options, several jobs and Ray need the agent's name, such as 'module:factory'")
 
-    def make(self, seed: int) -> Agent:
+    def make(self, seed: int | None) -> Agent:
         if isinstance(self.source, str | Snapshot):
-            return _made(self.source, seed, self.options | self.files)
+            return _made(self.source, seed, self.options | self.files, self.trust)
         return self.source
 
 
-def _made(name: str | Snapshot, seed: int | None, options: dict[str, Any]) -> Agent:
-    factory = _factory(name)
+def _made(name: str | Snapshot, seed: int | None, options: dict[str, Any], trust: Trust) -> Agent:
+    factory = _factory(name, trust)
     signature = inspect.signature(factory)
     if seed is not None and "seed" in signature.parameters:
         options["seed"] = seed
@@ -103,7 +121,7 @@ def _source(name: PathLike) -> str | Snapshot:
     if not isinstance(name, str | os.PathLike) or name == "":
         raise ValueError(f"an agent's name is a word, a path or module:factory, not {name!r}")
     if isinstance(name, str) and not is_model(name):
-        if name in _BUILT_IN or is_factory(name):
+        if name in _BUILT_IN or names_code(name):
             return name
         if not re.search(r"[/\\.]", name):
             try:
@@ -113,17 +131,19 @@ def _source(name: PathLike) -> str | Snapshot:
     return Snapshot(policy_file(name))
 
 
-def _factory(source: str | Snapshot) -> Callable[..., Any]:
+def _factory(source: str | Snapshot, trust: Trust) -> Callable[..., Any]:
     if isinstance(source, str):
         return _BUILT_IN.get(source) or imported(source)
     require("train", "A trained model")
+    from spider_agents.models.devices import usable_device
     from spider_agents.models.model import Model, ModelAgent
 
-    return lambda: ModelAgent(Model.load(source))
+    def trained(device: str = "cpu") -> Agent:
+        model = Model.load(source, trust)
+        model.network.to(usable_device(device))
+        return ModelAgent(model)
 
-
-def is_factory(name: str) -> bool:
-    return bool(_FACTORY.fullmatch(name))
+    return trained
 
 
 def is_model(name: str) -> bool:
@@ -137,21 +157,3 @@ def file_name(name: str) -> str:
         return name.replace(" ", ",")
     safe = re.sub(r"[^a-z0-9.=_-]+", "_", name.lower()).strip("._")[:80]
     return f"{safe}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:6]}".lstrip("-")
-
-
-def imported(module_and_name: str) -> Callable[..., Any]:
-    module_name, name = module_and_name.split(":")
-    # Unlike `python -m`, an installed command does not look in the working folder by itself.
-    if (here := str(Path.cwd())) not in sys.path:
-        sys.path.append(here)
-    importlib.invalidate_caches()  # a notebook may have written the module a moment ago
-    try:
-        module = importlib.import_module(module_name)
-    except ModuleNotFoundError as error:
-        if not f"{module_name}.".startswith(f"{error.name}."):
-            raise
-        raise ValueError(f"there is no module {module_name!r}, in this folder or installed") from None
-    factory = getattr(module, name, None)
-    if not callable(factory):
-        raise ValueError(f"the module {module_name!r} has no function or class {name!r}")
-    return factory

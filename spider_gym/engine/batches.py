@@ -157,11 +157,10 @@ def write_masks(games: Games, masks: Array) -> None:
 
 
 @kernel
-def write_revealed(games: Games, chosen: Array, out: Array) -> None:
-    """A row for each of the games whose indexes are `chosen`."""
+def write_revealed(games: Games, out: Array) -> None:
     states, episodes, _ = games
-    for row, i in enumerate(chosen):
-        write_observation(struct_of(states[i]), episodes[i].observation | REVEALED, out[row])
+    for i in range(len(states)):
+        write_observation(struct_of(states[i]), episodes[i].observation | REVEALED, out[i])
 
 
 @kernel

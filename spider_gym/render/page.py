@@ -22,13 +22,14 @@ class Opinion(NamedTuple):
     """What a policy makes of a table."""
 
     ratings: dict[int, float]  # by action, the best first
-    are_chances: bool  # or else Q-values
-    value: float
+    are_chances: bool  # or else Q-values or, without a value, scores of any kind
+    value: float | None
 
 
 class Critic(NamedTuple):
     name: str
-    judge: Callable[[View], Opinion]
+    judge: Callable[[View], Opinion]  # gets the tables in their order
+    begin: Callable[[], None] | None = None  # before the first
 
 
 def replay_page(record: Record, critic: Critic | None = None) -> str:
@@ -64,6 +65,8 @@ def _steps(record: Record, critic: Critic | None) -> list[dict[str, Any]]:
     steps, runs, illegal = [], list[str](), set(record.illegal)
     before: dict[int, str] = {}
     words = "start"
+    if critic and critic.begin:
+        critic.begin()
     for number, game in enumerate(record.games()):
         view = game.view()
         # In the order of their completion, which a view does not keep.
@@ -103,7 +106,8 @@ def _choices(view: View, opinion: Opinion, played: int | None) -> dict[str, Any]
     rows = [
         [_words(view, action), round(opinion.ratings[action], 3), int(action == played)] for action in shown
     ]
-    return {"chances" if opinion.are_chances else "worths": rows, "value": round(opinion.value, 3)}
+    value = {} if opinion.value is None else {"value": round(opinion.value, 3)}
+    return {"chances" if opinion.are_chances else "worths": rows, **value}
 
 
 def framed(page: str, summary: str) -> str:

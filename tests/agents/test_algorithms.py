@@ -13,10 +13,10 @@ from stable_baselines3 import DQN
 
 import spider_agents
 from spider_agents.cli.options import assignments
-from spider_agents.models.masks import unpacked
+from spider_agents.models.devices import torch_threads
 from spider_agents.models.model import Model
 from spider_agents.models.networks import Scores
-from spider_agents.models.threads import torch_threads
+from spider_agents.models.packing import unpacked
 from spider_agents.training.algorithms import (
     ALGORITHMS,
     learner_class,

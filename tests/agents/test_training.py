@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 from numba.core.compiler_lock import global_compiler_lock
 from sb3_contrib import MaskablePPO
+from spider_agents.training.algorithms.learner import Learner
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import spider_agents
-from spider_agents.training.algorithms.learner import Learner
 from spider_agents.training.run_folder import RunFolder
 from spider_agents.training.runs import train_watched
 from spider_gym import VALIDATION_DEALS, Game

@@ -10,6 +10,9 @@ from spider_agents.benchmarking.schedule import finish
 from spider_agents.parallel.jobs import job_count
 from spider_agents.parallel.ray_session import check_address
 from spider_agents.support.progress import Progress, no_progress
+from spider_agents.training.algorithms import make_settings
+from spider_agents.training.runs import check_device
+from spider_gym.support.checks import flag
 from spider_gym.support.extras import require
 from spider_gym.support.files import PathLike
 
@@ -22,6 +25,7 @@ def benchmark(
     *,
     jobs: int = 0,
     ray: str | None = None,
+    trust_code: bool = False,
     progress: Progress = no_progress,
     **keys: Any,
 ) -> Benchmark:
@@ -30,14 +34,20 @@ def benchmark(
     `keys` are those of the TOML `file`, and override it: `algos`, `envs`, `steps`, `seeds`, `games`, `sweep`
     and the others of docs/benchmark.md. Runs use `jobs` processes (0: every core), or the Ray cluster at the
     address `ray`. A run that fails raises nothing: it is listed in the result's `failures`.
+    A model of `init` or `references` that has a user's network needs `trust_code`.
     """
     require("benchmark", "A benchmark")
-    plan, jobs = make_plan((read_plan_file(file) if file is not None else {}) | keys), job_count(jobs)
+    given, jobs = (read_plan_file(file) if file is not None else {}) | keys, job_count(jobs)
+    plan = make_plan(given, flag("trust_code", trust_code))
     if ray is not None:
         check_address(ray)
     folder = BenchmarkFolder(out)
+    if ray in (None, "local"):  # a cluster may have a device that this machine lacks
+        for run in plan.runs():
+            if run.entry.uses_train and "device" in run.entry.settings and not folder.result(run):
+                check_device(make_settings(run.entry.run_settings))
     with folder.claimed(plan):
-        failures = finish(plan, folder, jobs, ray, progress)
+        failures = finish(plan, folder, jobs, ray, trust_code, progress)
         progress("writing the report", 1.0)
         from spider_agents.benchmarking.report import write_report
 

@@ -26,6 +26,7 @@ def _check_run(result: dict[str, Any]) -> None:
     if "curve" in result:
         check_like(result, {"seed": 0, "steps": 0, "cpu_seconds": 0, "evaluation": {}, "curve": []})
         check_summary(result["evaluation"])
+        check_summary(result.get("pool", result["evaluation"]))
         for point in result["curve"] or [{}]:
             check_like(point, dict.fromkeys(("steps", "cpu_seconds", "win_rate", "mean_score"), 0))
 
@@ -41,8 +42,8 @@ class BenchmarkFolder:
     def reference(self, agent: str, env: str) -> Path:
         return self.path / "references" / env / f"{file_name(agent)}.json"
 
-    def dataset(self, env: str) -> Path:
-        return self.path / "datasets" / env
+    def dataset(self, env: str, observation: str) -> Path:
+        return self.path / "datasets" / (env if observation == "features" else f"{env}-{observation}")
 
     def result(self, run: Run) -> dict[str, Any] | None:
         """None until the run has finished."""

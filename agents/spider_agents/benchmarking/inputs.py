@@ -5,18 +5,22 @@ from pathlib import Path
 from spider_agents.benchmarking.folder import FORMAT, BenchmarkFolder
 from spider_agents.benchmarking.plan import Plan, inputs_of
 from spider_agents.models import policy_file
-from spider_agents.registry import is_model
+from spider_agents.registry import Recipe, is_model
 from spider_gym.support.files import Snapshot, notify, read_json, write_atomically, write_json
 
 
 class Inputs:
-    def __init__(self, plan: Plan, folder: BenchmarkFolder) -> None:
-        self._folder = folder
+    def __init__(self, plan: Plan, folder: BenchmarkFolder, trust_code: bool) -> None:
+        self._folder, self.trust_code = folder, trust_code
         names = [str(entry.settings["init"]) for entry in plan.entries if "init" in inputs_of(entry)]
         names += filter(is_model, plan.references)
         self.models = {name: self._copy(name) for name in dict.fromkeys(names)}
         datasets = (str(entry.settings["dataset"]) for entry in plan.entries if "dataset" in inputs_of(entry))
         self.checksums = {name: self._checksum(name) for name in dict.fromkeys(datasets)}
+
+    def code(self) -> list[str]:
+        """The names of the models' networks."""
+        return [Recipe.of(copy).code() for copy in self.models.values()]
 
     def _copy(self, name: str) -> Path:
         from spider_agents.models import model

@@ -1,16 +1,19 @@
 """What earlier attempts, and users, left in the folders of unfinished jobs: gone on with, or set aside."""
 
+from pathlib import Path
+
 from spider_agents.benchmarking import teacher
 from spider_agents.benchmarking.folder import BenchmarkFolder
 from spider_agents.benchmarking.plan import Plan, Run
 from spider_agents.support.folders import is_occupied
-from spider_agents.training.run_folder import FORMAT, RunFolder
+from spider_agents.support.own_code import Trust
+from spider_agents.training.run_folder import FORMAT, RunFolder, steps_in
 from spider_gym.support.files import read_json
 
 
-def clear_run(plan: Plan, benchmark: BenchmarkFolder, run: Run, resumes: bool) -> None:
+def clear_run(plan: Plan, benchmark: BenchmarkFolder, run: Run, trust: Trust, resumes: bool) -> None:
     """Afterwards its folder is empty, or holds a checkpoint that leads to the protocol's result."""
-    folder = RunFolder(benchmark.run(run))
+    folder = RunFolder(benchmark.run(run), trust)
     if not folder.path.is_dir():
         return
     with folder.locked():
@@ -18,7 +21,7 @@ def clear_run(plan: Plan, benchmark: BenchmarkFolder, run: Run, resumes: bool) -
             folder.snapshots.unlink(missing_ok=True)
             return
         try:
-            if not resumes or not run.entry.built_in:
+            if not resumes or not run.entry.uses_train:
                 raise ValueError("it has not finished, and cannot go on from there")
             _check_resumable(plan, run, folder)
             return
@@ -35,17 +38,16 @@ def _check_resumable(plan: Plan, run: Run, folder: RunFolder) -> None:
         raise ValueError("it has neither a benchmark's result, nor a checkpoint with its snapshots")
     folder.resumed_settings({key: value for key, value in plan.settings(run).items() if key != "init"})
     folder.read_log()
-    steps = int(folder.read_checkpoint(stored)[0]["rollouts"]) * stored.rollout_size
+    before, steps = steps_in(folder.read_checkpoint(stored)[0], stored)
     watched = max((point["steps"] for point in read_json(folder.snapshots, FORMAT)["points"]), default=0)
-    if steps >= plan.steps + stored.rollout_size or plan.share(steps) > plan.share(watched):
+    if before >= plan.steps or plan.share(steps) > plan.share(watched):
         raise ValueError("it was trained further outside the benchmark")
 
 
-def clear_teacher(benchmark: BenchmarkFolder, env: str) -> None:
+def clear_teacher(benchmark: BenchmarkFolder, place: Path) -> None:
     """Afterwards its folder is empty, or holds a sound dataset."""
     from spider_agents.offline.examples import Dataset
 
-    place = benchmark.dataset(env)
     if not is_occupied(place):
         return
     try:

@@ -11,8 +11,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from spider_agents.models import policy_file
-from spider_agents.registry import imported, is_factory, make
+from spider_agents.registry import Recipe, make
+from spider_agents.support.own_code import code_name, imported, names_code, plain
 from spider_agents.training.algorithms import ALGORITHMS, make_settings, setting_names, settings_class
+from spider_agents.training.callback import checked_callback
+from spider_agents.training.runs import check_network
 from spider_agents.training.settings import OfflineSettings, Whole
 from spider_agents.variants import env_id
 from spider_gym import TEST_DEALS
@@ -42,12 +45,18 @@ class Entry(NamedTuple):
     settings: dict[str, Any]
 
     @property
-    def built_in(self) -> bool:
-        return self.algo in ALGORITHMS
+    def uses_train(self) -> bool:
+        """Or else it is a generator, which runs by itself."""
+        return self.algo in ALGORITHMS or isinstance(imported(self.algo), type)
 
     @property
     def offline(self) -> bool:
-        return self.built_in and issubclass(settings_class(self.algo), OfflineSettings)
+        return self.algo in ALGORITHMS and issubclass(settings_class(self.algo), OfflineSettings)
+
+    @property
+    def run_settings(self) -> dict[str, Any]:
+        """For `make_settings`."""
+        return {"algo": self.algo} | {key: value for key, value in self.settings.items() if key != "callback"}
 
     @property
     def needs_teacher(self) -> bool:
@@ -89,9 +98,13 @@ class Plan:
         ]
 
     def settings(self, run: Run) -> dict[str, Any]:
-        """What `train` gets for a built-in algorithm's run."""
-        protocol = {"algo": run.entry.algo, "env": run.env, "steps": self.steps, "seed": run.seed}
-        return protocol | {"eval_games": 0} | run.entry.settings
+        """What `train` gets for a run, but for a callback."""
+        return {
+            "env": run.env,
+            "steps": self.steps,
+            "seed": run.seed,
+            "eval_games": 0,
+        } | run.entry.run_settings
 
     def share(self, steps: int) -> int:
         """How many of the curve's snapshots are due after so many steps."""
@@ -99,7 +112,9 @@ class Plan:
 
     def _seed(self, entry: Entry, env: str, number: int) -> int:
         """Whatever else is in the benchmark. It has 31 bits, which any library takes."""
-        identity = json.dumps([self.seed, entry.algo, entry.settings, env, number], sort_keys=True)
+        unfelt = ("callback", "device") if entry.uses_train else ()
+        settings = {key: value for key, value in entry.settings.items() if key not in unfelt}
+        identity = json.dumps([self.seed, entry.algo, settings, env, number], sort_keys=True)
         return int.from_bytes(hashlib.sha256(identity.encode()).digest()[:4]) >> 1
 
     def as_json(self) -> dict[str, Any]:
@@ -110,10 +125,14 @@ class Plan:
 KEYS = ("algos", "sweep", *(field.name for field in fields(Plan) if field.name != "entries"))
 
 
-def make_plan(given: Mapping[str, Any]) -> Plan:
+def make_plan(given: Mapping[str, Any], trust_code: bool = False) -> Plan:
     """From the keys of a benchmark's file. Whatever can be found wrong before training is refused here."""
     for key in given:
-        if key not in KEYS and key in setting_names() and key not in (*_OF_THE_PROTOCOL, "algo"):
+        if (
+            key not in KEYS
+            and key in (*setting_names(), "callback")
+            and key not in (*_OF_THE_PROTOCOL, "algo")
+        ):
             raise ValueError(f"{key} is a setting of an algorithm: put it in a [[sweep]]")
         one_of("key", key, KEYS)
     chosen: dict[str, Any] = {
@@ -125,16 +144,31 @@ def make_plan(given: Mapping[str, Any]) -> Plan:
         wanted = given["references"] not in ([], (), "", "none")
         chosen["references"] = _names("references", given["references"]) if wanted else ()
         for name in chosen["references"]:
-            make(name)
+            make(name, trust_code=trust_code)
     algos = _names("algos", given["algos"]) if "algos" in given else ()
-    return Plan(_entries(algos, given.get("sweep", [])), **chosen)
+    entries = _entries(algos, given.get("sweep", []))
+    for entry in entries:
+        if init := inputs_of(entry).get("init"):
+            Recipe.of(init, trust=trust_code or code_of(entry)).make(0)
+    return Plan(entries, **chosen)
 
 
 def _names(key: str, value: Any) -> tuple[str, ...]:
     names = [name for name in value.split(",") if name.strip()] if isinstance(value, str) else value
+    names = (
+        list(map(_named, names))
+        if isinstance(names, list | tuple)
+        else [code_name(names)]
+        if callable(names)
+        else names
+    )
     if not isinstance(names, list | tuple) or not names or not all(isinstance(name, str) for name in names):
         raise ValueError(f"{key} must be one name or several, not {value!r}")
     return tuple(dict.fromkeys(name.strip() for name in names))
+
+
+def _named(value: Any) -> Any:
+    return code_name(value) if callable(value) else value
 
 
 def _entries(algos: Sequence[str], sweeps: Any) -> tuple[Entry, ...]:
@@ -172,7 +206,7 @@ def _crossed(sweep: dict[str, Any]) -> Iterator[Entry]:
     if math.prod(map(len, choices.values())) > MAX_ENTRIES:
         raise ValueError(f"a sweep makes over {MAX_ENTRIES:,} combinations")
     for values in itertools.product(*choices.values()):
-        settings = {key: _plain(key, value) for key, value in zip(choices, values, strict=True)}
+        settings = {key: plain(key, _named(value)) for key, value in zip(choices, values, strict=True)}
         checks = settings_class(settings["algo"]).checks() if settings["algo"] in ALGORITHMS else {}
         for key, value in settings.items():
             if isinstance(checks.get(key), Whole) and isinstance(value, float) and value.is_integer():
@@ -186,14 +220,6 @@ def _crossed(sweep: dict[str, Any]) -> Iterator[Entry]:
         yield Entry(" ".join([title.strip(), *words] if title else words), settings.pop("algo"), settings)
 
 
-def _plain(key: str, value: Any) -> Any:
-    """As it will come back from the benchmark's folder."""
-    try:
-        return json.loads(json.dumps(str(value) if isinstance(value, Path) else value, allow_nan=False))
-    except (TypeError, ValueError):
-        raise ValueError(f"{key} must be a finite number, a text, true or false, not {value!r}") from None
-
-
 def _checked_identity(entry: Entry) -> str:
     """Equal for entries that would train alike, such as `ppo` and `ppo` with a default spelt out."""
     for key in entry.settings:
@@ -203,24 +229,43 @@ def _checked_identity(entry: Entry) -> str:
             raise ValueError(
                 f"a sweep cannot set {key}: all runs share one protocol, whose keys go above the sweeps"
             )
-    if is_factory(entry.algo):
-        _check_own(entry)
-        return json.dumps([entry.algo, entry.settings], sort_keys=True)
     try:
-        one_of("algo", entry.algo, ALGORITHMS)
+        _ = names_code(entry.algo) or one_of("algo", entry.algo, ALGORITHMS)
     except ValueError as error:
-        raise ValueError(f"{error}, or module:factory, such as examples.masked_ppo:train") from None
+        raise ValueError(
+            f"{error}, module:Class, or module:factory, such as examples.masked_ppo:train"
+        ) from None
+    if not entry.uses_train:
+        _check_generator(entry)
+        return json.dumps([entry.algo, entry.settings], sort_keys=True)
+    known = (*setting_names(entry.algo, *ALGORITHMS), "callback", "name")
     for key in entry.settings:
-        one_of("setting", key, [name for name in (*setting_names(), "name") if name not in _OF_THE_PROTOCOL])
+        one_of("setting", key, [name for name in known if name not in _OF_THE_PROTOCOL])
     require(settings_class(entry.algo).EXTRA, entry.algo)
     inputs_of(entry)
     try:
-        return repr(make_settings({"algo": entry.algo, **entry.settings}))
+        settings = make_settings(entry.run_settings)
+        checked_callback(entry.settings.get("callback"), settings)
+        for name in code_of(entry):
+            if name.startswith("__main__:"):
+                raise ValueError(
+                    f"its runs cannot import {name} from a script or notebook: move it to a module"
+                )
+        if not settings.init:
+            check_network(settings)
+        return repr((settings, entry.settings.get("callback")))
     except ValueError as error:
         raise ValueError(f"{entry.name}: {error}") from None
 
 
-def _check_own(entry: Entry) -> None:
+def code_of(entry: Entry) -> list[str]:
+    """The names that its runs may have to import."""
+    if not entry.uses_train:
+        return [entry.algo]
+    return [entry.algo, make_settings(entry.run_settings).policy, entry.settings.get("callback") or ""]
+
+
+def _check_generator(entry: Entry) -> None:
     signature = inspect.signature(imported(entry.algo))
     if all(each.kind != each.VAR_KEYWORD for each in signature.parameters.values()):
         for key in entry.settings:
@@ -235,7 +280,7 @@ def _check_own(entry: Entry) -> None:
 def inputs_of(entry: Entry) -> dict[str, Path]:
     """The settings that name a file or a folder, which a run on another machine needs a copy of."""
     inputs = {}
-    if entry.built_in and entry.settings.get("init") not in (None, "pretrained"):
+    if entry.uses_train and entry.settings.get("init") not in (None, "pretrained"):
         inputs["init"] = policy_file(str(entry.settings["init"])).absolute()
     if entry.offline and not entry.needs_teacher:
         from spider_agents.offline.examples import Dataset

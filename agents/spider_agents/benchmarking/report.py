@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
+from statistics import fmean
 from typing import Any
 
 from spider_agents.benchmarking import teacher
@@ -16,6 +17,7 @@ from spider_agents.benchmarking.plots import draw_all
 from spider_agents.benchmarking.ranking import estimate_in, groups, ranking
 from spider_agents.benchmarking.results import MOST_SHOWN, Benchmark, Row, best_first, select
 from spider_agents.evaluation.results import text_cell
+from spider_agents.training.algorithms import make_settings
 from spider_gym.support.files import write_atomically
 
 _CSV_FILES = {
@@ -124,8 +126,18 @@ def _notes(plan: Plan, results: Benchmark) -> Iterator[str]:
                 f"{name} learns from a teacher ({games if entry.needs_teacher else 'a given dataset'}), not "
                 "from rewards. Its steps are examples shown, and the teacher's cost is not counted."
             )
-        if entry.built_in and entry.settings.get("init"):
+        if entry.uses_train and entry.settings.get("init"):
             yield f"{name} starts from a trained model, whose cost is not counted."
+        settings = make_settings(entry.run_settings) if entry.uses_train else None
+        if settings and settings.privileged:
+            yield f"{name} has a privileged critic: in training, its value saw the unseen cards."
+        for env in plan.envs:
+            if pooled := [run for run in select(runs, env=env) if run.get("pool_mean_score") is not None]:
+                yield (
+                    f"{name} learned on a fixed pool of deals. On {env} its runs scored "
+                    f"{fmean(run['pool_mean_score'] for run in pooled):,.0f} in the pool on average, and "
+                    f"{fmean(run['mean_score'] for run in pooled):,.0f} on the test deals."
+                )
         for note in dict.fromkeys(run["notes"] for run in runs if run["notes"]):
             yield f"{name} {note}."
         counts = Counter((point["env"], point["number"]) for point in select(results.curves, name=entry.name))

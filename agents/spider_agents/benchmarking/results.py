@@ -57,6 +57,11 @@ def gather(plan: Plan, folder: BenchmarkFolder, failures: dict[str, str]) -> Ben
             about = {"env": run.env, "name": run.entry.name, "algo": run.entry.algo, "number": run.number}
             runs.append(about | _run_metrics(plan, run, result))
             curves += [about | point for point in result["curve"]]
+    pooled = {key: None for run in runs for key in run if key.startswith("pool_")}
+    runs = [
+        {key: run[key] for key in run if key not in pooled} | {key: run.get(key) for key in pooled}
+        for run in runs
+    ]
     references = [
         {"env": env, "name": agent, **_game_metrics(played)}
         for env in plan.envs
@@ -81,6 +86,7 @@ def _run_metrics(plan: Plan, run: Run, result: Row) -> Row:
         "curve_area": fmean(point["mean_score"] for point in result["curve"]),
         "notes": "; ".join(result["evaluation"]["notes"]),
         **{f"set_{key}": run.entry.settings.get(key) for key in swept},
+        **{f"pool_{key}": result["pool"][key] for key in ("win_rate", "mean_score") if "pool" in result},
     }
 
 

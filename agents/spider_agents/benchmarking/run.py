@@ -1,14 +1,10 @@
 """The jobs of a benchmark: a run that learns and is measured, a fixed agent's games, a teacher's dataset."""
 
 import inspect
-import random
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from spider_agents.benchmarking.inputs import check_dataset
 from spider_agents.benchmarking.plan import Plan, Run
@@ -17,11 +13,13 @@ from spider_agents.evaluation.playing import play_all
 from spider_agents.parallel.jobs import Place
 from spider_agents.players.agent import Agent
 from spider_agents.players.scored import ScoredAgent
-from spider_agents.registry import checked_agent, imported, make
+from spider_agents.registry import Recipe, checked_agent
 from spider_agents.support.clock import cpu_time, wall_time
+from spider_agents.support.own_code import Trust, imported
 from spider_agents.support.progress import no_progress
+from spider_agents.support.seeding import seed_libraries
 from spider_agents.training.run_folder import FORMAT, RunFolder
-from spider_agents.training.runs import train_watched
+from spider_agents.training.runs import pool_summary, train_watched
 from spider_gym import RULES, VALIDATION_DEALS, Game, Rules
 from spider_gym.support.checks import whole_number
 from spider_gym.support.files import read_json, write_json
@@ -72,47 +70,51 @@ class _Curve:
             self._report(0.9 * min(steps / plan.steps, 1))
 
 
-def learn(task: tuple[Plan, Run, str | None], place: Place) -> None:
-    """The task ends with the checksum that the run's dataset must have, if the user gave one."""
-    plan, run, checksum = task
+def learn(task: tuple[Plan, Run, str | None, Trust], place: Place) -> None:
+    """The task has the checksum that the run's dataset must have, if the user gave one."""
+    plan, run, checksum, trust = task
     if checksum:
         check_dataset(str(place.inputs["dataset"]), checksum)
-    folder = RunFolder(place.folder)
+    folder = RunFolder(place.folder, trust)
     folder.path.mkdir(parents=True, exist_ok=True)
-    curve = _Curve(plan, run, place, resume=run.entry.built_in)
-    result, agent = (_train_built_in if run.entry.built_in else _train_own)(plan, run, place, curve)
+    curve = _Curve(plan, run, place, resume=run.entry.uses_train)
+    if run.entry.uses_train:
+        result, agent = _train(plan, run, place, folder, curve)
+    else:
+        result, agent = _generate(plan, run, place, curve)
+    if not curve.points or curve.points[-1]["steps"] < result["steps"]:
+        curve.look(result["steps"], result["cpu_seconds"], agent, last=True)
     # One game at a time, as `eval` plays: a batch of tables rounds otherwise.
     evaluation = evaluate(agent, run.env, games=plan.games, seed=run.seed).summary()
-    standard = run.entry.built_in or isinstance(agent, ScoredAgent)
-    evaluation |= {
-        "agent": run.entry.name,
-        "notes": [] if standard else ["chooses its actions in its own way"],
-    }
-    about = {"name": run.entry.name, "settings": run.entry.settings, "number": run.number}
+    notes = [] if isinstance(agent, ScoredAgent) else ["chooses its actions in its own way"]
+    evaluation |= {"agent": run.entry.name, "notes": notes}
+    about = {"env": run.env, "name": run.entry.name, "settings": run.entry.settings, "number": run.number}
     write_json(folder.result, {**result, "evaluation": evaluation, **about, "curve": curve.points})
     curve.file.unlink(missing_ok=True)
 
 
-def _train_built_in(plan: Plan, run: Run, place: Place, curve: _Curve) -> tuple[dict[str, Any], Agent]:
+def _train(
+    plan: Plan, run: Run, place: Place, folder: RunFolder, curve: _Curve
+) -> tuple[dict[str, Any], Agent]:
     from spider_agents.models.model import ModelAgent
 
     def watch(training: "Training") -> None:
         curve.look(training.learner.steps, training.cpu_seconds, ModelAgent(training.learner.model))
 
-    folder = RunFolder(place.folder)
     settings = plan.settings(run) | {name: str(path) for name, path in place.inputs.items()}
     if resume := folder.settings.exists():
         settings.pop("init", None)  # the checkpoint has it, and the benchmark's folder may have moved
-    result = train_watched(folder.path, resume, no_progress, settings, watch)
+    result = train_watched(folder, resume, no_progress, settings, watch, run.entry.settings.get("callback"))
     folder.result.unlink()  # it would mark the run as finished, and the test deals are yet to be played
-    return result, make(folder.policy)
+    agent = Recipe.of(folder.policy, trust=folder.trust).make(None)
+    return result | pool_summary(agent, RULES[run.env], folder.read_settings(), plan.games), agent
 
 
-def _train_own(plan: Plan, run: Run, place: Place, curve: _Curve) -> tuple[dict[str, Any], Agent]:
+def _generate(plan: Plan, run: Run, place: Place, curve: _Curve) -> tuple[dict[str, Any], Agent]:
     name = run.entry.algo
     factory = imported(name)
     folder = {"folder": place.folder} if "folder" in inspect.signature(factory).parameters else {}
-    _seed_libraries(run.seed)
+    seed_libraries(run.seed)
     steps, agent, seconds, cpu_seconds = 0, None, 0.0, 0.0
     started, cpu_started = wall_time(), cpu_time()
     updates = factory(env=run.env, steps=plan.steps, seed=run.seed, **run.entry.settings, **folder)
@@ -131,22 +133,14 @@ def _train_own(plan: Plan, run: Run, place: Place, curve: _Curve) -> tuple[dict[
             break
     if agent is None:
         raise ValueError(f"{name} yielded no agent")
-    if not curve.points or curve.points[-1]["steps"] < steps:
-        curve.look(steps, cpu_seconds, agent, last=True)
     about = {"format": FORMAT, "env": run.env, "algo": name, "seed": run.seed}
     return {**about, "steps": steps, "seconds": seconds, "cpu_seconds": cpu_seconds}, agent
 
 
-def _seed_libraries(seed: int) -> None:
-    """So that what ran earlier in this process changes nothing."""
-    random.seed(seed)
-    np.random.seed(seed)  # noqa: NPY002
-    if torch := sys.modules.get("torch"):
-        torch.manual_seed(seed)
-
-
-def play_reference(task: tuple[Plan, str, str], place: Place) -> dict[str, Any]:
-    plan, agent, env = task
+def play_reference(task: tuple[Plan, str, str, bool], place: Place) -> dict[str, Any]:
+    plan, agent, env, trust_code = task
     player = place.inputs.get("agent", agent)
-    played = evaluate(player, env, games=plan.games, progress=lambda _, share: place.report(share))
+    played = evaluate(
+        player, env, games=plan.games, trust_code=trust_code, progress=lambda _, share: place.report(share)
+    )
     return played.summary() | {"agent": agent}

@@ -10,11 +10,12 @@ from spider_agents.benchmarking import teacher
 from spider_agents.benchmarking.folder import BenchmarkFolder
 from spider_agents.benchmarking.inputs import Inputs
 from spider_agents.benchmarking.leftovers import clear_run, clear_teacher
-from spider_agents.benchmarking.plan import Plan, Run, inputs_of
+from spider_agents.benchmarking.plan import Entry, Plan, Run, code_of, inputs_of
 from spider_agents.benchmarking.run import learn, play_reference
-from spider_agents.parallel.jobs import Done, Failure, Job, Workers
+from spider_agents.parallel.jobs import Done, Failure, Job, Workers, gpus_for
 from spider_agents.parallel.local_workers import LocalWorkers
 from spider_agents.parallel.ray_workers import ray_workers
+from spider_agents.support.own_code import Trust
 from spider_agents.support.progress import Progress
 from spider_agents.training.algorithms import make_settings
 from spider_agents.training.run_folder import RESULT_FILE
@@ -40,44 +41,59 @@ def _run_work(plan: Plan, folder: BenchmarkFolder, kept: Inputs, run: Run) -> _W
     if "init" in inputs:
         inputs["init"] = kept.models[str(settings["init"])]
     if run.entry.needs_teacher:
-        inputs["dataset"], needs = teacher.dataset_in(folder.dataset(run.env)), _dataset_name(run.env)
-    job = Job(learn, (plan, run, checksum), inputs, folder.run(run), RESULT_FILE)
+        lesson = _lesson(run)
+        inputs["dataset"], needs = teacher.dataset_in(folder.dataset(*lesson)), _dataset_name(*lesson)
+    task = plan, run, checksum, _trust(kept, run)
+    job = Job(learn, task, inputs, folder.run(run), RESULT_FILE, gpus_for(_device(run.entry)))
     cost = plan.steps * _STEP + plan.games * _GAME
     return _Work(run.name, job, cost, folder.run(run).with_suffix(".error.txt"), needs=needs)
 
 
-def _dataset_name(env: str) -> str:
-    return f"the teacher's dataset for {env}"
+def _trust(kept: Inputs, run: Run) -> Trust:
+    return kept.trust_code or code_of(run.entry)
 
 
-def _dataset_work(plan: Plan, folder: BenchmarkFolder, env: str) -> _Work:
-    place = folder.dataset(env)
-    job, cost = Job(teacher.record, (plan, env), {}, place), teacher.episodes(plan) * 2 * _GAME
-    return _Work(_dataset_name(env), job, cost, place.with_suffix(".error.txt"), teacher.marker_in(place))
+def _device(entry: Entry) -> str:
+    return make_settings(entry.run_settings).device if entry.uses_train else "cpu"
+
+
+def _lesson(run: Run) -> tuple[str, str]:
+    """The env and the observation of the dataset that a run needs."""
+    return run.env, make_settings(run.entry.run_settings).observation
+
+
+def _dataset_name(env: str, observation: str) -> str:
+    return f"the teacher's dataset for {env}" + f", as {observation}" * (observation != "features")
+
+
+def _dataset_work(plan: Plan, folder: BenchmarkFolder, env: str, observation: str) -> _Work:
+    place, name = folder.dataset(env, observation), _dataset_name(env, observation)
+    job, cost = Job(teacher.record, (plan, env, observation), {}, place), teacher.episodes(plan) * 2 * _GAME
+    return _Work(name, job, cost, place.with_suffix(".error.txt"), teacher.marker_in(place))
 
 
 def _reference_work(plan: Plan, folder: BenchmarkFolder, kept: Inputs, agent: str, env: str) -> _Work:
     inputs = {"agent": kept.models[agent]} if agent in kept.models else {}
-    job, file = Job(play_reference, (plan, agent, env), inputs), folder.reference(agent, env)
+    job, file = Job(play_reference, (plan, agent, env, kept.trust_code), inputs), folder.reference(agent, env)
     cost = plan.games * (_SEARCHED_GAME if agent == "search" else _GAME)
     return _Work(f"{agent} on {env}", job, cost, file.with_suffix(".error.txt"), file)
 
 
 def finish(
-    plan: Plan, folder: BenchmarkFolder, jobs: int, ray: str | None, progress: Progress
+    plan: Plan, folder: BenchmarkFolder, jobs: int, ray: str | None, trust_code: bool, progress: Progress
 ) -> dict[str, str]:
     """Returns why each job failed, if any did."""
     runs = [run for run in plan.runs() if not folder.result(run)]
     if ray is None:
         _check_memory(plan, runs, jobs)
-    kept = Inputs(plan, folder)
-    taught = list(dict.fromkeys(run.env for run in runs if run.entry.needs_teacher))
-    for env in taught:
-        clear_teacher(folder, env)
+    kept = Inputs(plan, folder, trust_code)
+    taught = list(dict.fromkeys(_lesson(run) for run in runs if run.entry.needs_teacher))
+    for lesson in taught:
+        clear_teacher(folder, folder.dataset(*lesson))
     datasets = [
-        _dataset_work(plan, folder, env)
-        for env in taught
-        if not teacher.marker_in(folder.dataset(env)).exists()
+        _dataset_work(plan, folder, *lesson)
+        for lesson in taught
+        if not teacher.marker_in(folder.dataset(*lesson)).exists()
     ]
     rest = [_run_work(plan, folder, kept, run) for run in runs]
     rest += [
@@ -89,10 +105,10 @@ def finish(
     if not rest:
         return {}
     tracker = _Tracker([*datasets, *rest], len(plan.runs()) - len(runs), progress)
-    names = [*(entry.algo for entry in plan.entries), *plan.references]
+    names = [*(name for entry in plan.entries for name in code_of(entry)), *plan.references, *kept.code()]
     with closing(LocalWorkers(jobs)) if ray is None else ray_workers(ray, names, folder.path) as workers:
         for run in runs:
-            clear_run(plan, folder, run, resumes=ray is None)
+            clear_run(plan, folder, run, _trust(kept, run), resumes=ray is None)
         tracker.do(datasets, workers)
         for work in rest:
             if work.needs in tracker.failures:
@@ -105,7 +121,7 @@ def finish(
 
 def _check_memory(plan: Plan, runs: Sequence[Run], jobs: int) -> None:
     """Of the largest runs, as many as may be at work together."""
-    settings = [make_settings(plan.settings(run)) for run in runs if run.entry.built_in]
+    settings = [make_settings(plan.settings(run)) for run in runs if run.entry.uses_train]
     if settings:
         check_fits(*nlargest(jobs, settings, key=lambda each: sum(each.memory().values())))
 

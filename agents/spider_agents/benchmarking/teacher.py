@@ -25,14 +25,15 @@ def marker_in(folder: Path) -> Path:
     return folder / "teacher.json"
 
 
-def record(task: tuple[Plan, str], place: Place) -> dict[str, Any]:
-    plan, env = task
+def record(task: tuple[Plan, str, str], place: Place) -> dict[str, Any]:
+    plan, env, observation = task
     about: dict[str, Any] = {"episodes": episodes(plan), "seed": plan.seed}
     make_dataset(
         TEACHER,
         _ID,
         env,
         root=place.folder,
+        observation=observation,
         progress=lambda _, share: place.report(share),
         **about,
     )

@@ -21,7 +21,9 @@ def benchmark(
     file: Annotated[
         Path | None, Argument(help="A TOML file, which can sweep settings. Options override it.")
     ] = None,
-    algos: Annotated[list[str] | None, _names("Built-in ones, or module:factory.", STANDARD_ALGOS)] = None,
+    algos: Annotated[
+        list[str] | None, _names("Built-in ones, module:Class or module:factory.", STANDARD_ALGOS)
+    ] = None,
     envs: Annotated[list[str] | None, _names("The envs' ids.", Plan.envs)] = None,
     seeds: Annotated[
         int | None, options.whole(help="Runs of each algorithm on each env.", show_default=str(Plan.seeds))
@@ -38,6 +40,7 @@ def benchmark(
     seed: Annotated[int | None, options.whole(help="Decides all the runs' seeds.", show_default="0")] = None,
     jobs: options.Jobs = 0,
     ray: options.Ray = None,
+    trust_code: options.TrustCode = False,
 ) -> None:
     """Train algorithms with several seeds, and compare them. The defaults are the standard protocol."""
     lists = options.given(algos=algos, envs=envs, references=references)
@@ -45,7 +48,9 @@ def benchmark(
     keys |= {key: ",".join(texts) for key, texts in lists.items()}
     try:
         with display.progress_display() as progress:
-            results = spider_agents.benchmark(out, file, jobs=jobs, ray=ray, progress=progress, **keys)
+            results = spider_agents.benchmark(
+                out, file, jobs=jobs, ray=ray, trust_code=trust_code, progress=progress, **keys
+            )
     except KeyboardInterrupt:
         print("Stopped. The same command finishes the rest.", file=sys.stderr)
         raise Exit(130) from None

@@ -27,11 +27,13 @@ def dataset(
         Path | None, Option(help="The folder of all datasets.", show_default="where Minari looks")
     ] = None,
     reward: Annotated[str, Option(help="shaped, score or win.")] = "shaped",
-    observation: Annotated[str, Option(help="features or cards. bc needs features.")] = "features",
+    observation: Annotated[str, Option(help="features or cards.")] = "features",
     nodes: options.Nodes = None,
+    changes: options.AgentOptions = None,
     jobs: options.Jobs = 1,
     as_json: options.Json = False,
     force: Annotated[bool, Option("--force", help="Replace a dataset of this id.")] = False,
+    trust_code: options.TrustCode = False,
     **rules: Any,
 ) -> None:
     """Write an agent's games as a Minari dataset, masks included."""
@@ -47,7 +49,8 @@ def dataset(
             observation=observation,
             force=force,
             jobs=jobs,
-            options=options.given(nodes=nodes),
+            options=options.agent_options(options.given(nodes=nodes), changes),
+            trust_code=trust_code,
             progress=progress,
             **rules,
         )
@@ -58,8 +61,5 @@ def dataset(
     endings = ", ".join(f"{count:,} {ending}" for ending, count in metadata["endings"].items())
     print(f"Wrote {folder}\nEpisodes: {metadata['total_episodes']:,}. Steps: {metadata['total_steps']:,}.")
     print(f"Games: {endings}. Mean score: {metadata['mean_score']:,.0f}.")
-    if observation != "features":
-        print("bc cannot learn from it: that needs --observation features.")
-        return
     name = str(folder) if root else metadata["dataset_id"]
     print(f"To learn from it: spider-gym train --algo bc --dataset {shlex.quote(name)} --out DIR")

@@ -28,6 +28,8 @@ def evaluate(
     seed: Annotated[int, options.whole(help="Seeds the agents' own choices.")] = 0,
     nodes: options.Nodes = None,
     weights: Annotated[str | None, Option(help="Weights for search, from fit-search.")] = None,
+    changes: options.AgentOptions = None,
+    batch_size: Annotated[int, options.whole(help="Games that a model plays side by side.")] = 1,
     jobs: options.Jobs = 1,
     ray: options.Ray = None,
     as_json: options.Json = False,
@@ -36,6 +38,7 @@ def evaluate(
         Path | None, Option(metavar="DIR", help="Write each game's record to this folder, for replay.")
     ] = None,
     force: options.Force = False,
+    trust_code: options.TrustCode = False,
     **rules: Any,
 ) -> None:
     """Play agents on numbered deals, and report how they did."""
@@ -44,7 +47,7 @@ def evaluate(
     if own["search"] and "search" not in agents:
         raise ValueError("--nodes and --weights are for the search agent")
     # Every agent's files are read now. A wrong name, or a file in the way, should not wait for the others.
-    recipes = [Recipe.of(agent, own.get(agent)) for agent in agents]
+    recipes = _recipes(agents, own, changes, trust_code)
     for recipe in recipes:
         recipe.make(checked_seed(seed))
     csv = csv and check_new_file(csv, force)
@@ -60,6 +63,7 @@ def evaluate(
                         games=games,
                         deals=numbers,
                         seed=seed,
+                        batch_size=batch_size,
                         jobs=jobs,
                         ray=ray,
                         records=folders.get(recipe.name),
@@ -80,6 +84,23 @@ def evaluate(
         raise
     if (kept := _report(evaluations, len(agents) > 1, as_json, csv, force)) != csv:
         raise ValueError(f"{csv} appeared while these games were played, so their rows are in {kept}")
+
+
+def _recipes(
+    agents: list[str], own: dict[str, dict[str, Any]], changes: list[str] | None, trust_code: bool
+) -> list[Recipe]:
+    """An option goes to each agent that takes it. If none does, all get it, and the first says why not."""
+    plain = {agent: Recipe.of(agent) for agent in agents} if changes else {}
+    takers = {
+        name: [agent for agent in agents if plain[agent].takes(name)] or agents
+        for name in options.assignments(changes)
+    }
+    recipes = []
+    for agent in agents:
+        given = options.agent_options(own.get(agent, {}), changes)
+        given = {name: value for name, value in given.items() if agent in takers.get(name, [agent])}
+        recipes.append(Recipe.of(agent, given, trust_code))
+    return recipes
 
 
 def _report(

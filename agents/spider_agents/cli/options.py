@@ -40,6 +40,13 @@ Ray = Annotated[
 ]
 Nodes = Annotated[int | None, whole(help="The effort of search: tables appraised for each plan.")]
 Force = Annotated[bool, Option("--force", help="Replace an output file that exists.")]
+TrustCode = Annotated[
+    bool, Option("--trust-code", help="Import the network or algorithm that a stored model or run names.")
+]
+AgentOptions = Annotated[
+    list[str] | None,
+    Option("--set", metavar="NAME=VALUE", help="An option of the agent, such as a factory's."),
+]
 Deals = Annotated[
     str | None, Option(metavar="A:B", help="Deals A to B-1. Validation deals start at 1000000.")
 ]
@@ -87,8 +94,8 @@ def deal_range(text: str | None) -> range | None:
 
 
 def assignments(texts: list[str] | None) -> dict[str, Any]:
-    """The NAME=VALUE pairs of `--set`. A value is read as JSON, or else as text."""
-    values = {}
+    """The NAME=VALUE pairs of `--set`. A value is read as JSON, or else as text. A.B=1 is A={"B": 1}."""
+    values: dict[str, Any] = {}
     for text in texts or ():
         name, equals, value = (part.strip() for part in text.partition("="))
         if not name or not equals:
@@ -97,5 +104,21 @@ def assignments(texts: list[str] | None) -> dict[str, Any]:
             parsed = json.loads(value.lower() if value.lower() in ("true", "false") else value)
         except (ValueError, RecursionError):
             parsed = int(value) if re.fullmatch(r"[0-9]+(_[0-9]{3})+", value) else value
-        values[name.replace("-", "_")] = parsed
+        name, dot, key = name.replace("-", "_").partition(".")
+        if dot and not isinstance(values.setdefault(name, {}), dict):
+            raise ValueError(f"{name} is given twice")
+        values[name] = values[name] | {key: parsed} if dot else parsed
     return values
+
+
+def agent_options(flags: dict[str, Any], texts: list[str] | None) -> dict[str, Any]:
+    if "seed" in (chosen := with_assignments(flags, texts)):
+        raise ValueError("an agent's seed cannot be given by --set: a factory gets one from the command")
+    return chosen
+
+
+def with_assignments(flags: dict[str, Any], texts: list[str] | None) -> dict[str, Any]:
+    assigned = assignments(texts)
+    for name in assigned.keys() & flags.keys():
+        raise ValueError(f"{name} is given twice")
+    return flags | assigned

@@ -21,6 +21,7 @@ def play(
     agent: Annotated[
         str | None, Option(help="Watch this agent: a built-in one, a run's folder or module:factory.")
     ] = None,
+    assigned: options.AgentOptions = None,
     speed: Annotated[float, Option(help="The agent's moves a second.")] = 2.0,
     seed: Annotated[
         int | None, options.whole(help="For new deals, a position's unknown cards and the agent.")
@@ -29,6 +30,7 @@ def play(
         Path | None, Option(metavar="FILE", help="Save the game here; later games get -2, -3 and so on.")
     ] = None,
     force: options.Force = False,
+    trust_code: options.TrustCode = False,
     **changes: Any,
 ) -> None:
     """Play in a window with the mouse, or watch an agent."""
@@ -42,6 +44,8 @@ def play(
         deal=deal,
         position=text,
         agent=agent,
+        options=options.agent_options({}, assigned),
+        trust_code=trust_code,
         speed=speed,
         seed=seed,
         record=record,

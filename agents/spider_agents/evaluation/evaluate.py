@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spider_agents.evaluation.playing import Played, chosen_deals, play
+from spider_agents.evaluation.playing import Played, chosen_deals, play, play_all
 from spider_agents.evaluation.results import Evaluation, record_of
-from spider_agents.parallel.jobs import Failure, Job, Place, in_order, job_count
+from spider_agents.parallel.jobs import Failure, Job, Place, gpus_for, in_order, job_count
 from spider_agents.parallel.local_workers import run_all
 from spider_agents.parallel.ray_workers import ray_workers
 from spider_agents.players.agent import Agent
@@ -21,17 +21,19 @@ from spider_agents.support.progress import Progress, no_progress
 from spider_agents.support.stopping import keeping
 from spider_agents.variants import DEFAULT_ENV, name_of, rules_of
 from spider_gym import Game, Rules
-from spider_gym.support.checks import checked_seed, flag
+from spider_gym.support.checks import checked_seed, flag, whole_number
 from spider_gym.support.files import PathLike, check_free, notify, prepare_folder, user_path, write_output
 
 # Each batch of games gets a new agent, seeded by the batch's place, so the number of jobs changes no result.
 BATCH = 10
+MOST_TOGETHER = 10_000
 
 
 class _Batch(NamedTuple):
     seed: int
     rules: Rules
     deals: Sequence[int]
+    together: int  # games played side by side
 
 
 _Answer = tuple[Played, Rules]  # and the rules that the agent learned under
@@ -39,9 +41,11 @@ _Answer = tuple[Played, Rules]  # and the rules that the agent learned under
 
 def _play(recipe: Recipe, batch: _Batch) -> Iterator[_Answer]:
     agent = recipe.make(batch.seed)
-    for deal in batch.deals:
-        played = play(agent, Game(batch.rules, deal))
-        yield played, agent.trained_on(batch.rules) if hasattr(agent, "trained_on") else batch.rules
+    learned = agent.trained_on(batch.rules) if hasattr(agent, "trained_on") else batch.rules
+    for start in range(0, len(batch.deals), batch.together):
+        games = [Game(batch.rules, deal) for deal in batch.deals[start : start + batch.together]]
+        for played in play_all(agent, games) if batch.together > 1 else [play(agent, games[0])]:
+            yield played, learned
 
 
 def _play_elsewhere(recipe: Recipe, batch: _Batch, place: Place | None = None) -> list[_Answer]:
@@ -61,8 +65,9 @@ def _stamps(recipe: Recipe) -> dict[Path, int]:
 def _play_on_ray(address: str, recipe: Recipe, batches: Sequence[_Batch]) -> Iterator[list[_Answer]]:
     recipe.make(batches[0].seed)  # a wrong name should not wait for a cluster
     work, files = partial(_play_elsewhere, recipe), _own_files(recipe)
-    with ray_workers(address, [recipe.name]) as workers:
-        for ending in in_order(workers, [Job(work, batch, files) for batch in batches]):
+    gpus = gpus_for(recipe.options.get("device"))
+    with ray_workers(address, [recipe.code()]) as workers:
+        for ending in in_order(workers, [Job(work, batch, files, gpus=gpus) for batch in batches]):
             if isinstance(ending, Failure):
                 raise ValueError(f"{recipe.name} failed on Ray: {ending.cause}")
             yield ending.result
@@ -111,28 +116,34 @@ def evaluate(
     games: int | None = None,
     deals: Iterable[int] | None = None,
     seed: int = 0,
+    batch_size: int = 1,
     jobs: int = 1,
     ray: str | None = None,
     options: Mapping[str, Any] | None = None,
     records: PathLike | None = None,
     force: bool = False,
+    trust_code: bool = False,
     progress: Progress = no_progress,
     **rules: Any,
 ) -> Evaluation:
     """Play test deals 0 to `games` - 1 (1,000 by default), or `deals`.
 
-    `agent` is an agent, or a name for `make`, which then gets `options` and seeds derived from `seed`.
+    `agent` is an agent, or a name for `make`, which then gets `options` and seeds derived from `seed`, and
+    `trust_code`. A model, or an agent of `from_scores`, plays `batch_size` games side by side.
     Only a name can be played in several `jobs` (0: every core), or on the Ray cluster at the address `ray`.
     The folder `records` gets a record of each game; `force` replaces those that are there.
     Other keywords change the env's rules. If Ctrl-C or an error ends it early, the exception's `finished` is
     the evaluation of the games before that, or None.
     """
     played, numbers = rules_of(env, rules), chosen_deals(games, deals)
-    seed, jobs, recipe = checked_seed(seed), job_count(jobs), Recipe.of(agent, options)
+    seed, jobs = checked_seed(seed), job_count(jobs)
+    recipe = Recipe.of(agent, options, flag("trust_code", trust_code))
     recipe.check_named(jobs > 1 or ray is not None)
+    together = whole_number("batch_size", batch_size, 1, MOST_TOGETHER)
+    size = together * -(-BATCH // together)
     batches = [
-        _Batch(_batch_seed(seed, start), played, numbers[start : start + BATCH])
-        for start in range(0, len(numbers), BATCH)
+        _Batch(_batch_seed(seed, start), played, numbers[start : start + size], together)
+        for start in range(0, len(numbers), size)
     ]
     files = {} if records is None else _record_files(records, numbers, force)
     name, stamps = recipe.name, _stamps(recipe)

@@ -8,7 +8,6 @@ from weakref import WeakValueDictionary
 
 from spider_agents.evaluation.results import GameResult
 from spider_agents.players.agent import Agent
-from spider_agents.players.cycle_guard import CycleGuard
 from spider_agents.players.scored import ScoredAgent
 from spider_agents.support.clock import cpu_time
 from spider_gym import TEST_DEALS, Event, Game
@@ -84,8 +83,8 @@ def play_all(agent: Agent, games: Sequence[Game]) -> list[Played]:
     if not isinstance(agent, ScoredAgent):
         return [play(agent, game) for game in games]
     started, tallies = cpu_time(), [_Tally(game) for game in games]
-    going = {tally: CycleGuard() for tally in tallies}
-    while going := {tally: guard for tally, guard in going.items() if not tally.over}:
+    going = {tally: agent.for_another_game() for tally in tallies}
+    while going := {tally: player for tally, player in going.items() if not tally.over}:
         actions = agent.act_on_all([tally.game.view() for tally in going], list(going.values()))
         for tally, action in zip(going, actions, strict=True):
             tally.play(action)

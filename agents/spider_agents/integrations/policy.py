@@ -8,13 +8,14 @@ import torch
 from sb3_contrib.common.maskable.distributions import MaskableDistribution
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.type_aliases import Schedule
-from torch import Tensor
+from torch import Tensor, nn
 
 from spider_agents.models import WIDTHS
-from spider_agents.models.networks import NETWORKS, Scores, check_untraced
+from spider_agents.models.any_network import ILLEGAL, build_network, legal_scores
+from spider_agents.models.networks import BuiltIn, Scores, check_untraced
+from spider_agents.support.own_code import built_in_or_own
 from spider_gym import layout
-from spider_gym.kernels import ACTIONS
-from spider_gym.support.checks import one_of
+from spider_gym.kernels import ACTIONS, observation_space
 
 _NORMALISED = (
     "SpiderPolicy got observations that no game gives, and will misread them: it decodes them, so they must "
@@ -46,24 +47,42 @@ def _sum_by_game(out: Scores, terms: Tensor) -> Tensor:
 
 
 class SpiderPolicy(MaskableActorCriticPolicy):
-    """`MaskablePPO(SpiderPolicy, env)`, on "features" as the env gives them: do not normalise them."""
+    """`MaskablePPO(SpiderPolicy, env)`, on observations as the env gives them: do not normalise them.
+
+    `network` is "structured", "mlp", or "module:Class", which gets `network_kwargs`.
+    """
 
     _warned = False
+    _network_kwargs: dict[str, Any] | None = None
 
     def __init__(
-        self, *args: Any, network: str = "structured", width: int | None = None, **kwargs: Any
+        self,
+        *args: Any,
+        network: str | nn.Module = "structured",
+        width: int | None = None,
+        network_kwargs: dict[str, Any] | None = None,
+        **kwargs: Any,
     ) -> None:
-        self._kind = one_of("network", network, NETWORKS)
-        self._width = WIDTHS[network] if width is None else width
+        # In a dict, or torch would take a ready network for a layer, before it is set up for any.
+        vars(self)["_kind"] = (
+            network if isinstance(network, nn.Module) else built_in_or_own("network", network, WIDTHS)
+        )
+        self._width, self._network_kwargs = width, network_kwargs
         kwargs.setdefault("optimizer_kwargs", {"eps": 1e-5, "fused": True})
         super().__init__(*args, **kwargs)
 
     def _build(self, lr_schedule: Schedule) -> None:
-        self.network = NETWORKS[self._kind](self._width)
+        kind, observation = (
+            vars(self)["_kind"],
+            "cards" if self.observation_space == observation_space("cards") else "features",
+        )
+        ready = isinstance(kind, nn.Module)
+        self.network = kind if ready else build_network(kind, self._width, observation, self._network_kwargs)
         self.optimizer = self.optimizer_class(self.parameters(), lr=lr_schedule(1), **self.optimizer_kwargs)  # type: ignore[call-arg]
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
-        return super()._get_constructor_parameters() | {"network": self._kind, "width": self._width}
+        own = {"network": self._kind, "width": self._width, "network_kwargs": self._network_kwargs}
+        return super()._get_constructor_parameters() | own
 
     def _scores(self, observations: Any, masks: Any) -> Scores:
         check_untraced()
@@ -73,8 +92,9 @@ class SpiderPolicy(MaskableActorCriticPolicy):
         if masks is None:
             masks = np.ones((len(observations), ACTIONS), np.bool_)
         masks = np.asarray(masks.cpu() if isinstance(masks, Tensor) else masks)
-        out: Scores = self.network(observations.float(), masks.reshape(-1, ACTIONS) != 0)
-        return out
+        cards = self.observation_space.dtype == np.int32
+        observations = observations.int() if cards else observations.float()
+        return legal_scores(self.network, observations, masks.reshape(-1, ACTIONS) != 0)
 
     def forward(
         self, obs: Tensor, deterministic: bool = False, action_masks: Any = None
@@ -98,7 +118,10 @@ class SpiderPolicy(MaskableActorCriticPolicy):
         return out.values, chosen, -_sum_by_game(out, log_probs.exp() * log_probs)
 
     def get_distribution(self, obs: Any, action_masks: Any = None) -> MaskableDistribution:
-        return self.action_dist.proba_distribution(action_logits=self._scores(obs, action_masks).dense(-1e8))
+        return self.action_dist.proba_distribution(
+            action_logits=self._scores(obs, action_masks).dense(ILLEGAL)
+        )
 
     def predict_values(self, obs: Any) -> Tensor:
-        return self._scores(obs, np.zeros((len(obs), ACTIONS), np.bool_)).values
+        """SB3 gives no masks here. With none legal, a built-in network skips its scores."""
+        return self._scores(obs, np.full((len(obs), ACTIONS), not isinstance(self.network, BuiltIn))).values

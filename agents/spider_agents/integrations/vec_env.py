@@ -55,12 +55,6 @@ def _infos(report: Report) -> list[dict[str, Any]]:
     return infos
 
 
-def games_in_progress(env: "SpiderVecEnv") -> dict[str, Array]:
-    """The engine's own bytes, for a checkpoint to read and write."""
-    batch = env._batch  # noqa: SLF001 (a method would be public)
-    return {"states": batch.states, "episodes": batch.episode_bytes}
-
-
 class SpiderVecEnv(VecEnv):
     """Plays what a `DummyVecEnv` of `gymnasium.make(env, **keywords)` would."""
 

@@ -1,6 +1,7 @@
 """A record, checked and made into a page or a GIF."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -9,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from spider_agents.players.agent import Agent
-from spider_agents.registry import make
+from spider_agents.registry import Recipe
 from spider_agents.variants import name_of
 from spider_gym import Record, View
 from spider_gym.kernels import MAX_RECORD_SIZE
 from spider_gym.render.page import Critic, Opinion, framed, replay_page
+from spider_gym.support.checks import flag
 from spider_gym.support.extras import require
 from spider_gym.support.files import PathLike, check_new_file, opened, write_output
 
@@ -56,11 +58,14 @@ def replay(
     out: PathLike | None = None,
     *,
     agent: Agent | PathLike | None = None,
+    options: Mapping[str, Any] | None = None,
+    trust_code: bool = False,
     force: bool = False,
 ) -> Replay:
     """Check a record or its file, and write it to `out`: an `.html` page or a `.gif`.
 
-    With `agent`, a trained policy or its name, the page also shows its top choices and value at each step.
+    With `agent`, or its name, the page also shows its top choices at each step, and a model's value. It must
+    score actions, as a model and an agent of `from_scores` do. A name gets `options` and `trust_code`.
     """
     kind = None if out is None else Path(out).suffix.lower()
     if kind not in (None, ".html", ".htm", ".gif"):
@@ -70,7 +75,12 @@ def replay(
             raise ValueError("a GIF has no room for an agent's choices: write an .html page")
         require("render", "A GIF")
     checked = _checked(record)
-    shown = Replay(checked, None if agent is None else _critic(agent, checked))
+    shown = Replay(
+        checked,
+        None
+        if agent is None
+        else _critic(Recipe.of(agent, options, flag("trust_code", trust_code)), checked),
+    )
     if out is not None:
         file = check_new_file(out, force)
         written = write_output(file, _gif(checked) if kind == ".gif" else shown.to_html(), force)
@@ -88,29 +98,32 @@ def _checked(record: Record | PathLike) -> Record:
         return Record.from_text(text)
 
 
-def _critic(agent: Any, record: Record) -> Critic:
-    named = isinstance(agent, str | os.PathLike)
-    name, policy = (os.fspath(agent), make(agent)) if named else (type(agent).__name__, agent)
+def _critic(recipe: Recipe, record: Record) -> Critic:
+    name, policy = recipe.name, recipe.make(0)
     if not hasattr(policy, "appraise"):
-        raise ValueError(f"{name} rates no moves: the agent must be a trained policy, or 'pretrained'")
+        raise ValueError(
+            f"{name} rates no moves: the agent must be a trained policy, 'pretrained', or made by from_scores"
+        )
     if Path(name).is_absolute():  # a page gets passed on, and should not say where its maker keeps things
         name = Path(*Path(name).parts[-2:]).as_posix()
     learned = policy.trained_on(record.rules) if hasattr(policy, "trained_on") else record.rules
     name += f" (trained on {name_of(learned)})" * (learned != record.rules)
-    return Critic(name, partial(_opinion, policy))
+    return Critic(name, partial(_opinion, policy), policy.reset)
 
 
 def _opinion(policy: Any, view: View) -> Opinion:
     appraisal = policy.appraise(view)
     ratings = np.array(appraisal.scores, np.float64)
-    if not np.isfinite([*ratings, appraisal.value]).all():
+    if not np.isfinite([*ratings, appraisal.value or 0]).all():
         raise ValueError(
             f"the agent's ratings are not finite at second {view.time}: did its training diverge?"
         )
     if appraisal.are_logits:
         ratings = np.exp(ratings - np.logaddexp.reduce(ratings))
     by_action = dict(zip(appraisal.actions, ratings.tolist(), strict=True))
-    return Opinion(by_action, appraisal.are_logits, float(appraisal.value))
+    return Opinion(
+        by_action, appraisal.are_logits, None if appraisal.value is None else float(appraisal.value)
+    )
 
 
 def _gif(record: Record) -> bytes:

@@ -6,77 +6,120 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from spider_agents.models import MAX_WIDTH
-from spider_agents.models.networks import NETWORKS, Scores
-from spider_agents.models.tensor_file import read_tensors, write_tensors
-from spider_agents.models.threads import torch_threads
-from spider_agents.players.scored import ScoredAgent, best_first
+from spider_agents.models import MAX_WIDTH, WIDTHS
+from spider_agents.models.any_network import (
+    build_network,
+    dense_scores,
+    has_memory,
+    initial_state,
+    legal_scores,
+)
+from spider_agents.models.devices import device_of, torch_threads, weights_of
+from spider_agents.models.networks import Scores
+from spider_agents.models.tensor_file import read_tensors, tensor_bytes
+from spider_agents.players.scored import Appraisal, ScoredAgent, best_first
+from spider_agents.support.own_code import Trust, built_in_or_own, check_trusted, keywords
 from spider_gym import Rules, View
+from spider_gym.kernels import OBSERVATIONS
 from spider_gym.support import Array
 from spider_gym.support.checks import flag, one_of, whole_number
-from spider_gym.support.files import Snapshot
+from spider_gym.support.files import Snapshot, write_atomically
 
-FORMAT = 2
+FORMAT = 3
+
+Memory = tuple[Tensor, float]  # of one game: the network's state, and its value of the latest table
 
 
 class Model(NamedTuple):
-    network: nn.Module
+    network: nn.Module  # in evaluation mode, whenever it plays
     policy: str
-    width: int
+    width: int | None
     rules: Rules  # that it learned under
     prune: bool
     q_values: bool = False  # DQN's scores are no logits
+    observation: str = "features"
+    policy_kwargs: dict[str, Any] | None = None
 
     def forward(self, observations: Array, masks: Array) -> Scores:
-        with torch.inference_mode(), torch_threads(1):  # on a few tables, more threads only wait
-            out: Scores = self.network(torch.from_numpy(observations), masks)
-            return out
+        # A user's network may keep a tensor of this call, which training could not use after inference mode.
+        no_gradients = torch.inference_mode if self.policy in WIDTHS else torch.no_grad
+        with no_gradients(), torch_threads(1):  # on a few tables, more threads only wait
+            return legal_scores(
+                self.network, torch.from_numpy(observations).to(device_of(self.network)), masks
+            )
 
     def scores(self, observations: Array, masks: Array) -> Array:
         dense = np.zeros(masks.shape)  # in NumPy: `Scores.dense` would add a tenth to this call
-        dense[masks] = self.forward(observations, masks).scores.numpy()
+        dense[masks] = self.forward(observations, masks).scores.numpy(force=True)
         return dense
 
-    def save(self, path: Path) -> None:
+    def scores_with_memory(
+        self, observations: Array, masks: Array, memories: list[Memory | None]
+    ) -> tuple[Array, list[Memory]]:
+        with torch.no_grad(), torch_threads(1):
+            state = torch.stack([each[0] if each else initial_state(self.network, 1)[0] for each in memories])
+            scores, values, state = dense_scores(self.network, observations, masks, state)
+        return scores.numpy(force=True), list(zip(state, values.tolist(), strict=True))
+
+    def to_bytes(self) -> bytes:
         description = {"format": FORMAT, **self._asdict(), "rules": asdict(self.rules)}
         del description["network"]
-        write_tensors(
-            path, {name: weights.numpy() for name, weights in self.network.state_dict().items()}, description
-        )
+        if self.policy in WIDTHS and self.observation == "features":  # earlier releases can play these
+            del description["observation"], description["policy_kwargs"]
+            description["format"] = 2
+        return tensor_bytes(weights_of(self.network), description)
+
+    def save(self, path: Path) -> None:
+        write_atomically(path, self.to_bytes())
 
     @classmethod
-    def load(cls, path: Path | Snapshot) -> "Model":
+    def load(cls, path: Path | Snapshot, trust: Trust = False) -> "Model":
         arrays, description = read_tensors(path, FORMAT)
+        check_trusted(path, description.get("policy"), trust)
         try:
-            policy = one_of("policy", description["policy"], NETWORKS)
-            width = whole_number("width", description["width"], 2, MAX_WIDTH)
-            with torch.device("meta"):  # so that loading draws none of the caller's random numbers
-                network = NETWORKS[policy](width)
-            network.load_state_dict(
-                {name: torch.tensor(array) for name, array in arrays.items()}, assign=True
-            )
+            policy, width = built_in_or_own("policy", description["policy"], WIDTHS), description["width"]
+            width = None if width is None else whole_number("width", width, 2, MAX_WIDTH)
+            observation = one_of("observation", description.get("observation", "features"), OBSERVATIONS)
+            arguments = keywords("policy_kwargs", description.get("policy_kwargs") or {}) or None
             flags = flag("prune", description["prune"]), flag("q_values", description.get("q_values", False))
-            return cls(network, policy, width, Rules(**description["rules"]), *flags)
-        except (KeyError, TypeError, ValueError, RuntimeError) as error:
+            rules = Rules(**description["rules"])
+        except (KeyError, TypeError, ValueError) as error:
             raise ValueError(f"{path} holds no policy that this release can load ({error!r})") from None
+        network = rebuilt(policy, width, observation, arguments, arrays, str(path))
+        return cls(network, policy, width, rules, *flags, observation, arguments)
 
 
-class Appraisal(NamedTuple):
-    """What a model makes of a table."""
-
-    actions: list[int]  # the best first
-    scores: list[float]  # of those actions: logits, or Q-values
-    value: float  # the return that it expects
-    are_logits: bool = True
+def rebuilt(
+    policy: str,
+    width: int | None,
+    observation: str,
+    arguments: dict[str, Any] | None,
+    weights: dict[str, Array],
+    source: str,
+) -> nn.Module:
+    """Draws none of the caller's random numbers."""
+    built_in = policy in WIDTHS  # and so known to hold nothing but its weights
+    with torch.device("meta") if built_in else torch.random.fork_rng([]):
+        network = build_network(policy, width, observation, arguments)
+    try:
+        network.load_state_dict({name: torch.tensor(each) for name, each in weights.items()}, assign=built_in)
+    except RuntimeError as error:
+        cause = " ".join(str(error).split()[6:])[:300]
+        raise ValueError(
+            f"the weights of {source} do not fit {policy} with policy_kwargs={arguments or {}}: {cause}"
+        ) from None
+    return network
 
 
 class ModelAgent(ScoredAgent):
     """Chooses by the model's scores, as any agent of `from_scores` does."""
 
     def __init__(self, model: Model) -> None:
-        super().__init__(model.scores, "features", model.prune)
+        memory = has_memory(model.network)
+        scores = model.scores_with_memory if memory else model.scores
+        super().__init__(scores, model.observation, model.prune, memory)
         self._model = model
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -86,10 +129,12 @@ class ModelAgent(ScoredAgent):
         return self._model.rules
 
     def appraise(self, view: View) -> Appraisal:
+        if self._remembers:
+            return super().appraise(view)._replace(value=self._state[1], are_logits=True)
         out = self._model.forward(
-            view.observation()[None], view.action_mask(self._prune).view(np.bool_)[None]
+            view.observation(self._observation)[None], view.action_mask(self._prune).view(np.bool_)[None]
         )
-        scores = (out.q_values() if self._model.q_values else out.scores).numpy()
-        order = best_first(out.scores.numpy())
-        actions = out.actions.numpy()[order].tolist()
+        scores = (out.q_values() if self._model.q_values else out.scores).numpy(force=True)
+        order = best_first(out.scores.numpy(force=True))
+        actions = out.actions.numpy(force=True)[order].tolist()
         return Appraisal(actions, scores[order].tolist(), out.values.item(), not self._model.q_values)

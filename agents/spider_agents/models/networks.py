@@ -11,7 +11,7 @@ from spider_gym import layout
 from spider_gym.kernels import ACTIONS, PILES
 from spider_gym.support import Array
 
-_VALUE_SCALE = 4.0  # returns are of about this size, so the last layer's weights can stay small
+VALUE_SCALE = 4.0  # returns are of about this size, so the last layer's weights can stay small
 _ADVANTAGE_SCALE = 0.1  # so that scores are of one size as logits and as advantages, and `init` carries over
 
 
@@ -49,28 +49,33 @@ def check_untraced() -> None:
         )
 
 
-def _legal(masks: Array, device: torch.device) -> tuple[Tensor, Tensor]:
+def legal_moves(masks: Array, device: torch.device) -> tuple[Tensor, Tensor]:
+    check_untraced()
     games, actions = np.divmod(np.flatnonzero(masks), ACTIONS)
     return torch.as_tensor(games, device=device), torch.as_tensor(actions, device=device)
 
 
-def _layer(inputs: int, outputs: int, gain: float = 2**0.5) -> nn.Linear:
+def layer(inputs: int, outputs: int, gain: float = 2**0.5) -> nn.Linear:
     layer = nn.Linear(inputs, outputs)
     nn.init.orthogonal_(layer.weight, gain)
     nn.init.zeros_(layer.bias)
     return layer
 
 
-class Structured(nn.Module):
+class BuiltIn(nn.Module):
+    """Its `forward` takes the masks as a NumPy array, and returns `Scores`."""
+
+
+class Structured(BuiltIn):
     """Embeds all piles with one layer, pools them into a context, and scores only the legal moves."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.pile = _layer(FEATURES, width)
-        self.context = _layer(width + FEATURES, 2 * width)
-        self.value_hidden, self.value = _layer(2 * width, width), _layer(width, 1, 0.1)
-        self.move, self.move_context = _layer(MOVE_ROW, width), _layer(2 * width, width, 0.5)
-        self.move_hidden, self.score = _layer(width, width // 2), _layer(width // 2, 1, 0.01)
+        self.pile = layer(FEATURES, width)
+        self.context = layer(width + FEATURES, 2 * width)
+        self.value_hidden, self.value = layer(2 * width, width), layer(width, 1, 0.1)
+        self.move, self.move_context = layer(MOVE_ROW, width), layer(2 * width, width, 0.5)
+        self.move_hidden, self.score = layer(width, width // 2), layer(width // 2, 1, 0.01)
 
     def forward(self, observations: Tensor, masks: Array) -> Scores:
         """masks: bool[n, 236]"""
@@ -82,31 +87,29 @@ class Structured(nn.Module):
             )
         features = describe(np.ascontiguousarray(observations.detach().cpu(), np.float32), masks)
         piles, tables, moves = (torch.as_tensor(array, device=observations.device) for array in features)
-        games, actions = _legal(masks, observations.device)
+        games, actions = legal_moves(masks, observations.device)
 
         pooled = self.pile(piles.flatten(0, 1)).relu_().unflatten(0, (-1, PILES)).sum(1) * 0.25
         context = self.context(torch.cat([pooled, tables], 1)).relu_()
-        values = self.value(self.value_hidden(context).relu_()) * _VALUE_SCALE
+        values = self.value(self.value_hidden(context).relu_()) * VALUE_SCALE
         hidden = self.move(moves).add_(self.move_context(context).index_select(0, games)).relu_()
         return Scores(games, actions, self.score(self.move_hidden(hidden).relu_()).squeeze(1), values)
 
 
-class Mlp(nn.Module):
+class Mlp(BuiltIn):
     """Two ordinary towers on the flat observation, with one output for each action id."""
+
+    INPUTS = len(layout.FEATURE_NAMES)
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        features = len(layout.FEATURE_NAMES)
         self.score, self.value = (
-            nn.Sequential(_layer(features, width), nn.ReLU(), _layer(width, width), nn.ReLU(), head)
-            for head in (_layer(width, ACTIONS, 0.01), _layer(width, 1, 0.1))
+            nn.Sequential(layer(self.INPUTS, width), nn.ReLU(), layer(width, width), nn.ReLU(), head)
+            for head in (layer(width, ACTIONS, 0.01), layer(width, 1, 0.1))
         )
 
     def forward(self, observations: Tensor, masks: Array) -> Scores:
-        check_untraced()
-        games, actions = _legal(masks, observations.device)
+        games, actions = legal_moves(masks, observations.device)
+        observations = observations.float()
         scores = self.score(observations)[games, actions]
-        return Scores(games, actions, scores, self.value(observations) * _VALUE_SCALE)
-
-
-NETWORKS = {"structured": Structured, "mlp": Mlp}
+        return Scores(games, actions, scores, self.value(observations) * VALUE_SCALE)

@@ -28,10 +28,14 @@ def _checksum(arrays: Mapping[str, Array], description: Mapping[str, Any] | None
     return digest.hexdigest()
 
 
-def write_tensors(path: Path, arrays: Mapping[str, Any], description: Mapping[str, Any]) -> None:
+def tensor_bytes(arrays: Mapping[str, Any], description: Mapping[str, Any]) -> bytes:
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     text = json.dumps({**description, "checksum": _checksum(arrays, description)}, sort_keys=True)
-    write_atomically(path, save(arrays, {_KEY: text}))
+    return save(arrays, {_KEY: text})
+
+
+def write_tensors(path: Path, arrays: Mapping[str, Any], description: Mapping[str, Any]) -> None:
+    write_atomically(path, tensor_bytes(arrays, description))
 
 
 def read_tensors(path: Path | Snapshot, newest_format: int) -> tuple[dict[str, Array], dict[str, Any]]:

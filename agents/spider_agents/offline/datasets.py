@@ -45,15 +45,17 @@ def make_dataset(
     force: bool = False,
     jobs: int = 1,
     options: Mapping[str, Any] | None = None,
+    trust_code: bool = False,
     progress: Progress = no_progress,
     **rules: Any,
 ) -> Path:
     """Write `episodes` games of `agent` to the folder `root`/`dataset_id`, and return that folder.
 
-    `root` is by default where Minari looks. `agent`, `options`, `jobs` and rules are as for `evaluate`.
+    `root` is by default where Minari looks. `agent`, `options`, `jobs`, `trust_code` and rules are as for
+    `evaluate`.
     """
     require("offline", "A dataset")
-    played, recipe = rules_of(env, rules), Recipe.of(agent, options)
+    played, recipe = rules_of(env, rules), Recipe.of(agent, options, flag("trust_code", trust_code))
     episodes, seed = whole_number("episodes", episodes, 1, 10**7), checked_seed(seed)
     recipe.check_named(job_count(jobs) > 1)
     recipe.make(seed)  # a wrong name should leave no folders behind

@@ -13,27 +13,29 @@ import minari
 import numpy as np
 from minari.storage import get_dataset_path
 
-from spider_agents.models.masks import MASK_BYTES, packed
+from spider_agents.models.packing import CARDS_BYTES, MASK_BYTES, packed, packed_cards
 from spider_agents.offline import dataset_checksum
 from spider_agents.variants import rules_of
-from spider_gym import RULES, SpiderEnv, layout
-from spider_gym.kernels import ACTIONS, RULE_NAMES
+from spider_gym import RULES, layout
+from spider_gym.kernels import ACTIONS, OBSERVATIONS, RULE_NAMES, observation_space
 from spider_gym.support import Array
 from spider_gym.support.checks import flag, one_of
 from spider_gym.support.files import notify, user_path
 
 FORMAT, FORMAT_KEY = 1, "spider_gym_format"
 
-_HIGH = SpiderEnv().observation_space.high  # type: ignore[attr-defined]
+_STORED = {"features": ("f2", len(layout.FEATURE_NAMES)), "cards": ("u1", CARDS_BYTES)}
 
-EXAMPLE = np.dtype(
-    [
-        ("observation", "f2", len(layout.FEATURE_NAMES)),
-        ("mask", "u1", MASK_BYTES),
-        ("action", "i2"),
-        ("return", "f4"),
-    ]
-)
+
+def _example_type(observation: str) -> np.dtype:
+    return np.dtype(
+        [
+            ("observation", *_STORED[observation]),
+            ("mask", "u1", MASK_BYTES),
+            ("action", "i2"),
+            ("return", "f4"),
+        ]
+    )
 
 
 def _data_folder(name: str) -> Path:
@@ -54,7 +56,7 @@ def _data_folder(name: str) -> Path:
 
 
 class Dataset:
-    """Any Minari dataset of our envs with "features" observations, and `action_mask` among its infos."""
+    """Any Minari dataset of our envs with `action_mask` among its infos."""
 
     def __init__(self, name: str) -> None:
         self.name, self.data = name, _data_folder(name)
@@ -66,8 +68,9 @@ class Dataset:
                 raise ValueError(f"it has format {metadata[FORMAT_KEY]}, which needs a newer spider-gym")
             if self.env not in RULES:
                 raise ValueError(f"it holds games of {self.env}")
-            if keywords.get("observation", "features") != "features":
-                raise ValueError(f"its observations are {keywords['observation']!r}, not 'features'")
+            if keywords.get("reveal"):
+                raise ValueError("its observations reveal the unseen cards, which no policy may learn from")
+            self.observation = one_of("observation", keywords.get("observation", "features"), OBSERVATIONS)
             # Without its spaces, Minari would import whatever module the dataset names.
             if not {"observation_space", "action_space", "dataset_id"} <= metadata.keys():
                 raise ValueError("its metadata is incomplete")
@@ -109,27 +112,27 @@ class Dataset:
             # A few at a time, because HDF5's cache grows for as long as its file is open.
             for start in range(0, len(dataset), 20):
                 for episode in dataset.iterate_episodes(dataset.episode_indices[start : start + 20]):
-                    yield _examples(episode, gamma)
+                    yield _examples(episode, self.observation, gamma)
         if self.checksum() != found:
             raise ValueError(f"the dataset {self.name} changed while it was read")
 
 
-def _examples(episode: minari.EpisodeData, gamma: float) -> Array:
+def _examples(episode: minari.EpisodeData, kind: str, gamma: float) -> Array:
     if "action_mask" not in (episode.infos or {}):
         raise ValueError("its infos have no action_mask. Minari's DataCollector needs record_infos=True")
     actions, observations, masks = episode.actions, episode.observations, episode.infos["action_mask"]
-    size = len(actions)
-    if np.shape(observations) != (size + 1, len(layout.FEATURE_NAMES)) or masks.shape != (size + 1, ACTIONS):
+    size, high = len(actions), observation_space(kind).high
+    if np.shape(observations) != (size + 1, len(high)) or masks.shape != (size + 1, ACTIONS):
         raise ValueError(f"episode {episode.id} does not hold the env's own observations and masks")
     # The networks' kernels index with these numbers, unchecked.
-    in_bounds = ((observations >= 0) & (observations <= _HIGH)).all() and np.isin(
+    in_bounds = ((observations >= 0) & (observations <= high)).all() and np.isin(
         actions, range(ACTIONS)
     ).all()
     if not in_bounds or not np.isfinite(episode.rewards).all():
         raise ValueError(f"episode {episode.id} holds numbers that no game gives")
-    examples = np.empty(size, EXAMPLE)
-    examples["observation"], examples["action"] = observations[:-1], actions
-    examples["mask"] = packed(masks[:-1])
+    examples = np.empty(size, _example_type(kind))
+    examples["observation"] = packed_cards(observations[:-1]) if kind == "cards" else observations[:-1]
+    examples["mask"], examples["action"] = packed(masks[:-1]), actions
     rewards = episode.rewards[::-1].tolist()
     examples["return"][::-1] = list(accumulate(rewards, lambda later, reward: reward + gamma * later))
     return examples[masks[np.arange(size), actions] != 0]
@@ -141,7 +144,7 @@ class Examples:
     def __init__(self, dataset: Dataset, gamma: float) -> None:
         self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
-        self._count, digest = 0, hashlib.sha256()
+        self._type, self._count, digest = _example_type(dataset.observation), 0, hashlib.sha256()
         for examples in dataset.examples(gamma):
             try:
                 examples.tofile(self._file)
@@ -159,6 +162,6 @@ class Examples:
     def read(self, indexes: Array) -> Array:
         parts = []
         for index in indexes.tolist():
-            self._file.seek(index * EXAMPLE.itemsize)
-            parts.append(self._file.read(EXAMPLE.itemsize))
-        return np.frombuffer(b"".join(parts), EXAMPLE)
+            self._file.seek(index * self._type.itemsize)
+            parts.append(self._file.read(self._type.itemsize))
+        return np.frombuffer(b"".join(parts), self._type)

@@ -28,6 +28,11 @@ class Job(NamedTuple):
     inputs: Mapping[str, Path]  # the files and folders that it reads
     folder: Path | None = None  # that it fills
     marker: str = ""  # the file in that folder that says it is whole, so it must arrive last
+    gpus: int = 0  # to ask a cluster for
+
+
+def gpus_for(device: Any) -> int:
+    return int(str(device).startswith("cuda"))
 
 
 class Failure(NamedTuple):

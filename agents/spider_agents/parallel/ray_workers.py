@@ -70,7 +70,8 @@ class _RayWorkers:
             while True:
                 for index, job in islice(waiting, _IN_FLIGHT - len(running)):
                     inputs = [parcels[path] for path in job.inputs.values()]
-                    running[task.remote(works[job.work], job[1:], spider_gym.__version__, *inputs)] = index
+                    start = (task.options(num_gpus=job.gpus) if job.gpus else task).remote
+                    running[start(works[job.work], job[1:], spider_gym.__version__, *inputs)] = index
                 if not running:
                     return
                 ready, _ = ray.wait(list(running), timeout=5)

@@ -1,17 +1,15 @@
 """The training loop: it logs, saves checkpoints, and stops cleanly when asked to."""
 
-import math
 from collections.abc import Callable
-from io import BytesIO
 
-import numpy as np
-
+from spider_agents.models.any_network import has_memory
 from spider_agents.models.model import Model
 from spider_agents.models.tensor_file import write_tensors
 from spider_agents.support.clock import cpu_time, wall_time
 from spider_agents.support.stopping import Interrupted, stop_requests
-from spider_agents.training.algorithms import learner_class
-from spider_agents.training.algorithms.learner import Learner, Row
+from spider_agents.training.algorithms.built_in import sb3_archive
+from spider_agents.training.callback import Stops
+from spider_agents.training.learner import Learner, Row
 from spider_agents.training.run_folder import CHECKPOINT_FORMAT, RunFolder, fixed_settings
 from spider_agents.training.settings import Settings
 from spider_agents.training.tensorboard_log import TensorBoardLog
@@ -28,12 +26,10 @@ class Training:
 
     def __init__(self, folder: RunFolder, settings: Settings, start: Model | None) -> None:
         self._folder, self._settings = folder, settings
-        self.learner: Learner = learner_class(settings.algo)(settings)
+        self.learner = Learner(settings, start)
         self.seconds = self.cpu_seconds = 0.0
         if folder.checkpoint.exists():
             self._restore()
-        elif start:
-            self.learner.start_from(start)
 
     def _restore(self) -> None:
         folder = self._folder
@@ -52,11 +48,15 @@ class Training:
     def share_done(self) -> float:
         return self._settings.share_done(self.learner.steps, self.seconds)
 
-    def run(self, report: Callable[[float, Row], None], watch: Callable[["Training"], None]) -> None:
-        """Spend the rest of the budget. `report` gets the share done and each row of the log.
+    def run(
+        self, report: Callable[[float, Row], None], watch: Callable[["Training"], None], stops: Stops
+    ) -> None:
+        """Spend the rest of the budget. `stops` gets each row of the log, and `report` the share done too.
 
         `watch` is called after each update, off the clock and before a checkpoint can hold that update.
         """
+        if not self._folder.checkpoint.exists():
+            self.learner.state()  # what cannot be stored is refused before the folder is used
         self._folder.begin(self._settings)
         self._folder.cut_log(self.learner.steps)
         if not self._folder.checkpoint.exists():
@@ -72,26 +72,25 @@ class Training:
                     self._save()
                     saved = self.seconds
                 report(self.share_done, row)
+                try:
+                    if stops(row):
+                        break
+                except BaseException:  # a tracker that fails costs no training
+                    self._save()
+                    raise
             self._save()
         if stop.is_set():
             raise Interrupted(f"saved at step {self.learner.steps:,} in {self._folder.path}")
-        archive = BytesIO()
-        self.learner.sb3.save(archive)
-        write_atomically(self._folder.sb3_model, archive.getvalue())
+        if not has_memory(self.learner.model.network):  # SB3 has no masked policy with memory
+            write_atomically(self._folder.sb3_model, sb3_archive(self.learner.algorithm, self.learner.model))
 
     def _improve(self) -> Row:
         started, cpu_started = wall_time(), cpu_time()
-        ended, metrics = self.learner.improve(self.share_done)
+        metrics = self.learner.improve(self.share_done)
         self.seconds += wall_time() - started
         self.cpu_seconds += cpu_time() - cpu_started
-        if not all(weights.isfinite().all() for weights in self.learner.model.network.parameters()):
-            raise ValueError("training diverged: start a new run with a lower learning_rate")
-        means = {
-            name: float(np.mean([info[key] for info in ended])) if ended else math.nan
-            for name, key in (("win_rate", "is_success"), ("mean_score", "score"), ("mean_moves", "time"))
-        }
-        counts = {"steps": self.learner.steps, "seconds": self.seconds, "games": len(ended)}
-        return {**counts, **means, **metrics}
+        self.learner.check_finite()
+        return {"steps": self.learner.steps, "seconds": self.seconds, **metrics}
 
     def _save(self) -> None:
         description = {"format": CHECKPOINT_FORMAT, "seconds": self.seconds, "cpu_seconds": self.cpu_seconds}

@@ -4,7 +4,7 @@ import csv
 import io
 import math
 import platform
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from importlib.metadata import version
@@ -14,7 +14,8 @@ from typing import Any
 import spider_gym
 from spider_agents.models import POLICY_FILE
 from spider_agents.support.folders import holding, is_occupied
-from spider_agents.training.algorithms import make_settings
+from spider_agents.support.own_code import Trust, check_trusted, names_code
+from spider_agents.training.algorithms import algo_name, make_settings
 from spider_agents.training.settings import Settings
 from spider_gym.support import Array
 from spider_gym.support.files import (
@@ -28,11 +29,11 @@ from spider_gym.support.files import (
 )
 
 FORMAT = 1
-CHECKPOINT_FORMAT = 2
+CHECKPOINT_FORMAT = 3
 RESULT_FILE = "result.json"
 
 _LIBRARIES = ("gymnasium", "numpy", "numba", "torch", "stable-baselines3", "sb3-contrib")
-_CHANGEABLE = ("steps", "minutes", "threads", "eval_games", "dataset")  # a dataset may move
+_CHANGEABLE = ("steps", "minutes", "threads", "device", "eval_games", "dataset")  # a dataset may move
 
 
 def fixed_settings(settings: Settings) -> dict[str, Any]:
@@ -44,9 +45,18 @@ def _flat(settings: dict[str, Any]) -> dict[str, Any]:
     return {name: settings[name] for name in settings if name != "rules"} | dict(settings.get("rules", {}))
 
 
+def steps_in(checkpoint: Mapping[str, Array], settings: Any) -> tuple[int, int]:
+    """Before its latest update, and after it."""
+    if "steps" in checkpoint:
+        before, after = checkpoint["steps"].tolist()
+        return before, after
+    rollouts = int(checkpoint["rollouts"])  # up to format 2, all were of one size
+    return max(rollouts - 1, 0) * settings.rollout_size, rollouts * settings.rollout_size
+
+
 class RunFolder:
-    def __init__(self, path: PathLike) -> None:
-        self.path = user_path(path)
+    def __init__(self, path: PathLike, trust: Trust = False) -> None:
+        self.path, self.trust = user_path(path), trust
         self.settings = self.path / "settings.json"
         self.checkpoint = self.path / "checkpoint.safetensors"
         self.policy = self.path / POLICY_FILE
@@ -61,7 +71,8 @@ class RunFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         with holding(self.path / ".lock", f"{self.path} is in use by another run"):
-            remove_drafts(self.path, *(file.name for file in vars(self).values() if file != self.path))
+            files = (each for each in vars(self).values() if isinstance(each, Path) and each != self.path)
+            remove_drafts(self.path, *(file.name for file in files))
             yield
 
     def check_unused(self) -> None:
@@ -95,15 +106,23 @@ class RunFolder:
         if not self.settings.is_file():
             raise ValueError(f"{self.path} holds no run: it has no {self.settings.name}")
         stored = read_json(self.settings, FORMAT)
+        settings = stored.get("settings")
+        if not isinstance(settings, dict):
+            raise ValueError(f"{self.settings} is damaged: it holds no settings")
+        own = [name for name in (settings.get("algo"), settings.get("policy")) if names_code(name)]
+        for name in own:
+            check_trusted(self.settings, name, self.trust)
         try:
-            return make_settings(_flat(stored["settings"]))
+            return make_settings(_flat(settings))
         except (AttributeError, KeyError, TypeError, ValueError) as error:
-            raise ValueError(f"{self.settings} is damaged: {error}") from None
+            raise ValueError(
+                f"{self.settings} {'does not fit its code' if own else 'is damaged'}: {error}"
+            ) from None
 
     def resumed_settings(self, changes: Mapping[str, Any]) -> Settings:
         """The stored settings, of which a resumed run may change only the budget and the like."""
         stored = self.read_settings()
-        if (algo := changes.get("algo", stored.algo)) != stored.algo:
+        if (algo := algo_name(changes.get("algo", stored.algo))) != stored.algo:
             raise ValueError(
                 f"{self.path} was started with algo={stored.algo}, and cannot resume with {algo}"
             )
@@ -139,7 +158,7 @@ class RunFolder:
     def read_log(self) -> list[dict[str, float]]:
         """Without a last line that a kill cut short."""
         try:
-            text = self.log.read_text() if self.log.exists() else ""
+            text = self.log.read_text("utf-8") if self.log.exists() else ""
             rows = csv.DictReader(io.StringIO(text[: text.rfind("\n") + 1]))
             if rows.fieldnames and rows.fieldnames[0] != "steps":
                 raise ValueError("its first column is not steps")
@@ -151,13 +170,28 @@ class RunFolder:
         """Drop what was logged after a checkpoint."""
         if self.log.exists():
             rows = sum(row["steps"] <= steps for row in self.read_log())
-            lines = [line for line in self.log.read_text().splitlines(keepends=True) if line.endswith("\n")]
+            lines = [
+                line for line in self.log.read_text("utf-8").splitlines(keepends=True) if line.endswith("\n")
+            ]
             write_atomically(self.log, "".join(lines[: rows + 1]))
 
     def append_log(self, row: Mapping[str, float]) -> None:
-        lines = [] if self.log.exists() and self.log.stat().st_size else [",".join(row)]
-        lines.append(",".join(map(_cell, row.values())))
-        append(self.log, ("\n".join(lines) + "\n").encode())
+        """A row may lack a column, or bring a new one."""
+        header: list[str] = []
+        if self.log.exists():
+            with self.log.open(encoding="utf-8") as file:
+                header = next(csv.reader(file), [])
+        columns = list(dict.fromkeys([*header, *row]))
+        if header and columns != header:
+            write_atomically(self.log, _lines(columns, [*self.read_log(), row], with_header=True))
+        else:
+            append(self.log, _lines(columns, [row], with_header=not header).encode())
+
+
+def _lines(columns: list[str], rows: Iterable[Mapping[str, float]], with_header: bool) -> str:
+    cells = [[_cell(row.get(name, math.nan)) for name in columns] for row in rows]
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows([columns] * with_header + cells)
+    return text.getvalue()
 
 
 def append(path: Path, content: bytes) -> None:
@@ -169,4 +203,10 @@ def append(path: Path, content: bytes) -> None:
 
 
 def _cell(value: float) -> str:
-    return str(value) if isinstance(value, int) else "" if math.isnan(value) else f"{value:.6g}"
+    return (
+        str(int(value))
+        if value % 1 == 0 and abs(value) < 2**53
+        else ""
+        if math.isnan(value)
+        else f"{value:.6g}"
+    )

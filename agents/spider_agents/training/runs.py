@@ -1,6 +1,6 @@
 """A whole training run: learn, play the test deals beside the baselines, and write it all down."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -8,12 +8,17 @@ import numpy as np
 
 from spider_agents.evaluation.evaluate import evaluate
 from spider_agents.evaluation.results import check_like, check_summary, read_result
-from spider_agents.models import policy_file
+from spider_agents.models import WIDTHS
+from spider_agents.registry import Recipe
+from spider_agents.support.own_code import Trust, built_in_or_own
 from spider_agents.support.progress import Progress, no_progress
-from spider_agents.training.algorithms import make_settings
+from spider_agents.torch_models import named_model
+from spider_agents.training.algorithms import ALGORITHMS, algo_name, make_settings, settings_class
+from spider_agents.training.callback import Callback, Stops, checked_callback
 from spider_agents.training.run_folder import CHECKPOINT_FORMAT, FORMAT, RunFolder
-from spider_agents.training.settings import Settings, check_fits
+from spider_agents.training.settings import RunSettings, Settings, check_fits
 from spider_agents.variants import name_of
+from spider_gym import TRAINING_DEALS, Rules
 from spider_gym.support.checks import flag
 from spider_gym.support.extras import require
 from spider_gym.support.files import PathLike, notify, write_json
@@ -28,21 +33,41 @@ BASELINES = ("greedy", "random")
 
 
 def train(
-    out: PathLike, *, resume: bool = False, progress: Progress = no_progress, **settings: Any
+    out: PathLike,
+    *,
+    resume: bool = False,
+    progress: Progress = no_progress,
+    callback: Callback = None,
+    trust_code: bool = False,
+    **settings: Any,
 ) -> dict[str, Any]:
     """Train in the folder `out`, and return what its `result.json` holds.
 
     `settings` are those of docs/training.md, and rules. With `resume`, a run that is there goes on.
+    `callback` gets each row of the log as a dict, and ends the run early by returning False.
+    A user's class that only a stored file names, of `init` or the resumed run, needs `trust_code`.
     """
-    return train_watched(out, resume, progress, settings, lambda training: None)
+    folder = RunFolder(out, flag("trust_code", trust_code) or named_code(settings))
+    return train_watched(folder, resume, progress, settings, lambda training: None, callback)
+
+
+def named_code(settings: Mapping[str, Any]) -> Trust:
+    """Whoever names a class asks for it, and for the network that an algorithm's `defaults` name."""
+    require("train", "Training")
+    algo = algo_name(settings.get("algo", RunSettings.algo))
+    return {algo, built_in_or_own("policy", settings.get("policy", settings_class(algo).policy), WIDTHS)}
 
 
 def train_watched(
-    out: PathLike, resume: bool, progress: Progress, settings: dict[str, Any], watch: Watch
+    folder: RunFolder,
+    resume: bool,
+    progress: Progress,
+    settings: dict[str, Any],
+    watch: Watch,
+    callback: Callback = None,
 ) -> dict[str, Any]:
     """`train`, with a look at the run after each update."""
     require("train", "Training")
-    folder = RunFolder(out)
     asked_to_resume = flag("resume", resume)
     resume = asked_to_resume and folder.settings.exists()
     chosen = folder.resumed_settings(settings) if resume else make_settings(settings)
@@ -51,9 +76,12 @@ def train_watched(
         chosen = chosen.for_new_run(settings)
     start = None
     if chosen.init and not folder.checkpoint.exists():
-        chosen, start = _with_start(chosen, settings)
+        chosen, start = with_start(chosen, settings, folder.trust)
+    stops = checked_callback(callback, chosen)
     if not resume:
         check_fits(chosen)
+        check_network(chosen)
+        check_device(chosen)
     with folder.locked():
         if not resume:
             folder.check_unused()  # again: another run may have begun and ended meanwhile
@@ -61,19 +89,21 @@ def train_watched(
                 notify(f"{folder.path} holds no run to resume, so a new run starts there")
         elif folder.result.exists() and not _needs_repair(folder) and chosen == folder.read_settings():
             way_out = "Without that file, --resume evaluates the run again"
-            return read_result(folder.result, FORMAT, _check_result, way_out)
-        elif (folder.result.exists() or folder.policy.exists()) and not folder.checkpoint.exists():
+            result = read_result(folder.result, FORMAT, _check_result, way_out)
+            if not result.get("stopped_early"):
+                return result
+        if (folder.result.exists() or folder.policy.exists()) and not folder.checkpoint.exists():
             raise ValueError(
                 f"{folder.path} has no {folder.checkpoint.name}: start from its model with --init"
             )
-        result = _finish(folder, chosen, start, progress, watch)
+        result = _finish(folder, chosen, start, progress, watch, stops)
         write_json(folder.result, result)
         return result
 
 
 def _check_result(result: dict[str, Any]) -> None:
     check_like(result, {"steps": 0, "seconds": 0, "evaluation": None, "baselines": {}})
-    for summary in filter(None, (result["evaluation"], *result["baselines"].values())):
+    for summary in filter(None, (result["evaluation"], result.get("pool"), *result["baselines"].values())):
         check_summary(summary)
 
 
@@ -99,50 +129,81 @@ def _needs_repair(folder: RunFolder) -> bool:
     return False
 
 
-def _with_start(chosen: Settings, given: dict[str, Any]) -> tuple[Settings, "Model"]:
+def with_start(chosen: Settings, given: Mapping[str, Any], trust: Trust) -> tuple[Settings, "Model"]:
     """The model of `init`, and the settings with its network."""
-    from spider_agents.models.model import Model
-    from spider_agents.models.pretrained import shipped_policy
-
     assert chosen.init
-    model = Model.load(
-        shipped_policy(chosen.game_rules) if chosen.init == "pretrained" else policy_file(chosen.init)
-    )
-    network: dict[str, Any] = {"policy": model.policy, "width": model.width}
+    model = named_model(chosen.init, chosen.stage_rules(chosen.stage(0)), trust)
+    network = {name: getattr(model, name) for name in ("policy", "width", "observation", "policy_kwargs")}
     for name, value in network.items():
-        if given.get(name, value) != value:
-            raise ValueError(f"{chosen.init} has {name}={value}, and cannot go on with {given[name]}")
+        if given.get(name) is not None and getattr(chosen, name) != value:
+            raise ValueError(
+                f"{chosen.init} has {name}={value}, and cannot go on with {getattr(chosen, name)}"
+            )
     return replace(chosen, **network), model
 
 
+def check_network(settings: Settings) -> None:
+    """That a user's can be built and called."""
+    if settings.policy not in WIDTHS:
+        from spider_agents.models.any_network import build_network
+
+        build_network(settings.policy, settings.width, settings.observation, settings.policy_kwargs)
+
+
+def check_device(settings: Settings) -> None:
+    from spider_agents.models.devices import usable_device
+
+    usable_device(settings.device)
+
+
+def pool_summary(agent: Any, rules: Rules, settings: Settings, games: int) -> dict[str, Any]:
+    """With `deals`, the result's entry for the deals that the run has learned on."""
+    size = min(getattr(settings, "deals", None) or 0, games)
+    return {"pool": evaluate(agent, rules, deals=TRAINING_DEALS[:size]).summary()} if size else {}
+
+
 def _finish(
-    folder: RunFolder, settings: Settings, start: "Model | None", progress: Progress, watch: Watch
+    folder: RunFolder,
+    settings: Settings,
+    start: "Model | None",
+    progress: Progress,
+    watch: Watch,
+    stops: Stops,
 ) -> dict[str, Any]:
     check_fits(settings)
     progress("starting", 0.0)
-    from spider_agents.models.threads import torch_threads
+    from spider_agents.models.devices import torch_threads
     from spider_agents.training.curve import draw_curve
     from spider_agents.training.loop import Training
 
     with torch_threads(settings.threads):
         training = Training(folder, settings, start)
-        training.run(lambda share, row: progress(f"training: {training.learner.describe(row)}", share), watch)
-    agents: dict[str, PathLike] = {"trained": folder.path, **{name: name for name in BASELINES}}
+        training.run(
+            lambda share, row: progress(f"training: {training.learner.describe(row)}", share), watch, stops
+        )
+    rules = settings.stage_rules(settings.stage(1))
+    trained: Any = Recipe.of(folder.path, trust=[settings.policy])
     evaluations = {
-        name: evaluate(agent, settings.game_rules, games=settings.eval_games, progress=progress).summary()
-        for name, agent in agents.items()
+        name: evaluate(agent, rules, games=settings.eval_games, progress=progress).summary()
+        for name, agent in {"trained": trained, **{name: name for name in BASELINES}}.items()
         if settings.eval_games
     }
-    title = f"{settings.algo.upper()}, {settings.policy} policy, on {name_of(settings.game_rules)}"
-    draw_curve(folder.read_log(), evaluations, title, folder.curve, training.learner.CURVES)
+    algo = settings.algo.upper() if settings.algo in ALGORITHMS else settings.algo
+    title = (
+        f"{algo}, {settings.policy} policy, {'privileged critic, ' * settings.privileged}on {name_of(rules)}"
+    )
+    draw_curve(folder.read_log(), evaluations, title, folder.curve, training.learner.curves)
     return {
         "format": FORMAT,
-        "env": name_of(settings.game_rules),
+        "env": name_of(rules),
         "algo": settings.algo,
+        **({"critic": "privileged"} if settings.privileged else {}),
         "seed": settings.seed,
         "steps": training.learner.steps,
+        **({"stopped_early": True} if training.share_done < 1 else {}),
         "seconds": training.seconds,
         "cpu_seconds": training.cpu_seconds,
         "evaluation": evaluations.pop("trained", None),
+        **pool_summary(trained, rules, settings, settings.eval_games),
         "baselines": evaluations,
     }

@@ -71,7 +71,7 @@ def fit_search(
         else:
             _check_new(out, checkpoint, force, resume)
         prepare_folder(out.parent, glob.escape(out.name), glob.escape(checkpoint.name))
-        from spider_agents.models.threads import torch_threads
+        from spider_agents.models.devices import torch_threads
 
         with torch_threads(1):
             return _Fitting(out, settings, start, stored, force).run(progress)

@@ -9,22 +9,31 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
-from typing import Annotated, Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from gymnasium.spaces import Box
 
 from spider_agents.models import MAX_WIDTH, WIDTHS
+from spider_agents.support.own_code import built_in_or_own, keywords
+from spider_agents.training.curriculum import Curriculum, checked_curriculum, stage_at, stage_rules
 from spider_agents.variants import DEFAULT_ENV, env_id, rules_of
-from spider_gym import RULES, TEST_DEALS, Rules
-from spider_gym.kernels import REWARDS, batch_bytes
+from spider_gym import RULES, TEST_DEALS, TRAINING_DEALS, Rules
+from spider_gym.kernels import OBSERVATIONS, REWARDS, batch_bytes, observation_space
 from spider_gym.support.checks import SEED_RANGE, flag, one_of, real_number, whole_number
 from spider_gym.support.extras import require
 from spider_gym.support.memory import check_memory
 
+if TYPE_CHECKING:
+    from spider_agents.offline.examples import Dataset
+
+NETWORK, DEALS, ROLLOUT, ORDER = range(4)  # what a seed is for
 DEFAULT_MINUTES = 5.0
 
 # Bytes at a run's peak, from measurements.
 _LIBRARIES = 500_000_000
 _WEIGHT = 40  # with its gradient, Adam's moments, and their copies in a checkpoint and in model.zip
-_ROLLOUT_STEP = 3000  # SB3 keeps observation and mask as floats, and copies them to shuffle them
+_ROLLOUT_STEP = 1500  # and twice the observation: SB3 keeps it with the mask as floats, and shuffles a copy
 
 
 class Whole(NamedTuple):
@@ -42,6 +51,7 @@ def real(low: float, high: float) -> Callable[[str, Any], float]:
 Share = Annotated[float, real(0, 1)]
 BatchSize = Annotated[int, Whole(2, 2**24)]
 LossWeight = Annotated[float, real(0, 100)]
+Critic = Annotated[str, partial(one_of, choices=("ordinary", "privileged"))]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,23 +61,22 @@ class RunSettings:
     env: Annotated[str, lambda _, env: env_id(env)] = DEFAULT_ENV
     rules: dict[str, Any] = field(default_factory=dict)  # changes to the id's rules
     algo: str = "ppo"
-    policy: Annotated[str, partial(one_of, choices=WIDTHS)] = "structured"
+    policy: Annotated[str, partial(built_in_or_own, built_in=WIDTHS)] = "structured"
+    policy_kwargs: Annotated[dict[str, Any] | None, lambda name, value: keywords(name, value) or None] = None
+    observation: Annotated[str, partial(one_of, choices=OBSERVATIONS)] = "features"
     width: Annotated[int | None, Whole(2, MAX_WIDTH)] = None  # by default, the policy's in WIDTHS
-    init: Annotated[str | None, lambda _, path: str(path)] = None  # a model; it decides policy and width
+    init: Annotated[str | None, lambda _, path: str(path)] = None  # a model; it decides the network
     seed: Annotated[int, Whole(*SEED_RANGE)] = 0
     steps: Annotated[int | None, Whole(1, 10**13)] = None  # rounded up to whole rollouts
     minutes: Annotated[float | None, real(1e-3, 1e6)] = None
     threads: Annotated[int, Whole(1, 256)] = 1
+    device: Annotated[str, lambda _, device: str(device)] = "cpu"  # a stored one may not be at hand
     eval_games: Annotated[int, Whole(0, len(TEST_DEALS))] = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(RunSettings):
     EXTRA: ClassVar[str] = "train"  # that the algorithm needs
-
-    learning_rate: Annotated[float, real(1e-9, 1)] = 2e-3
-    final_learning_rate: Share = 5e-5
-    gamma: Share = 0.995
 
     @classmethod
     def checks(cls) -> dict[str, Callable[[str, Any], Any]]:
@@ -77,23 +86,43 @@ class Settings(RunSettings):
     def __post_init__(self) -> None:
         values = vars(self)
         for name, check in self.checks().items():
-            if values[name] is not None or getattr(type(self), name) is not None:
+            if values[name] is not None or getattr(type(self), name, True) is not None:
                 values[name] = check(name, values[name])
         values["rules"] = {name: getattr(self.game_rules, name) for name in self.rules}
         if self.steps and self.minutes:
             raise ValueError("give steps or minutes, not both")
         if not self.steps and not self.minutes:
             values["minutes"] = DEFAULT_MINUTES
-        values["width"] = self.width or WIDTHS[self.policy]
+        if self.policy_kwargs and self.policy in WIDTHS:
+            raise ValueError(f"policy_kwargs are for a network of your own: {self.policy} takes only width")
+        values["width"] = self.width or WIDTHS.get(self.policy)
 
     @property
     def game_rules(self) -> Rules:
         return rules_of(self.env, self.rules)
 
+    def stage(self, share_done: float) -> int:
+        return stage_at(getattr(self, "curriculum", None), share_done)
+
+    def stage_rules(self, stage: int) -> Rules:
+        return stage_rules(self.game_rules, getattr(self, "curriculum", None), stage)
+
     @property
-    def rollout_size(self) -> int:
-        """The steps between two rows of the log."""
-        raise NotImplementedError
+    def privileged(self) -> bool:
+        return getattr(self, "critic", None) == "privileged"
+
+    @property
+    def training_space(self) -> Box:
+        """For a privileged critic, the revealed observation follows the plain one."""
+        parts = [
+            observation_space(self.observation, reveal) for reveal in (False, True)[: 1 + self.privileged]
+        ]
+        high = np.concatenate([part.high for part in parts])
+        return Box(np.zeros_like(high), high, dtype=high.dtype.type)
+
+    def seed_for(self, *purpose: int) -> int:
+        """Spread out, because a vector env seeded n + 1 would replay all but one of the games of n."""
+        return int(np.random.SeedSequence(self.seed, spawn_key=purpose).generate_state(1, np.uint64)[0])
 
     def share_done(self, steps: int, seconds: float) -> float:
         """How much of the budget is spent, from 0 to 1."""
@@ -105,51 +134,82 @@ class Settings(RunSettings):
 
     @property
     def example_bytes(self) -> int:
-        """Of one table in a batch, with its gradients."""
-        width = self.width or 0
-        return 6000 + 190 * width if self.policy == "structured" else 3000 + 20 * width
+        """Of one table in a batch, with its gradients. What a user's network takes is not known."""
+        width = self.width if self.width and self.policy in WIDTHS else 0
+        size = 6000 + 190 * width if self.policy == "structured" else 3000 + 20 * width
+        return (size + 25_000 * (self.observation == "cards")) * (1 + self.privileged)
 
     def memory(self) -> dict[str, int]:
         """The bytes that the run takes at its peak, by the settings that each part grows with."""
-        width = self.width or 0
+        width = self.width if self.width and self.policy in WIDTHS else 0
         weights = 7 * width**2 + 224 * width if self.policy == "structured" else 2 * width**2 + 620 * width
         return {"width": _WEIGHT * weights, "batch_size": getattr(self, "batch_size", 0) * self.example_bytes}
 
 
 @dataclass(frozen=True, kw_only=True)
-class OnlineSettings(Settings):
+class PlayingSettings(Settings):
     """Of an algorithm that learns from its own games."""
 
     reward: Annotated[str, partial(one_of, choices=REWARDS)] = "shaped"
     prune: Annotated[bool, flag] = True
     stall_limit: Annotated[int, Whole(0, 10**6)] = 40  # or lost games would fill the rollouts
     num_envs: Annotated[int, Whole(1, 65_536)] = 128
+    deals: Annotated[int | None, Whole(1, len(TRAINING_DEALS))] = None  # the first so many training deals
+    curriculum: Annotated[Curriculum | None, checked_curriculum] = None
+
+    def memory(self) -> dict[str, int]:
+        games = batch_bytes(self.num_envs, self.observation) + self.num_envs * self.example_bytes // 2
+        return super().memory() | {"num_envs": games}
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwnSettings(PlayingSettings):
+    """Of a user's algorithm, before its `defaults`: only those that the run itself carries out."""
+
+    critic: Critic = "ordinary"
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuiltInSettings(Settings):
+    learning_rate: Annotated[float, real(1e-9, 1)] = 2e-3
+    final_learning_rate: Share = 5e-5
+    gamma: Share = 0.995
+
+    @property
+    def rollout_size(self) -> int:
+        """The steps between two rows of the log."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnlineSettings(PlayingSettings, BuiltInSettings):
     rollout_steps: Annotated[int, Whole(2, 65_536)] = 16
 
     @property
     def rollout_size(self) -> int:
         return self.num_envs * self.rollout_steps
 
-    def memory(self) -> dict[str, int]:
-        games = batch_bytes(self.num_envs) + self.num_envs * self.example_bytes // 2
-        return super().memory() | {"num_envs": games}
-
 
 @dataclass(frozen=True, kw_only=True)
 class OnPolicySettings(OnlineSettings):
     """Of an actor-critic on MaskablePPO's rollouts. Without a `batch_size`, a rollout is one batch."""
 
+    critic: Critic = "ordinary"
     gae_lambda: Share = 0.9
     entropy_weight: Annotated[float, real(0, 10)] = 0.005
     value_weight: LossWeight = 0.1
 
     def memory(self) -> dict[str, int]:
-        step = _ROLLOUT_STEP + (0 if hasattr(self, "batch_size") else self.example_bytes)
+        step = (
+            _ROLLOUT_STEP
+            + 2 * self.training_space.high.nbytes
+            + (0 if hasattr(self, "batch_size") else self.example_bytes)
+        )
         return super().memory() | {"num_envs or rollout_steps": self.rollout_size * step}
 
 
 @dataclass(frozen=True, kw_only=True)
-class OfflineSettings(Settings):
+class OfflineSettings(BuiltInSettings):
     """Of an algorithm that learns from a dataset. A benchmark records one for it, if none is named."""
 
     EXTRA = "offline"
@@ -161,7 +221,7 @@ class OfflineSettings(Settings):
     def rollout_size(self) -> int:
         return 16 * self.batch_size
 
-    def for_new_run(self, given: Mapping[str, Any]) -> Self:
+    def open_dataset(self, any_observation: bool = False) -> "Dataset":
         if not self.dataset:
             raise ValueError(
                 f"{self.algo} learns from a dataset: name one with --dataset. `spider-gym dataset` makes one"
@@ -170,9 +230,19 @@ class OfflineSettings(Settings):
         from spider_agents.offline.examples import Dataset
 
         dataset = Dataset(self.dataset)
+        if dataset.observation != self.observation and not any_observation:
+            raise ValueError(
+                f"the dataset {self.dataset} holds {dataset.observation!r}, not {self.observation!r}: "
+                f"`spider-gym dataset --observation {self.observation}` makes one that does"
+            )
+        return dataset
+
+    def for_new_run(self, given: Mapping[str, Any]) -> Self:
+        dataset = self.open_dataset(any_observation="observation" not in given)
         usual = asdict(RULES[dataset.env])
         changes = {name: value for name, value in asdict(dataset.rules).items() if value != usual[name]}
-        return self if "env" in given else replace(self, env=dataset.env, rules=changes | self.rules)
+        chosen = replace(self, observation=dataset.observation)
+        return chosen if "env" in given else replace(chosen, env=dataset.env, rules=changes | self.rules)
 
 
 def check_fits(*runs: Settings) -> None:

@@ -9,10 +9,11 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from spider_agents.models.devices import weights_of
 from spider_agents.players.search.nnue import new_network
 from spider_agents.players.search.self_play import new_buffer, play_and_learn
 from spider_agents.players.search.tree import new_tree
-from spider_agents.training.optimizer_state import optimizer_state, restore_optimizer
+from spider_agents.training.optimizer_state import optimizer_state, restore_optimizer, under
 from spider_agents.training.value_network import ValueNetwork, predict
 from spider_gym import TRAINING_DEALS, Game, Rules
 from spider_gym.kernels import GAME, state_of
@@ -50,6 +51,7 @@ class ValueFit:
     def state(self) -> tuple[dict[str, Array], dict[str, Any]]:
         """All that the next round depends on: arrays, and what JSON can hold."""
         arrays = {f"average.{name}": array for name, array in self.weights.items()}
+        arrays |= {f"network.{name}": array for name, array in weights_of(self._network).items()}
         arrays |= optimizer_state(self._network, self._optimizer)
         for name, key in _STORED.items():
             used = getattr(self._buffer, name)[: max(self._buffer.total[0], 1)]
@@ -64,6 +66,7 @@ class ValueFit:
             values["rng"],
         )
         self.weights = {name: arrays[f"average.{name}"].copy() for name in self.weights}
+        self._network.load_state_dict(under("network.", arrays))
         restore_optimizer(self._network, self._optimizer, arrays)
         for name, key in _STORED.items() if _STORED["total"] in arrays else ():
             content = zlib.decompress(arrays[key].data)

@@ -49,8 +49,9 @@ function curve(element, values, label) {
 }
 
 const dots = [curve(byId("scores"), steps.map((step) => step.score), (low, high) => `score, ${number(low)} to ${number(high)}`)];
+byId("critic").hidden = !(steps[0].chances ?? steps[0].worths);
 if ("value" in steps[0]) {
-  byId("critic").hidden = false;
+  byId("valued").hidden = false;
   const values = steps.filter((step) => "value" in step).map((step) => step.value);
   dots.push(curve(byId("values"), values, (low, high) => `${low.toFixed(1)} to ${high.toFixed(1)}`));
 }
@@ -71,7 +72,7 @@ function showChoices(step) {
     const row = add(byId("choices"), "li");
     addMove(row, move);
     if (played) add(row, "i", "played");
-    add(row, "b", step.chances ? `${Math.round(100 * rating)}%` : `Q ${rating.toFixed(2)}`);
+    add(row, "b", step.chances ? `${Math.round(100 * rating)}%` : `${"value" in step ? "Q " : ""}${rating.toFixed(2)}`);
     row.classList.toggle("played", Boolean(played));
     row.style.setProperty("--share", `${step.chances ? 100 * rating : 0}%`);
   }

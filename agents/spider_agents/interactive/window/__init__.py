@@ -1,7 +1,6 @@
 """A window to play in, or to watch an agent in."""
 
-import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from typing import Any
 
@@ -10,11 +9,11 @@ import numpy as np
 from spider_agents.interactive.positions import read_position
 from spider_agents.interactive.window.session import FASTEST, SLOWEST, Session
 from spider_agents.players.agent import Agent
-from spider_agents.registry import checked_agent, make
+from spider_agents.registry import Recipe
 from spider_agents.variants import DEFAULT_ENV, rules_of
 from spider_gym import VALIDATION_DEALS, Record, Rules
 from spider_gym.kernels import deal_number
-from spider_gym.support.checks import checked_seed, real_number
+from spider_gym.support.checks import checked_seed, flag, real_number
 from spider_gym.support.extras import require
 from spider_gym.support.files import PathLike, check_new_file
 
@@ -27,6 +26,8 @@ def play(
     deal: int | None = None,
     position: str | bytes | None = None,
     agent: Agent | PathLike | None = None,
+    options: Mapping[str, Any] | None = None,
+    trust_code: bool = False,
     speed: float = 2.0,
     seed: int | None = None,
     record: PathLike | None = None,
@@ -38,7 +39,8 @@ def play(
 
     The first game is `deal`, the text `position`, or a random deal. `seed` draws the deals and a position's
     `[?]`, and goes to the agent. `record` is a file for the first game; later ones get `-2`, `-3` and so on.
-    `report` is told each game's result, and where it was saved. Other keywords change the env's rules.
+    `report` is told each game's result, and where it was saved. An agent's name gets `options` and
+    `trust_code`. Other keywords change the env's rules.
     """
     played = rules_of(env, rules)
     speed = real_number("speed", speed, SLOWEST, FASTEST)
@@ -51,10 +53,12 @@ def play(
     else:
         start = next(starts) if deal is None else deal_number(deal)
     name = "human"
-    if isinstance(agent, str | os.PathLike):
-        name, agent = os.fspath(agent), make(agent, seed)
-    elif agent is not None:
-        name, agent = type(agent).__name__, checked_agent(agent, repr(agent))
+    player = None
+    if agent is not None:
+        recipe = Recipe.of(agent, options, flag("trust_code", trust_code))
+        name, player = recipe.name, recipe.make(seed)
+    elif options:
+        raise ValueError("options are for an agent: name one")
 
     require("render", "Playing in a window")
     from spider_agents.interactive.window.controls import Playing, Watching
@@ -70,7 +74,7 @@ def play(
     with ExitStack() as stack:
         session = Session(played, start, starts, name, file, force, report)
         stack.callback(session.close)
-        window = Window(Playing(session) if agent is None else Watching(session, agent, speed))
+        window = Window(Playing(session) if player is None else Watching(session, player, speed))
         stack.callback(window.close)
         while window.tick():
             pass

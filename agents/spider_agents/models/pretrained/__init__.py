@@ -3,7 +3,8 @@
 from functools import cache
 from pathlib import Path
 
-from spider_agents.models.model import Appraisal, Model, ModelAgent
+from spider_agents.models.model import Model, ModelAgent
+from spider_agents.players.scored import Appraisal
 from spider_gym import Rules, View
 
 _NAMES = {1: "light", 2: "two-suit", 4: "four-suit"}

@@ -5,42 +5,63 @@ from dataclasses import fields
 from pkgutil import resolve_name
 from typing import Any
 
+from spider_agents.support.own_code import built_in_or_own, imported
 from spider_agents.training.settings import RunSettings, Settings
 from spider_gym.kernels import RULE_NAMES
 from spider_gym.support.checks import one_of
 from spider_gym.support.extras import require
 
-ALGORITHMS = {  # the module in this folder, and its `Learner`
-    "ppo": "ppo:PpoLearner",
-    "a2c": "a2c:A2cLearner",
-    "dqn": "dqn:DqnLearner",
-    "bc": "bc:BcLearner",
+ALGORITHMS = {  # the module in this folder, and its `Algorithm`
+    "ppo": "ppo:Ppo",
+    "a2c": "a2c:A2c",
+    "dqn": "dqn:Dqn",
+    "bc": "bc:Bc",
 }
 
 
-def learner_class(algo: str) -> Any:
+def algo_name(algo: Any) -> str:
+    return built_in_or_own("algo", algo, ALGORITHMS)
+
+
+def algorithm_class(algo: str) -> Any:
     require("train", "Training")
-    return resolve_name(f"{__name__}.{ALGORITHMS[one_of('algo', algo, ALGORITHMS)]}")
+    if algo_name(algo) in ALGORITHMS:
+        return resolve_name(f"{__name__}.{ALGORITHMS[algo]}")
+    from spider_agents.training.algorithms.base import Algorithm
+
+    kind: Any = imported(algo)
+    if not (isinstance(kind, type) and issubclass(kind, Algorithm)):
+        raise ValueError(f"{algo} is no algorithm: that is a subclass of spider_agents.Algorithm")
+    if kind.update is Algorithm.update:
+        raise ValueError(f"{algo} needs a method update(), which plays some steps and learns from them")
+    return kind
 
 
 def settings_class(algo: str) -> type[Settings]:
-    return learner_class(algo).SETTINGS
+    from spider_agents.training.algorithms.own_settings import own_settings
+
+    return algorithm_class(algo).SETTINGS if algo in ALGORITHMS else own_settings(algorithm_class(algo))
 
 
 def setting_names(*algos: str) -> list[str]:
-    """Of these algorithms, or of all, and the rules."""
+    """Of these algorithms, or of all built-in ones, and the rules."""
     names = (field.name for algo in algos or ALGORITHMS for field in fields(settings_class(algo)))
     return [name for name in dict.fromkeys((*names, *RULE_NAMES)) if name != "rules"]
 
 
 def make_settings(given: Mapping[str, Any]) -> Settings:
     """From settings and rules by name. For a setting of an algorithm, None stands for its default."""
-    algo = given.get("algo", RunSettings.algo)
+    algo = algo_name(given.get("algo", RunSettings.algo))
     own = setting_names(algo)
     for name, value in given.items():
-        if name not in own and one_of("setting", name, setting_names()) and value is not None:
+        if (
+            name not in own
+            and one_of("setting", name, setting_names(algo, *ALGORITHMS))
+            and value is not None
+        ):
             users = ", ".join(other for other in ALGORITHMS if name in setting_names(other))
             raise ValueError(f"{algo} does not use {name}: that is a setting of {users}")
     rules = {name: value for name, value in given.items() if name in RULE_NAMES}
     values = {name: value for name, value in given.items() if value is not None or hasattr(RunSettings, name)}
-    return settings_class(algo)(rules=rules, **{name: values[name] for name in values if name not in rules})
+    values = {name: value for name, value in values.items() if name not in rules} | {"algo": algo}
+    return settings_class(algo)(rules=rules, **values)

@@ -1,4 +1,4 @@
-"""Double DQN on SB3's DQN: duelling, with returns of several steps, and masked wherever it chooses."""
+"""Double DQN: duelling, with returns of several steps, and masked wherever it chooses."""
 
 from copy import deepcopy
 from dataclasses import dataclass
@@ -8,20 +8,19 @@ import numpy as np
 import torch
 from stable_baselines3 import DQN
 from stable_baselines3.common.type_aliases import Schedule
-from stable_baselines3.common.utils import ConstantSchedule
 from torch import Tensor
 from torch.nn.functional import smooth_l1_loss
 
 from spider_agents.integrations.policy import SpiderPolicy
-from spider_agents.models.model import Model
+from spider_agents.models.any_network import legal_scores
+from spider_agents.models.devices import weights_of
 from spider_agents.models.networks import Scores
-from spider_agents.training.algorithms.learner import Infos, KeepsEndings, OnlineLearner, descend
+from spider_agents.training.algorithms.built_in import BuiltInAlgorithm, Metrics
 from spider_agents.training.algorithms.replay_buffer import MaskedReplayBuffer, Transitions
 from spider_agents.training.optimizer_state import under
 from spider_agents.training.settings import BatchSize, OnlineSettings, Share, Whole, real
-from spider_gym.support import Array
 
-_REPLAYED_STEP = 2500  # bytes: 840, and two copies while a checkpoint is written
+_REPLAYED_STEP = {"features": 2500, "cards": 7000}  # bytes, with two copies while a checkpoint is written
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +43,7 @@ class DqnSettings(OnlineSettings):
             )
 
     def memory(self) -> dict[str, int]:
-        return super().memory() | {"buffer_size": self.buffer_size * _REPLAYED_STEP}
+        return super().memory() | {"buffer_size": self.buffer_size * _REPLAYED_STEP[self.observation]}
 
 
 class QPolicy(SpiderPolicy):
@@ -64,119 +63,89 @@ def _q_value(out: Scores, actions: Tensor) -> Tensor:
     return out.q_values()[out.actions == actions.index_select(0, out.games)]
 
 
-class Dqn(KeepsEndings, DQN):
-    env: Any
-    replay_buffer: Any
-    return_steps = 1
+class Dqn(BuiltInAlgorithm):
+    SETTINGS = DqnSettings
+    Q_VALUES = True
+    settings: DqnSettings
 
-    def _sample_action(self, *unused: Any) -> tuple[Array, Array]:
-        """Each game explores by itself, among its legal actions."""
-        self._masks = self.env.action_masks()
-        with torch.no_grad():
-            out = self.q_net(torch.as_tensor(self._last_obs), self._masks)
-        explores = torch.rand(self.n_envs) < self.exploration_rate
-        scores = torch.where(explores[out.games], torch.rand_like(out.scores), out.scores)
-        actions = out._replace(scores=scores).best().numpy()
-        return actions, actions
-
-    def _store_transition(  # type: ignore[override]
-        self,
-        replay: MaskedReplayBuffer,
-        actions: Array,
-        observations: Array,
-        rewards: Array,
-        ended: Array,
-        infos: Any,
-    ) -> None:
-        following, masks, terminated = observations.copy(), self.env.action_masks(), ended.copy()
-        for i in np.flatnonzero(ended):
-            # The env has dealt again, but a game that was cut off is valued where it stood.
-            if infos[i]["TimeLimit.truncated"]:
-                following[i], masks[i] = infos[i]["terminal_observation"], infos[i]["action_mask"]
-                terminated[i] = False
-        replay.add(
-            observations=np.asarray(self._last_obs),
-            masks=self._masks,
-            actions=actions,
-            rewards=rewards,
-            terminated=terminated,
-            ended=ended,
-            next_observations=following,
-            next_masks=masks,
+    def make_sb3(self, **shared: Any) -> DQN:
+        settings = self.settings
+        return DQN(
+            QPolicy,  # type: ignore[arg-type]
+            replay_buffer_class=MaskedReplayBuffer,  # type: ignore[arg-type]
+            buffer_size=settings.buffer_size,
+            target_update_interval=max(settings.target_interval, settings.num_envs),
+            **shared,
         )
-        self._last_obs = observations
+
+    def setup(self) -> None:
+        super().setup()
+        self.target, self.replay = self.sb3.q_net_target.eval(), self.sb3.replay_buffer
+
+    def learn(self) -> Metrics:
+        settings = self.settings
+        first, last = settings.exploration, settings.final_exploration
+        exploration = first + (last - first) * min(1.0, self.share_done / settings.exploration_share)
+        self.module.eval()
+        for _ in range(settings.rollout_steps):
+            self._play(exploration)
+            if self.replay.added % max(settings.target_interval // settings.num_envs, 1) == 0:
+                self.target.load_state_dict(self.module.state_dict())
+
+        metrics = []
+        for _ in range(max(1, round(settings.replay_ratio * settings.rollout_size / settings.batch_size))):
+            batch = self.replay.sample(settings.batch_size, settings.return_steps, settings.gamma)
+            targets = self.targets(batch)
+            values = _q_value(
+                legal_scores(self.module.train(), batch.observations, batch.masks), batch.actions
+            )
+            self.descend(loss := smooth_l1_loss(values, targets))
+            metrics.append([loss.item(), values.mean().item()])
+        value_loss, mean_q_value = np.mean(metrics, axis=0)
+        return {"value_loss": value_loss, "mean_q_value": mean_q_value, "exploration": exploration}
+
+    @torch.no_grad()
+    def _play(self, exploration: float) -> None:
+        """Each game explores by itself, among its legal actions."""
+        games = self.games
+        observations, masks = games.observations, games.masks
+        out = legal_scores(self.module, observations, masks.numpy(force=True))
+        explores = torch.rand(len(games), device=masks.device) < exploration
+        actions = out._replace(
+            scores=torch.where(explores[out.games], torch.rand_like(out.scores), out.scores)
+        ).best()
+        step = games.step(actions)
+        # A game that was cut off is valued where it stood. A terminated one's mask would only cost time.
+        cut_off = step.truncated[:, None]
+        columns = {
+            "observations": observations,
+            "masks": masks,
+            "actions": actions,
+            "rewards": step.rewards,
+            "terminated": step.terminated,
+            "ended": games.starts,
+            "next_observations": torch.where(cut_off, step.next_observations, games.observations),
+            "next_masks": torch.where(cut_off, step.next_masks, games.masks),
+        }
+        self.replay.add(**{name: column.numpy(force=True) for name, column in columns.items()})
 
     @torch.no_grad()
     def targets(self, batch: Transitions) -> Tensor:
         """The learning network picks the next action, and the target network values it."""
         following = batch.next_observations, batch.next_masks
-        values = _q_value(self.q_net_target(*following), self.q_net(*following).best())
-        return batch.rewards + batch.discounts * values
+        choice = legal_scores(self.module.eval(), *following).best()
+        return batch.rewards + batch.discounts * _q_value(legal_scores(self.target, *following), choice)
 
-    def train(self, gradient_steps: int, batch_size: int = 100) -> None:
-        self._update_learning_rate(self.policy.optimizer)
-        for _ in range(gradient_steps):
-            batch = self.replay_buffer.sample(batch_size, self.return_steps, self.gamma)
-            values = _q_value(self.q_net(batch.observations, batch.masks), batch.actions)
-            loss = smooth_l1_loss(values, self.targets(batch))
-            descend(self, loss)
-            self.logger.record_mean("train/value_loss", loss.item())
-            self.logger.record_mean("train/mean_q_value", values.mean().item())
+    def state_dict(self) -> dict[str, Any]:
+        target = {f"target.{name}": weights for name, weights in weights_of(self.target).items()}
+        replay = {f"replay.{name}": column.numpy() for name, column in self.replay.columns.items()}
+        return super().state_dict() | target | replay
 
-    def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_masks"]
-
-
-class DqnLearner(OnlineLearner[DqnSettings]):
-    SETTINGS = DqnSettings
-    METRICS = ("value_loss", "mean_q_value")
-
-    def __init__(self, settings: DqnSettings) -> None:
-        super().__init__(settings)
-        self.model = self.model._replace(q_values=True)
-
-    def _algorithm(self, **shared: Any) -> Dqn:
-        settings = self.settings
-        dqn = Dqn(
-            QPolicy,  # type: ignore[arg-type]
-            replay_buffer_class=MaskedReplayBuffer,  # type: ignore[arg-type]
-            buffer_size=settings.buffer_size,
-            learning_starts=0,
-            train_freq=settings.rollout_steps,
-            gradient_steps=max(1, round(settings.replay_ratio * settings.rollout_size / settings.batch_size)),
-            batch_size=settings.batch_size,
-            target_update_interval=max(settings.target_interval, settings.num_envs),
-            **shared,
-        )
-        dqn.return_steps = settings.return_steps
-        return dqn
-
-    def start_from(self, model: Model) -> None:
-        super().start_from(model)
-        self.sb3.q_net_target.load_state_dict(model.network.state_dict())
-
-    def _learn(self, share_done: float) -> tuple[Infos, dict[str, float]]:
-        first, last = self.settings.exploration, self.settings.final_exploration
-        rate = first + (last - first) * min(1.0, share_done / self.settings.exploration_share)
-        self.sb3.exploration_rate, self.sb3.exploration_schedule = rate, ConstantSchedule(rate)
-        self.sb3.logger.dump()  # starts the means anew
-        ended, metrics = super()._learn(share_done)
-        return ended, {**metrics, "exploration": rate}
-
-    def state(self) -> dict[str, Array]:
-        tensors = {"target": self.sb3.q_net_target.state_dict(), "replay": self.sb3.replay_buffer.columns}
-        return super().state() | {
-            f"{part}.{name}": tensor.numpy() for part in tensors for name, tensor in tensors[part].items()
-        }
-
-    def restore(self, arrays: dict[str, Array]) -> None:
-        replay = self.sb3.replay_buffer
-        self.sb3.q_net_target.load_state_dict(under("target.", arrays))
-        for name, column in replay.columns.items():
-            column.numpy()[...] = arrays[f"replay.{name}"]
-        self.sb3._n_calls = replay.added = int(arrays["rollouts"]) * self.settings.rollout_steps
-        super().restore(arrays)
-
-    def _deal_anew(self) -> None:
-        super()._deal_anew()
-        self.sb3.replay_buffer.cut_off()
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.target.load_state_dict(under("target.", state))
+        for name, column in self.replay.columns.items():
+            column.numpy()[...] = state[f"replay.{name}"]
+        self.replay.added = self.steps // len(self.games)
+        if self.steps:  # all of them, if the stored games could not be read
+            self.replay.cut_off(self.games.starts.numpy(force=True))

@@ -1,12 +1,19 @@
-"""PPO: sb3-contrib's MaskablePPO as it is."""
+"""PPO: the update of sb3-contrib's MaskablePPO, as it is."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from sb3_contrib import MaskablePPO
-
-from spider_agents.training.algorithms.learner import KeepsEndings, OnlineLearner, on_policy_keywords
+from spider_agents.training.algorithms.built_in import Metrics, OnPolicyAlgorithm
 from spider_agents.training.settings import BatchSize, OnPolicySettings, Whole, real
+
+_METRICS = (
+    "policy_gradient_loss",
+    "value_loss",
+    "entropy_loss",
+    "approx_kl",
+    "clip_fraction",
+    "explained_variance",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,27 +32,17 @@ class PpoSettings(OnPolicySettings):
             )
 
 
-class Ppo(KeepsEndings, MaskablePPO):
-    pass
-
-
-class PpoLearner(OnlineLearner[PpoSettings]):
+class Ppo(OnPolicyAlgorithm):
     SETTINGS = PpoSettings
-    METRICS = (
-        "policy_gradient_loss",
-        "value_loss",
-        "entropy_loss",
-        "approx_kl",
-        "clip_fraction",
-        "explained_variance",
-    )
+    settings: PpoSettings
 
-    def _algorithm(self, **shared: Any) -> Ppo:
+    def make_sb3(self, **shared: Any) -> Any:
         settings = self.settings
-        return Ppo(
-            batch_size=settings.batch_size,
-            n_epochs=settings.epochs,
-            clip_range=settings.clip_range,
-            **on_policy_keywords(settings),
-            **shared,
+        return super().make_sb3(
+            batch_size=settings.batch_size, n_epochs=settings.epochs, clip_range=settings.clip_range, **shared
         )
+
+    def learn(self) -> Metrics:
+        self.collect()
+        self.sb3.train()
+        return {name: self.sb3.logger.name_to_value[f"train/{name}"] for name in _METRICS}

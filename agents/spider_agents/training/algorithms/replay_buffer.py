@@ -7,7 +7,14 @@ import torch
 from gymnasium.spaces import Box
 from torch import Tensor
 
-from spider_agents.models.masks import MASK_BYTES, packed, unpacked
+from spider_agents.models.packing import (
+    CARDS_BYTES,
+    MASK_BYTES,
+    packed,
+    packed_cards,
+    unpacked,
+    unpacked_cards,
+)
 from spider_gym.support import Array
 
 
@@ -26,21 +33,32 @@ class Transitions(NamedTuple):
 class MaskedReplayBuffer:
     """A ring with a row for each step of all the games."""
 
-    def __init__(self, size: int, observation_space: Box, action_space: Any, *, n_envs: int, **unused: Any):
+    def __init__(
+        self,
+        size: int,
+        observation_space: Box,
+        action_space: Any,
+        *,
+        n_envs: int,
+        device: Any = "cpu",
+        **unused: Any,
+    ) -> None:
         self._rows, self._games, self.added = -(-size // n_envs), n_envs, 0
+        self._device, self._cards = device, observation_space.dtype == np.int32
 
         def column(dtype: torch.dtype, *shape: int) -> Tensor:
             return torch.zeros(self._rows * n_envs, *shape, dtype=dtype)
 
         # Half precision keeps each count of an observation apart from the next, and halves a checkpoint.
+        seen = (torch.uint8, CARDS_BYTES) if self._cards else (torch.float16, observation_space.shape[0])
         self.columns = {
-            "observations": column(torch.float16, *observation_space.shape),
+            "observations": column(*seen),
             "masks": column(torch.uint8, MASK_BYTES),
             "actions": column(torch.int64),
             "rewards": column(torch.float32),
             "terminated": column(torch.bool),
             "ended": column(torch.bool),
-            "next_observations": column(torch.float16, *observation_space.shape),
+            "next_observations": column(*seen),
             "next_masks": column(torch.uint8, MASK_BYTES),
         }
 
@@ -48,13 +66,14 @@ class MaskedReplayBuffer:
         start = self.added % self._rows * self._games
         for name, column in self.columns.items():
             values = packed(step[name]) if name.endswith("masks") else step[name]
+            values = packed_cards(values) if self._cards and name.endswith("observations") else values
             column[start : start + self._games] = torch.from_numpy(values)
         self.added += 1
 
-    def cut_off(self) -> None:
-        """The next step will belong to other games."""
+    def cut_off(self, games: Array) -> None:
+        """Where this is true, the next step will belong to another game."""
         start = (self.added - 1) % self._rows * self._games
-        self.columns["ended"][start : start + self._games] = True
+        self.columns["ended"][start : start + self._games] |= torch.from_numpy(games)
 
     def sample(self, count: int, steps: int, gamma: float) -> Transitions:
         """Of `steps` steps, or fewer where the episode or the buffer ends."""
@@ -71,12 +90,18 @@ class MaskedReplayBuffer:
         def pick(name: str, at: Array) -> Tensor:
             return self.columns[name].index_select(0, torch.from_numpy(at))
 
+        def seen(name: str, at: Array) -> Tensor:
+            rows = pick(name, at)
+            return (torch.from_numpy(unpacked_cards(rows.numpy())) if self._cards else rows.float()).to(
+                self._device
+            )
+
         return Transitions(
-            pick("observations", first).float(),
+            seen("observations", first),
             unpacked(pick("masks", first).numpy()),
-            pick("actions", first),
-            torch.from_numpy(total),
-            torch.from_numpy(discounts) * ~pick("terminated", last),
-            pick("next_observations", last).float(),
+            pick("actions", first).to(self._device),
+            torch.from_numpy(total).to(self._device),
+            (torch.from_numpy(discounts) * ~pick("terminated", last)).to(self._device),
+            seen("next_observations", last),
             unpacked(pick("next_masks", last).numpy()),
         )

@@ -1,0 +1,149 @@
+"""Building and calling a network, be it built in or a user's. A user's is held to its contract."""
+
+import inspect
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from spider_agents.models import WIDTHS
+from spider_agents.models.card_networks import MlpCards, StructuredCards
+from spider_agents.models.devices import device_of
+from spider_agents.models.networks import BuiltIn, Mlp, Scores, Structured, legal_moves
+from spider_agents.support.own_code import imported
+from spider_gym import TRAINING_DEALS, Game, observe
+from spider_gym.kernels import ACTIONS, observation_space
+from spider_gym.support import Array
+
+ILLEGAL = -1e8  # not -inf, whose entropy term would be NaN
+
+_BUILT_IN = {
+    "features": {"structured": Structured, "mlp": Mlp},
+    "cards": {"structured": StructuredCards, "mlp": MlpCards},
+}
+
+
+class BrokenNetwork(ValueError):
+    def __init__(self, kind: type, fault: str) -> None:
+        super().__init__(f"{kind.__module__}:{kind.__qualname__} {fault}")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ValueError, self.args
+
+
+def own_class(policy: str, width: int | None, keywords: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The class that `policy` names, and the arguments that follow its observation space."""
+    kind = imported(policy)
+    if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
+        raise ValueError(f"{policy} is no network: that is a subclass of torch.nn.Module")
+    if width is not None and "width" in keywords:
+        raise ValueError("width is given twice: as a setting, and in policy_kwargs")
+    arguments = {**keywords, **({} if width is None else {"width": width})}
+    try:
+        inspect.signature(kind).bind(None, **arguments)
+    except TypeError as error:
+        raise BrokenNetwork(
+            kind, f"must take the observation space, and then policy_kwargs: {error}"
+        ) from None
+    return kind, arguments
+
+
+def build_network(
+    policy: str, width: int | None, observation: str, keywords: Mapping[str, Any] | None
+) -> nn.Module:
+    """Imports a user's class. Returns the network in evaluation mode."""
+    if policy in WIDTHS:
+        return _BUILT_IN[observation][policy](width or WIDTHS[policy]).eval()
+    kind, arguments = own_class(policy, width, keywords or {})
+    with _blaming(kind, "cannot be built"):
+        network: nn.Module = kind(observation_space(observation), **arguments)
+    network.eval()
+    _try_out(network, observation)
+    return network
+
+
+@contextmanager
+def _blaming(kind: type, fault: str) -> Iterator[None]:
+    try:
+        yield
+    except (BrokenNetwork, MemoryError):
+        raise
+    except Exception as error:
+        frames = traceback.walk_tb(error.__traceback__)
+        lines = [line for frame, line in frames if frame.f_globals.get("__name__") == kind.__module__]
+        place = f" (line {lines[-1]})" if lines else ""
+        raise BrokenNetwork(kind, f"{fault}{place}: {type(error).__name__}: {error}") from error
+
+
+@torch.no_grad()
+def _try_out(network: nn.Module, observation: str) -> None:
+    """So that a fault shows before a run begins. It also gives lazy layers their sizes."""
+    for count in (3, 1):
+        games = [Game(deal=deal) for deal in TRAINING_DEALS[:count]]
+        seen, masks = observe(games, observation), np.array([game.action_mask() for game in games]) != 0
+        with _blaming(
+            type(network), f"fails on {observation!r} observations, {seen.dtype}{list(seen.shape)}"
+        ):
+            state = [initial_state(network, count)] if has_memory(network) else []
+            dense_scores(network, seen, masks, *state)
+
+
+def has_memory(network: nn.Module) -> bool:
+    return hasattr(network, "initial_state")
+
+
+def initial_state(network: Any, count: int) -> Tensor:
+    state = network.initial_state(count)
+    if not isinstance(state, Tensor) or state.shape[:1] != (count,):
+        raise BrokenNetwork(type(network), "must return one tensor [n, ...] from initial_state(n)")
+    return state.to(device_of(network))
+
+
+def dense_scores(network: nn.Module, observations: Any, masks: Any, *state: Tensor) -> tuple[Tensor, ...]:
+    """Scores [n, 236] with the masks applied, values [n], and for a network with memory the next state."""
+    device = device_of(network)
+    observations, masks = torch.as_tensor(observations, device=device), torch.as_tensor(masks, device=device)
+    if masks.shape != (len(observations), ACTIONS):
+        raise ValueError(
+            f"a network takes a batch: observations [n, ...] and masks [n, {ACTIONS}], "
+            f"not {list(observations.shape)} and {list(masks.shape)}"
+        )
+    legal = masks != 0
+    if isinstance(network, BuiltIn):
+        out = network(observations, legal.numpy(force=True))
+        return out.dense(ILLEGAL), out.values.flatten()
+    # Copies, since a network may scale its input in place.
+    answer = network(observations.clone(), legal.clone(), *state)
+    _check_shapes(network, answer, [legal.shape, legal.shape[:1], *(each.shape for each in state)])
+    scores, values = answer[0].float().masked_fill(~legal, ILLEGAL), answer[1].float()
+    for part, numbers in (("a legal action's score", scores), ("a value", values)):
+        if not numbers.isfinite().all():
+            raise BrokenNetwork(type(network), f"returned NaN or infinity as {part}: has training diverged?")
+    return scores, values, *answer[2:]
+
+
+def _check_shapes(network: nn.Module, answer: Any, shapes: list[torch.Size]) -> None:
+    def describe(part: Any) -> str:
+        return str(list(part.shape)) if isinstance(part, Tensor) else f"a {type(part).__name__}"
+
+    parts = answer if isinstance(answer, tuple | list) else [answer]
+    if [part.shape if isinstance(part, Tensor) else None for part in parts] != shapes:
+        wanted = zip(("scores", "values", "state"), shapes, strict=False)
+        raise BrokenNetwork(
+            type(network),
+            f"must return ({', '.join(f'{name} {list(shape)}' for name, shape in wanted)}) for a batch of "
+            f"{shapes[1][0]}, but returned ({', '.join(map(describe, parts))})",
+        )
+
+
+def legal_scores(network: nn.Module, observations: Tensor, masks: Array) -> Scores:
+    if isinstance(network, BuiltIn):
+        out: Scores = network(observations, masks)
+        return out
+    scores, values = dense_scores(network, observations, masks)
+    games, actions = legal_moves(masks, scores.device)
+    return Scores(games, actions, scores[games, actions], values[:, None])

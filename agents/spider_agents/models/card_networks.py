@@ -1,0 +1,76 @@
+"""The built-in networks for the "cards" observation."""
+
+import torch
+from torch import Tensor, nn
+
+from spider_agents.models.networks import VALUE_SCALE, BuiltIn, Mlp, Scores, layer, legal_moves
+from spider_gym import layout
+from spider_gym.kernels import PACKETS, PILES, RANKS
+from spider_gym.support import Array
+
+_DEPTH = 14  # cards read from the top of each pile: a whole run, and the card under it
+_PILE = 6 * _DEPTH + 2 * PACKETS + 2
+_TABLE = PACKETS + 2 + len(layout.CARDS_COUNTERS)
+_DIVISORS = [layout.FEATURE_DIVISORS[layout.FEATURE_NAMES.index(name)] for name in layout.CARDS_COUNTERS]
+_OTHER_PLACES = layout.EMPTY_PILE + 2 - PILES  # the last is NOWHERE
+
+
+def _rank_and_suit(codes: Tensor) -> tuple[Tensor, Tensor]:
+    """Zeros for no card or an unknown one."""
+    known = (codes > 0) & (codes < layout.UNKNOWN)
+    return ((codes - 1) % RANKS + 1) * known, ((codes - 1) // RANKS % 4 + 1) * known
+
+
+def _read(observations: Tensor) -> tuple[Tensor, Tensor]:
+    """Each pile from its top, with the cards that deals will put on it; and the rest of the table."""
+    piles = observations[:, layout.CARDS_PILES].unflatten(1, (PILES, -1))
+    packets = observations[:, layout.CARDS_PACKETS].unflatten(1, (PACKETS, PILES)).transpose(1, 2)
+    heights, face_down = (piles > 0).sum(2, keepdim=True), (piles > layout.REMEMBERED).sum(2, keepdim=True)
+    at = heights - 1 - torch.arange(_DEPTH, device=piles.device)
+    cards = piles.gather(2, at.clamp(min=0)) * (at >= 0)
+    (rank, suit), (coming, _) = _rank_and_suit(cards), _rank_and_suit(packets)
+    holds = (rank > 1) & (rank == rank.roll(1, 2) + 1)  # the card above it
+    holds[..., 0] = True
+    suited, up = (suit == suit[..., :1]) & (suit > 0), (cards > 0) & (cards <= layout.REMEMBERED)
+    in_run = (~(holds & suited & up)).cumsum(2) == 0
+    columns = [rank / RANKS, up, cards > layout.REMEMBERED, holds, suited, in_run]
+    columns += [coming / RANKS, (coming > 0) & (coming + 1 == rank[..., :1]), heights / RANKS, face_down / 5]
+
+    joker, counters = observations[:, layout.CARDS_JOKER, None], observations[:, layout.CARDS_JOKER + 1 :]
+    rest = [packets[:, 0] > 0, joker > 0, _rank_and_suit(joker)[0] / RANKS]
+    rest.append(counters / torch.tensor(_DIVISORS, device=piles.device))
+    return torch.cat([each.float() for each in columns], 2), torch.cat([each.float() for each in rest], 1)
+
+
+class StructuredCards(BuiltIn):
+    """Embeds all piles with one layer, and scores each legal move from its two places and the table."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.pile, self.context = layer(_PILE, width), layer(width + _TABLE, width)
+        self.other_places = nn.Parameter(0.5 * torch.randn(_OTHER_PLACES, width))
+        self.value = nn.Sequential(layer(width, width), nn.ReLU(), layer(width, 1, 0.1))
+        self.score = nn.Sequential(layer(3 * width + 1, width), nn.ReLU(), layer(width, 1, 0.01))
+
+    def forward(self, observations: Tensor, masks: Array) -> Scores:
+        games, actions = legal_moves(masks, observations.device)
+        piles, table = _read(observations)
+        piles = self.pile(piles).relu()
+        context = self.context(torch.cat([piles.sum(1) * 0.25, table], 1)).relu()
+        places = torch.cat([piles, self.other_places.expand(len(piles), -1, -1)], 1)
+        source, target, count = (
+            torch.tensor(column, device=actions.device)[actions]
+            for column in (layout.ACTION_SOURCE, layout.ACTION_TARGET, layout.ACTION_COUNT)
+        )
+        moves = torch.cat(
+            [places[games, source], places[games, target], context[games], count[:, None] / 5], 1
+        )
+        return Scores(games, actions, self.score(moves).squeeze(1), self.value(context) * VALUE_SCALE)
+
+
+class MlpCards(Mlp):
+    INPUTS = PILES * _PILE + _TABLE
+
+    def forward(self, observations: Tensor, masks: Array) -> Scores:
+        piles, table = _read(observations)
+        return super().forward(torch.cat([piles.flatten(1), table], 1), masks)

@@ -1,0 +1,14 @@
+"""The libraries' global generators."""
+
+import random
+import sys
+
+import numpy as np
+
+
+def seed_libraries(seed: int) -> None:
+    """So that what ran earlier in this process changes nothing. The seed is below 2**32."""
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(seed)

@@ -1,0 +1,137 @@
+"""What the built-in algorithms share: Stable-Baselines3 holds their policy and optimiser."""
+
+from io import BytesIO
+from typing import Any, ClassVar
+
+import torch
+from gymnasium.spaces import Box, Discrete
+from sb3_contrib import MaskablePPO
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.utils import ConstantSchedule, update_learning_rate
+from torch import Tensor, nn
+
+from spider_agents.integrations.policy import SpiderPolicy
+from spider_agents.models.any_network import has_memory, legal_scores
+from spider_agents.models.devices import device_of
+from spider_agents.models.masked_network import trained_module
+from spider_agents.models.model import Model
+from spider_agents.models.networks import BuiltIn
+from spider_agents.training.algorithms.base import Algorithm
+from spider_agents.training.optimizer_state import optimizer_state, restore_optimizer
+from spider_agents.training.settings import OnPolicySettings, Settings
+from spider_gym.kernels import ACTIONS, observation_space
+from spider_gym.support import Array
+
+Metrics = dict[str, float]
+
+
+def _set_up(sb3: Any, network: nn.Module, space: Box, num_envs: int) -> Any:
+    """As SB3's `load` does it, without an env."""
+    sb3.device = device_of(network)
+    fused = sb3.device.type in ("cpu", "cuda")
+    sb3.policy_kwargs = {"network": network, "optimizer_kwargs": {"eps": 1e-5, "fused": fused}}
+    sb3.observation_space, sb3.action_space, sb3.n_envs = space, Discrete(ACTIONS), num_envs
+    sb3._setup_model()
+    sb3.set_logger(Logger(None, []))
+    return sb3
+
+
+class BuiltInAlgorithm(Algorithm):
+    SETTINGS: ClassVar[type[Settings]]
+    Q_VALUES: ClassVar[bool] = False
+    # For one that plays no games, two metrics to plot instead, with their labels: a share, and a loss.
+    CURVES: ClassVar[tuple[tuple[str, str], ...]] = ()
+
+    def make_sb3(self, **shared: Any) -> Any:
+        """The SB3 algorithm, given the keywords that all take."""
+        return MaskablePPO(SpiderPolicy, **shared)
+
+    def learn(self) -> Metrics:
+        """Spend `settings.rollout_size` steps."""
+        raise NotImplementedError
+
+    def setup(self) -> None:
+        settings, self.module = self.settings, trained_module(self.network)
+        if has_memory(self.network.network):
+            raise ValueError(
+                f"{settings.policy} has memory, which {settings.algo} does not carry from step to step: "
+                "examples/recurrent_ppo.py has an algorithm that does"
+            )
+        if not any(weights.requires_grad for weights in self.module.parameters()):
+            raise ValueError(f"{settings.policy} has no parameters to learn")
+        shared = {"env": None, "learning_rate": settings.learning_rate, "gamma": settings.gamma}
+        sb3 = self.make_sb3(**shared, _init_setup_model=False)
+        self.sb3 = _set_up(sb3, self.module, settings.training_space, getattr(settings, "num_envs", 1))
+
+    def update(self) -> Metrics:
+        first, last = self.settings.learning_rate, self.settings.final_learning_rate
+        rate = first + (last - first) * self.share_done
+        self.sb3.lr_schedule = ConstantSchedule(rate)
+        update_learning_rate(self.sb3.policy.optimizer, rate)
+        return {"learning_rate": rate, **self.learn()}
+
+    def descend(self, loss: Tensor) -> None:
+        """One step of the optimiser, with clipped gradients."""
+        self.sb3.policy.optimizer.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(self.module.parameters(), self.sb3.max_grad_norm)
+        self.sb3.policy.optimizer.step()
+
+    def state_dict(self) -> dict[str, Any]:
+        return optimizer_state(self.module, self.sb3.policy.optimizer)
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        restore_optimizer(self.module, self.sb3.policy.optimizer, state)
+
+
+class OnPolicyAlgorithm(BuiltInAlgorithm):
+    """An actor-critic on MaskablePPO's rollout buffer."""
+
+    settings: OnPolicySettings
+
+    def make_sb3(self, **shared: Any) -> Any:
+        settings = self.settings
+        weights = {"ent_coef": settings.entropy_weight, "vf_coef": settings.value_weight}
+        return super().make_sb3(
+            n_steps=settings.rollout_steps, gae_lambda=settings.gae_lambda, **weights, **shared
+        )
+
+    @torch.no_grad()
+    def collect(self) -> None:
+        """Fills the rollout buffer. Dropout and batch norm act as they do in play."""
+        games, policy, buffer = self.games, self.sb3.policy, self.sb3.rollout_buffer
+        policy.set_training_mode(False)
+        buffer.reset()
+        for _ in range(self.settings.rollout_steps):
+            observations, masks, starts = games.observations, games.masks.numpy(force=True), games.starts
+            actions, values, log_probs = policy(observations, action_masks=masks)
+            step = games.step(actions)
+            cut_off = step.truncated.nonzero().flatten()
+            # A batch rounds otherwise, and a seed of the built-in networks is to keep giving its model.
+            for rows in (
+                cut_off.split(1 if isinstance(self.module, BuiltIn) else len(games)) if len(cut_off) else ()
+            ):
+                last_values = self._values(step.next_observations[rows], step.next_masks[rows])
+                step.rewards[rows] += self.settings.gamma * last_values
+            arrays = (each.numpy(force=True) for each in (observations, actions, step.rewards, starts))
+            buffer.add(*arrays, values, log_probs, action_masks=masks)
+        last_values = self._values(games.observations, games.masks)
+        buffer.compute_returns_and_advantage(last_values, games.starts.numpy(force=True))
+        policy.set_training_mode(True)
+
+    def _values(self, observations: Tensor, masks: Tensor) -> Tensor:
+        legal: Array = masks.numpy(force=True) & (not isinstance(self.module, BuiltIn))  # saves their scores
+        return legal_scores(self.module, observations, legal).values.flatten()
+
+
+def sb3_archive(algorithm: Algorithm, model: Model) -> bytes:
+    """`model.zip`. Where SB3 did not hold the model alone, a new MaskablePPO does."""
+    if isinstance(algorithm, BuiltInAlgorithm) and not algorithm.settings.privileged:
+        sb3 = algorithm.sb3
+    else:
+        holder = MaskablePPO(SpiderPolicy, None, _init_setup_model=False)  # type: ignore[arg-type]
+        sb3 = _set_up(holder, model.network, observation_space(model.observation), 1)
+    sb3.policy_kwargs = {"network": model.policy, "width": model.width, "network_kwargs": model.policy_kwargs}
+    sb3.num_timesteps, archive = algorithm.steps, BytesIO()
+    sb3.save(archive)
+    return archive.getvalue()

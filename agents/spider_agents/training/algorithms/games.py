@@ -1,0 +1,126 @@
+"""The games that an algorithm learns from, as tensors."""
+
+from dataclasses import asdict
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from spider_agents.training.settings import PlayingSettings
+from spider_gym import TRAINING_DEALS, Rules, View
+from spider_gym.kernels import BATCH_LAYOUT, Batch, Report
+from spider_gym.support import Array
+
+# Games in progress are stored as the engine's bytes. A release with another layout deals new ones instead.
+_STORED = f"games.{BATCH_LAYOUT}"
+
+
+class Transition(NamedTuple):
+    """What a step led to in each game, before those that ended were dealt again."""
+
+    rewards: Tensor
+    terminated: Tensor
+    truncated: Tensor  # cut off, and not terminated: its next table still has a value
+    next_observations: Tensor
+    next_masks: Tensor
+
+
+class Games:
+    """`len(games)` games on training deals. One that ends is dealt again within the same step.
+
+    Attributes:
+        observations, masks: of the tables to act on. Each step makes new tensors.
+        starts: true for the games that have just been dealt, whose memory is to be reset.
+    """
+
+    def __init__(self, dealer: "Dealer") -> None:
+        self._dealer = dealer
+
+    def __len__(self) -> int:
+        return len(self.masks)
+
+    @property
+    def observations(self) -> Tensor:
+        return self._dealer.observations
+
+    @property
+    def masks(self) -> Tensor:
+        return self._dealer.masks
+
+    @property
+    def starts(self) -> Tensor:
+        return self._dealer.starts
+
+    def step(self, actions: Any) -> Transition:
+        """An action for each game."""
+        return self._dealer.step(actions.numpy(force=True) if isinstance(actions, Tensor) else actions)
+
+    def view(self, index: int) -> View:
+        """What the player of one game knows, for an algorithm that plans."""
+        return self._dealer.batch.game(index).view()
+
+
+class Dealer:
+    """The run's side of `Games`: it deals, keeps count, and stores the games."""
+
+    def __init__(self, settings: PlayingSettings, device: torch.device) -> None:
+        self.batch = Batch(
+            settings.num_envs,
+            reward=settings.reward,
+            observation=settings.observation,
+            deals=TRAINING_DEALS[: settings.deals],
+            prune=settings.prune,
+            stall_limit=settings.stall_limit or None,
+        )
+        self._device, self._privileged = device, settings.privileged
+        self.steps, self.ended = 0, list[dict[str, Any]]()
+
+    def set_rules(self, rules: Rules) -> None:
+        """From each game's next deal on."""
+        self.batch.configure(range(self.batch.size), asdict(rules))
+
+    def deal(self, seed: int) -> None:
+        report = self.batch.reset({i: (seed + i, {}) for i in range(self.batch.size)})
+        self._show(report)
+
+    def step(self, actions: Array) -> Transition:
+        rewards, report = self.batch.step(actions)
+        self.steps += self.batch.size
+        terminated, ended = report.flags[0].copy(), report.ended
+        following = None
+        if ended.any():
+            following = self._tensors(self._seen(report).copy(), report.masks != 0)
+            self.ended += report.select(np.flatnonzero(ended)).infos()
+            self.batch.restart(ended, report)
+        self._show(report)
+        outcome = self._tensors(rewards.astype(np.float32), terminated, ended & ~terminated)
+        return Transition(*outcome, *(following or (self.observations, self.masks)))
+
+    def _seen(self, report: Report) -> Array:
+        """A privileged critic's observation follows the policy's. `PrivilegedCritic` takes them apart."""
+        return (
+            np.hstack([report.observations, self.batch.revealed()])
+            if self._privileged
+            else report.observations
+        )
+
+    def _show(self, report: Report) -> None:
+        starts = self.batch.episodes["steps"] == 0
+        shown = self._tensors(self._seen(report), report.masks.view(np.bool_), starts)
+        self.observations, self.masks, self.starts = shown
+
+    def _tensors(self, *arrays: Array) -> list[Tensor]:
+        return [torch.from_numpy(array).to(self._device) for array in arrays]
+
+    def state(self) -> dict[str, Array]:
+        return {f"{_STORED}.states": self.batch.states, f"{_STORED}.episodes": self.batch.episode_bytes}
+
+    def restore(self, arrays: dict[str, Array], seed: int) -> None:
+        """`seed` is for new games, if the stored ones cannot be read."""
+        if f"{_STORED}.states" not in arrays:
+            self.deal(seed)
+            return
+        self.batch.states[...] = arrays[f"{_STORED}.states"]
+        self.batch.episode_bytes[...] = arrays[f"{_STORED}.episodes"]
+        self._show(self.batch.report())

@@ -1,0 +1,73 @@
+"""A privileged critic: its value sees the unseen cards. It exists in training only, and never acts."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import mse_loss
+
+from spider_agents.models.any_network import dense_scores, initial_state
+from spider_agents.models.networks import layer
+from spider_gym import layout
+from spider_gym.kernels import PACKETS, PILES, observation_space
+
+_WIDTH = 64
+_PILE_FEATURES = len(layout.PILE_FEATURE_NAMES)
+
+
+class _AlsoMinimise(torch.autograd.Function):
+    """Gives back `values`, and adds `loss` to whatever loss an algorithm makes of them."""
+
+    @staticmethod
+    def forward(context: Any, values: Tensor, loss: Tensor) -> Tensor:
+        return values.clone()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        return gradient, gradient.new_ones(())
+
+
+class _UnseenCards(nn.Module):
+    """What the cards that `reveal` appends to "features" add to a value, pile by pile."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        plain, revealed = (observation_space("features", reveal).shape[0] for reveal in (False, True))
+        in_piles, in_packets = PILES * _PILE_FEATURES, 2 * PILES * PACKETS
+        self._parts = [in_piles, plain - in_piles, revealed - plain - in_packets, in_packets]
+        self.pile = layer(_PILE_FEATURES + (revealed - plain) // PILES, _WIDTH)
+        self.value = nn.Sequential(layer(_WIDTH + self._parts[1], _WIDTH), nn.ReLU(), layer(_WIDTH, 1, 0.1))
+
+    def forward(self, revealed: Tensor) -> Tensor:
+        piles, table, face_down, packets = revealed.split(self._parts, 1)
+        dealt_on = packets.unflatten(1, (PACKETS, PILES, 2)).transpose(1, 2).flatten(2)
+        piles = torch.cat([piles.unflatten(1, (PILES, -1)), face_down.unflatten(1, (PILES, -1)), dealt_on], 2)
+        values: Tensor = self.value(torch.cat([self.pile(piles).relu().sum(1) * 0.25, table], 1))
+        return values.flatten()
+
+
+class PrivilegedCritic(nn.Module):
+    """The policy's scores, with the values of a second network of its kind.
+
+    Its observations are the plain ones followed by the revealed ones. The policy gets only the first.
+    """
+
+    def __init__(self, policy: nn.Module, twin: nn.Module, observation: str, value_weight: float) -> None:
+        super().__init__()
+        self.policy, self.twin, self._value_weight = policy, twin, value_weight
+        self._plain = observation_space(observation).shape[0]
+        # Revealed "features" are longer than those that the twin was written for.
+        self.unseen = _UnseenCards() if observation == "features" else None
+
+    def initial_state(self, count: int) -> Tensor:
+        return torch.stack([initial_state(self.policy, count), initial_state(self.twin, count)], 1)
+
+    def forward(self, observations: Tensor, masks: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
+        plain, revealed = observations[:, : self._plain], observations[:, self._plain :]
+        scores, own_values, *own = dense_scores(self.policy, plain, masks, *(each[:, 0] for each in state))
+        seen = revealed[:, : self._plain]
+        _, values, *twins = dense_scores(self.twin, seen, masks, *(each[:, 1] for each in state))
+        values = values if self.unseen is None else values + self.unseen(revealed)
+        # The model keeps the policy's own value, so that learns too: the critic's, on average.
+        values = _AlsoMinimise.apply(values, self._value_weight * mse_loss(own_values, values.detach()))
+        return scores, values, *(torch.stack(pair, 1) for pair in zip(own, twins, strict=True))

@@ -1,0 +1,166 @@
+"""An algorithm at work: its network and games, one seeded update at a time, and its state to store."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from spider_agents.models import WIDTHS
+from spider_agents.models.any_network import build_network
+from spider_agents.models.devices import usable_device, weights_of
+from spider_agents.models.masked_network import MaskedNetwork
+from spider_agents.models.model import Model
+from spider_agents.support.seeding import seed_libraries
+from spider_agents.training.algorithms import algorithm_class
+from spider_agents.training.algorithms.base import Algorithm
+from spider_agents.training.algorithms.games import Dealer, Games
+from spider_agents.training.algorithms.nested_state import TREE, Packer, Unpacker
+from spider_agents.training.algorithms.privileged import PrivilegedCritic
+from spider_agents.training.curve import Recent
+from spider_agents.training.optimizer_state import under
+from spider_agents.training.run_folder import steps_in
+from spider_agents.training.settings import DEALS, NETWORK, ROLLOUT, OnPolicySettings, PlayingSettings
+from spider_gym.support import Array
+
+Row = dict[str, float]  # of the log
+
+_OF_GAMES = {"win_rate": "is_success", "mean_score": "score", "mean_moves": "time"}
+_OURS = ("steps", "seconds", "games", "stage", *_OF_GAMES)
+
+
+class Learner:
+    def __init__(self, settings: Any, start: Model | None = None) -> None:
+        self.settings, self._device = settings, usable_device(settings.device)
+        self._updates = self._steps_before = 0
+        self._recent, kind = Recent(), algorithm_class(settings.algo)
+        self.curves: tuple[tuple[str, str], ...] = getattr(kind, "CURVES", ())
+
+        seed_libraries(settings.seed_for(NETWORK) % 2**32)
+        design = settings.policy, settings.width, settings.observation, settings.policy_kwargs
+        policy, *twin = networks = [build_network(*design) for _ in range(1 + settings.privileged)]
+        for network in networks if start else ():
+            network.load_state_dict(start.network.state_dict())  # type: ignore[union-attr]
+        weight = getattr(settings, "value_weight", OnPolicySettings.value_weight)
+        self._critic = PrivilegedCritic(policy, twin[0], settings.observation, weight) if twin else None
+
+        self._dealer = Dealer(settings, self._device) if isinstance(settings, PlayingSettings) else None
+        learns_from = settings if self._dealer else settings.open_dataset()
+        self.model = Model(
+            policy,
+            settings.policy,
+            settings.width,
+            settings.game_rules if self._dealer else learns_from.rules,
+            learns_from.prune,
+            getattr(kind, "Q_VALUES", False),
+            settings.observation,
+            settings.policy_kwargs,
+        )
+        self._enter(settings.stage(0))
+        if self._dealer:
+            self._dealer.deal(settings.seed_for(DEALS))
+        self._masked = MaskedNetwork(self.model, self._critic).to(self._device)
+        self.algorithm: Algorithm = kind(settings, self._masked, self._dealer and Games(self._dealer))
+        self.algorithm.setup()
+
+    @property
+    def steps(self) -> int:
+        return self.algorithm.steps
+
+    def _enter(self, stage: int) -> None:
+        self._stage = stage
+        if self._dealer:
+            self.model = self.model._replace(rules=self.settings.stage_rules(stage))
+            self._dealer.set_rules(self.model.rules)
+
+    def improve(self, share_done: float) -> Row:
+        """One update. Returns how the games that ended in it went, and the algorithm's metrics."""
+        if (stage := self.settings.stage(share_done)) != self._stage:
+            self._enter(stage)
+        # Seeded afresh each time, so that a checkpoint needs no global generator's state.
+        seed_libraries(self.settings.seed_for(ROLLOUT, self._updates) % 2**32)
+        algorithm, ended = self.algorithm, []
+        algorithm.share_done, self._steps_before = share_done, self.steps
+        self._masked.train()
+        metrics = algorithm.update()
+        self._masked.eval()
+        if dealer := self._dealer:
+            algorithm.steps += dealer.steps
+            ended, dealer.steps, dealer.ended = dealer.ended, 0, []
+        algorithm.steps, self._updates = int(algorithm.steps), self._updates + 1
+        if self.steps <= self._steps_before:
+            raise ValueError(
+                f"an update of {self.settings.algo} took no step, so the run would never end: "
+                "call self.games.step, or add to self.steps"
+            )
+        if algorithm.network is not self._masked:
+            raise ValueError(
+                f"{self.settings.algo} replaced self.network: name a network with `policy` instead"
+            )
+        means = {
+            name: float(np.mean([info[key] for info in ended])) if ended else math.nan
+            for name, key in _OF_GAMES.items()
+        }
+        staged = {"stage": stage} if getattr(self.settings, "curriculum", None) else {}
+        return {"games": len(ended), **means, **staged, **self._numbers(metrics)}
+
+    def _numbers(self, metrics: Any) -> Row:
+        algo, numbers = self.settings.algo, {}
+        if not isinstance(metrics, Mapping | None):
+            raise ValueError(f"an update of {algo} must return a dict of numbers or None, not {metrics!r}")
+        for name, value in (metrics or {}).items():
+            if name in _OURS or not isinstance(name, str) or not name.isprintable():
+                raise ValueError(
+                    f"{algo} cannot log {name!r}: a name is a text, and none of {', '.join(_OURS)}"
+                )
+            try:
+                numbers[name] = float(value.item() if hasattr(value, "item") else value)
+            except (TypeError, ValueError, RuntimeError):
+                raise ValueError(f"{algo} logs {name}, which must be one number, not {value!r}") from None
+        return numbers
+
+    def check_finite(self) -> None:
+        """A buffer may be infinite on purpose, as an attention mask is."""
+        network = self._masked
+        if any(not each.isfinite().all() for each in network.parameters()) or any(
+            each.isnan().any() for each in network.buffers()
+        ):
+            cause = (
+                ""
+                if self.settings.policy in WIDTHS
+                else f", and {self.settings.policy} holds NaN or infinity"
+            )
+            raise ValueError(f"training diverged{cause}: start a new run with a lower learning_rate")
+
+    def describe(self, row: Row) -> str:
+        """How it is going, after each new row of the log."""
+        if self.curves:
+            return f"{row['steps']:,} examples, {row[self.curves[0][0]]:.0%} of their {self.curves[0][1]}"
+        self._recent.add(row)
+        won = f", {self._recent.mean('win_rate'):.0%} won" if self._recent.games else ""
+        return f"{row['steps']:,} steps{won}"
+
+    def _networks(self) -> dict[str, Any]:
+        return {"network.": self.model.network} | ({"critic.": self._critic} if self._critic else {})
+
+    def state(self) -> dict[str, Array]:
+        counts = {"rollouts": self._updates, "steps": [self._steps_before, self.steps], "stage": self._stage}
+        arrays = {name: np.array(count) for name, count in counts.items()}
+        for prefix, network in self._networks().items():
+            arrays |= {prefix + name: weights for name, weights in weights_of(network).items()}
+        algorithm = self.algorithm
+        packer = Packer(self._device, [algorithm, algorithm.games, self.settings, *self._masked.modules()])
+        arrays |= packer.pack(algorithm.state_dict(), type(algorithm).__name__)
+        return arrays | (self._dealer.state() if self._dealer else {})
+
+    def restore(self, arrays: dict[str, Array]) -> None:
+        algorithm, self._updates = self.algorithm, int(arrays["rollouts"])
+        self._steps_before, algorithm.steps = steps_in(arrays, self.settings)
+        for prefix, network in self._networks().items():
+            network.load_state_dict(under(prefix, arrays))
+        self._enter(int(arrays.get("stage", 0)))
+        if self._dealer:
+            self._dealer.restore(arrays, self.settings.seed_for(DEALS, self._updates))
+        if TREE in arrays:  # up to format 2, a built-in algorithm's arrays lay among the others
+            arrays = Unpacker(arrays, self._device).unpack(algorithm.state_dict(), type(algorithm).__name__)
+        algorithm.load_state_dict(arrays)

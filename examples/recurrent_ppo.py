@@ -123,10 +123,8 @@ class RecurrentPpo(spider_agents.Algorithm):
             ratio = (policy.log_prob(batch.actions) - batch.log_probs).exp()
             advantages = (batch.advantages - batch.advantages.mean()) / (batch.advantages.std() + 1e-8)
             clipped = ratio.clamp(1 - settings.clip_range, 1 + settings.clip_range)
-            gain, entropy = (
-                torch.min(ratio * advantages, clipped * advantages).mean(),
-                policy.entropy().mean(),
-            )
+            gain = torch.min(ratio * advantages, clipped * advantages).mean()
+            entropy, value_loss = policy.entropy().mean(), (values - batch.returns).square().mean()
             self.optimizer.zero_grad()
             (settings.value_weight * value_loss - gain - settings.entropy_weight * entropy).backward()
             nn.utils.clip_grad_norm_(self.network.parameters(), 0.5)

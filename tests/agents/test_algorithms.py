@@ -17,14 +17,9 @@ from spider_agents.models.devices import torch_threads
 from spider_agents.models.model import Model
 from spider_agents.models.networks import Scores
 from spider_agents.models.packing import unpacked
-from spider_agents.training.algorithms import (
-    ALGORITHMS,
-    learner_class,
-    make_settings,
-    setting_names,
-    settings_class,
-)
+from spider_agents.training.algorithms import ALGORITHMS, make_settings, setting_names, settings_class
 from spider_agents.training.algorithms.replay_buffer import MaskedReplayBuffer
+from spider_agents.training.learner import Learner
 from spider_agents.training.run_folder import RunFolder
 from spider_gym import VALIDATION_DEALS, Game, Rules, layout
 
@@ -62,7 +57,7 @@ def model(out):
 
 
 def learner_of(settings):
-    return learner_class(settings["algo"])(make_settings(settings))
+    return Learner(make_settings(settings))
 
 
 def test_the_manual_gives_each_algorithms_settings_and_defaults():
@@ -82,20 +77,6 @@ def test_the_manual_gives_each_algorithms_settings_and_defaults():
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_every_setting_has_a_check(algo):
     assert set(setting_names(algo)) - set(settings_class(algo).checks()) == {"algo", *vars(Rules())}
-
-
-@pytest.mark.parametrize(
-    ("name", "slip", "message"),
-    [
-        ("A2cLearner.METRICS", ("loss",), "logs no train/loss"),
-        ("A2c", MaskablePPO, "must inherit KeepsEndings"),
-    ],
-)
-def test_a_slip_that_would_empty_the_log_is_named(tiny, monkeypatch, name, slip, message):
-    monkeypatch.setattr(f"spider_agents.training.algorithms.a2c.{name}", slip)
-    monkeypatch.setattr("spider_agents.training.algorithms.a2c.A2c.train", lambda self: None)
-    with pytest.raises(ValueError, match=message):
-        learner_of(tiny("a2c")).improve(0)
 
 
 def test_none_stands_for_an_algorithms_default():
@@ -129,13 +110,13 @@ def test_the_seed_decides_the_model_even_if_the_run_is_stopped(tmp_path, tiny, a
 )
 def test_training_plays_only_actions_in_the_mask(tiny, algo, changes, policy):
     learner, allowed = learner_of(tiny(algo, policy=policy, **changes)), []
-    env, step = learner.sb3.env, learner.sb3.env.step_async
+    games, step = learner.algorithm.games, learner.algorithm.games.step
 
     def watched(actions):
-        allowed.extend(env.action_masks()[range(len(actions)), actions])
-        step(actions)
+        allowed.extend(games.masks[range(len(actions)), actions].tolist())
+        return step(actions)
 
-    env.step_async = watched
+    games.step = watched
     learner.improve(0), learner.improve(0.5)
     assert allowed == [True] * 2 * ROLLOUT
 
@@ -177,7 +158,7 @@ def test_dqn_values_a_game_that_was_cut_off_where_it_stood_and_an_ended_one_at_n
     learner = learner_of(tiny("dqn", buffer_size=6 * ROLLOUT))
     for _ in range(6):
         learner.improve(0)
-    columns = {name: column.numpy() for name, column in learner.sb3.replay_buffer.columns.items()}
+    columns = {name: column.numpy() for name, column in learner.algorithm.replay.columns.items()}
     clock = layout.FEATURE_NAMES.index("time")
     before, after = (
         np.rint(columns[name][:, clock] * 600.0) for name in ("observations", "next_observations")
@@ -194,14 +175,14 @@ def test_dqn_values_a_game_that_was_cut_off_where_it_stood_and_an_ended_one_at_n
 def test_dqn_targets_take_the_learning_networks_legal_choice_at_the_target_networks_value(tiny):
     learner = learner_of(tiny("dqn", policy="mlp"))
     learner.improve(0)
-    dqn = learner.sb3
-    batch = dqn.replay_buffer.sample(50, 1, 0.5)
+    dqn = learner.algorithm
+    batch = dqn.replay.sample(50, 1, 0.5)
     with torch.no_grad():
         # The two networks disagree, and both would like a pile onto itself best.
-        for network, sign in ((dqn.q_net, 1), (dqn.q_net_target, -1)):
+        for network, sign in ((dqn.module, 1), (dqn.target, -1)):
             network.score[-1].weight.zero_()
             network.score[-1].bias.copy_(sign * torch.arange(236.0))[0] = 1000
-        values = dqn.q_net_target.value(batch.next_observations).flatten() * 4
+        values = dqn.target.value(batch.next_observations).flatten() * 4
     spread = torch.tensor([np.ptp(np.flatnonzero(mask)) for mask in batch.next_masks])
     torch.testing.assert_close(dqn.targets(batch), batch.rewards + batch.discounts * (values - 0.1 * spread))
 
@@ -211,7 +192,7 @@ def test_dqn_joins_no_old_game_to_a_new_one_when_a_checkpoints_games_cannot_be_r
     learner.improve(0)
     later.restore({name: array for name, array in learner.state().items() if not name.startswith("games.")})
     before, after = (
-        each.sb3.replay_buffer.columns["ended"][ROLLOUT - 4 : ROLLOUT] for each in (learner, later)
+        each.algorithm.replay.columns["ended"][ROLLOUT - 4 : ROLLOUT] for each in (learner, later)
     )
     assert (before.all(), after.all()) == (False, True)
 

@@ -23,6 +23,7 @@ from spider_gym import TRAINING_DEALS, VALIDATION_DEALS
 
 TINY = {"algo": "bc", "batch_size": 4, "width": 8, "steps": 64, "eval_games": 0}
 TWO_SUIT = gymnasium.spec("SpiderTwoSuit-v0").to_json()
+REVEALING = json.dumps({"id": "SpiderLight-v0", "kwargs": {"reveal": True}})
 
 
 @pytest.fixture(autouse=True)
@@ -277,13 +278,16 @@ def spoil_episode(folder, name, value, checksum=False):
         (lambda folder: spoil_episode(folder, "rewards", 1.0, checksum=True), "checksum does not match"),
         (lambda folder: spoil_metadata(folder, total_episodes=1), "checksum does not match"),
         (lambda folder: spoil_metadata(folder, env_spec=TWO_SUIT), "checksum does not match"),
-        (lambda folder: small(observation="cards", force=True), "not 'features'"),
+        (lambda folder: small(observation="cards", force=True), "holds 'cards', not 'features'"),
+        (lambda folder: spoil_metadata(folder, env_spec=REVEALING), "reveal the unseen cards"),
     ],
 )
 @pytest.mark.filterwarnings("ignore:Misconfigured dataset")
 def test_a_dataset_that_bc_cannot_use_is_refused_and_starts_no_run(cli, tmp_path, spoil, message):
     spoil(small())
-    assert message in cli("train --algo bc --dataset small-v0 --out run", code=2)
+    assert message in cli(
+        "train --algo bc --dataset small-v0 --out run --steps 1 --set observation=features", code=2
+    )
     RunFolder(tmp_path / "run").check_unused()
 
 
@@ -340,8 +344,8 @@ def test_a_kill_between_two_datasets_gives_the_old_one_back(root):
 
 
 @pytest.mark.usefixtures("_no_curve")
-def test_a_command_is_suggested_only_if_it_works(cli):
+@pytest.mark.parametrize("observation", ["features", "cards"])
+def test_the_suggested_command_works(cli, observation):
     line = "dataset random --episodes 1 --time-limit 5 --force --observation"
-    assert "--dataset" not in cli(line, "cards")
-    suggested = shlex.split(cli(line, "features").rpartition("spider-gym ")[2])
+    suggested = shlex.split(cli(line, observation).rpartition("spider-gym ")[2])
     assert "Trained for" in cli(*suggested, "--steps", 1, "--eval-games", 0)

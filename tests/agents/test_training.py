@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 from numba.core.compiler_lock import global_compiler_lock
 from sb3_contrib import MaskablePPO
-from spider_agents.training.algorithms.learner import Learner
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import spider_agents
+from spider_agents.training.learner import Learner
 from spider_agents.training.run_folder import RunFolder
 from spider_agents.training.runs import train_watched
 from spider_gym import VALIDATION_DEALS, Game
@@ -278,7 +278,7 @@ def test_a_diverged_update_is_never_saved(tmp_path):
     train(tmp_path, 1)
     before = model(tmp_path)
     with pytest.raises(ValueError, match="diverged"):
-        train_watched(tmp_path, True, lambda *_: None, {"steps": 4 * ROLLOUT}, poison)
+        train_watched(RunFolder(tmp_path), True, lambda *_: None, {"steps": 4 * ROLLOUT}, poison)
     assert model(tmp_path) == before
 
 

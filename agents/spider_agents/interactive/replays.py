@@ -75,12 +75,7 @@ def replay(
             raise ValueError("a GIF has no room for an agent's choices: write an .html page")
         require("render", "A GIF")
     checked = _checked(record)
-    shown = Replay(
-        checked,
-        None
-        if agent is None
-        else _critic(Recipe.of(agent, options, flag("trust_code", trust_code)), checked),
-    )
+    shown = Replay(checked, None if agent is None else _critic(agent, options, trust_code, checked))
     if out is not None:
         file = check_new_file(out, force)
         written = write_output(file, _gif(checked) if kind == ".gif" else shown.to_html(), force)
@@ -98,8 +93,11 @@ def _checked(record: Record | PathLike) -> Record:
         return Record.from_text(text)
 
 
-def _critic(recipe: Recipe, record: Record) -> Critic:
-    name, policy = recipe.name, recipe.make(0)
+def _critic(agent: Any, options: Mapping[str, Any] | None, trust_code: bool, record: Record) -> Critic:
+    name, policy = type(agent).__name__, agent  # to rate moves, it need not play any
+    if options or isinstance(agent, str | os.PathLike):
+        recipe = Recipe.of(agent, options, flag("trust_code", trust_code))
+        name, policy = recipe.name, recipe.make(0)
     if not hasattr(policy, "appraise"):
         raise ValueError(
             f"{name} rates no moves: the agent must be a trained policy, 'pretrained', or made by from_scores"
@@ -108,7 +106,7 @@ def _critic(recipe: Recipe, record: Record) -> Critic:
         name = Path(*Path(name).parts[-2:]).as_posix()
     learned = policy.trained_on(record.rules) if hasattr(policy, "trained_on") else record.rules
     name += f" (trained on {name_of(learned)})" * (learned != record.rules)
-    return Critic(name, partial(_opinion, policy), policy.reset)
+    return Critic(name, partial(_opinion, policy), getattr(policy, "reset", None))
 
 
 def _opinion(policy: Any, view: View) -> Opinion:

@@ -133,8 +133,7 @@ class SpiderVectorEnv(VectorEnv):
         mode = self.autoreset_mode
         with self._batch.lock:
             if mode is _DISABLED and self._waiting.any():
-                game = self._waiting.argmax()
-                raise ResetNeeded(f"game {game} has ended: call reset(options={{'reset_mask': ...}}) first")
+                raise _reset_needed(self._waiting.argmax())
             rewards, report = self._batch.step(actions)
             terminated, truncated, info = report.flags[0], report.flags[1], _vector_info(report)
             if mode is _DISABLED:
@@ -146,6 +145,36 @@ class SpiderVectorEnv(VectorEnv):
         if self.render_mode == "human":
             self.render()
         return report.observations, rewards, terminated, truncated, info
+
+    def step_some(self, actions: Any, games: Any) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
+        """As `step`, with an action and a row of results for each index in `games`. The others stand still.
+
+        Autoreset must be disabled. It takes as long as a step of the whole batch, or longer.
+        """
+        if self.autoreset_mode is not _DISABLED:
+            raise ValueError("step_some needs autoreset_mode='Disabled'")
+        games, given, batch = game_indexes(games, self.num_envs), np.asarray(actions), self._batch
+        if given.dtype.kind not in "iu" or given.shape != games.shape:
+            raise ValueError(
+                f"actions must be {len(games)} integers, not {given.dtype} of shape {given.shape}"
+            )
+        padded, resting = np.zeros(self.num_envs, given.dtype), np.ones(self.num_envs, np.bool_)
+        padded[games], resting[games] = given, False
+        with batch.lock:
+            if (waiting := self._waiting & ~resting).any():
+                raise _reset_needed(waiting.argmax())
+            # The kernel moves every game, so the others are put back, with their counters and deals to come.
+            episodes = batch.episode_bytes.reshape(self.num_envs, -1)
+            kept = batch.states[resting], episodes[resting]
+            try:
+                rewards, report = batch.step(padded)
+            finally:
+                batch.states[resting], episodes[resting] = kept
+            self._waiting = np.where(resting, self._waiting, report.ended)
+        if self.render_mode == "human":
+            self.render()
+        report = report.select(games)
+        return report.observations, rewards[games], report.flags[0], report.flags[1], _vector_info(report)
 
     def action_masks(self) -> Array:
         """bool[num_envs, 236]"""
@@ -165,6 +194,18 @@ class SpiderVectorEnv(VectorEnv):
     def close_extras(self, **kwargs: Any) -> None:
         self._renderer.close()
         self._batch.threads.close()
+
+
+def game_indexes(games: Any, size: int) -> Array:
+    given = np.atleast_1d(games)
+    listed = given.dtype.kind in "iu" and given.ndim == 1 and 0 < len(given) == len(np.unique(given))
+    if not listed or given.min() < 0 or given.max() >= size:
+        raise ValueError(f"games must be one or more different indexes from 0 to {size - 1}, not {games!r}")
+    return given
+
+
+def _reset_needed(game: int | np.integer) -> ResetNeeded:
+    return ResetNeeded(f"game {game} has ended: call reset(options={{'reset_mask': ...}}) first")
 
 
 def _autoreset_mode(mode: AutoresetMode | str) -> AutoresetMode:

@@ -1,5 +1,7 @@
-"""Wrappers that put the action mask inside a Dict observation, where many libraries look for it."""
+"""What other libraries need: the mask in the observation, Tianshou's vector API, and deals in 32 bits."""
 
+from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any
 
 import gymnasium
@@ -11,8 +13,9 @@ from gymnasium.vector.utils import batch_space
 
 from spider_gym.engine.state import ACTIONS
 from spider_gym.support import Array
+from spider_gym.vector import SpiderVectorEnv, game_indexes
 
-__all__ = ["MaskInObservation", "VectorMaskInObservation"]
+__all__ = ["MaskInObservation", "TianshouVectorEnv", "VectorMaskInObservation", "join_deal", "split_deal"]
 
 
 class _Packing:
@@ -85,3 +88,80 @@ class VectorMaskInObservation(VectorWrapper):
         for i in np.flatnonzero(info.get("_final_obs", False)):
             info["final_obs"][i] = self._pack(info["final_obs"][i], info["final_info"]["action_mask"][i])
         return self._pack(observations, info["action_mask"]), rewards, terminated, truncated, info
+
+
+class TianshouVectorEnv:
+    """The native vector env, for Tianshou's `Collector`. Observations are `{"obs": ..., "mask": ...}`.
+
+    Tianshou has a vector API of its own: it steps and resets games by index, and wants a dict for each.
+    """
+
+    is_async = False
+
+    def __init__(self, env: VectorEnv) -> None:
+        # A wrapper in between would miss the steps of only some games.
+        if not isinstance(env, SpiderVectorEnv) or env.autoreset_mode is not AutoresetMode.DISABLED:
+            raise ValueError(
+                "TianshouVectorEnv takes gymnasium.make_vec(id, num_envs, autoreset_mode='Disabled'), "
+                "with no wrapper round it"
+            )
+        self.env, self.env_num = env, env.num_envs
+        self._pack = _Packing("obs", "mask", np.bool_)
+        self.observation_space = [self._pack.space(env.single_observation_space)] * self.env_num
+        self.action_space = [deepcopy(env.single_action_space) for _ in range(self.env_num)]
+
+    def __len__(self) -> int:
+        return self.env_num
+
+    def seed(self, seed: int | Sequence[int | None] | None = None) -> list[list[int | None]]:
+        """Resets every game. Game i and its action space get `seed + i`, or their entry in a list."""
+        self.env.reset(seed=seed)
+        if seed is None or isinstance(seed, int | np.integer):
+            seed = [None if seed is None else int(seed) + i for i in range(self.env_num)]
+        for space, each in zip(self.action_space, seed, strict=True):
+            space.seed(None if each is None else int(each))
+        return [[each] for each in seed]
+
+    def reset(self, env_id: Any = None, *, seed: Any = None, options: Any = None) -> tuple[Array, Array]:
+        games = self._games(env_id)
+        chosen = np.isin(np.arange(self.env_num), games)
+        observations, info = self.env.reset(seed=seed, options={**(options or {}), "reset_mask": chosen})
+        return self._rows(observations[games], {key: values[games] for key, values in info.items()})
+
+    def step(self, action: Any, id: Any = None) -> tuple[Array, Array, Array, Array, Array]:
+        games = self._games(id)
+        observations, rewards, terminated, truncated, info = self.env.step_some(action, games)
+        observations, infos = self._rows(observations, info | {"env_id": games})
+        return observations, rewards, terminated, truncated, infos
+
+    def render(self) -> list[Any]:
+        return list(self.env.render())
+
+    def close(self) -> None:
+        self.env.close()
+
+    def _games(self, ids: Any) -> Array:
+        return np.arange(self.env_num) if ids is None else game_indexes(ids, self.env_num)
+
+    def _rows(self, observations: Array, info: dict[str, Array]) -> tuple[Array, Array]:
+        keys = [key for key in info if not key.startswith("_")]
+        columns = (info[key] if info[key].ndim > 1 else info[key].tolist() for key in keys)
+        infos = [dict(zip(keys, row, strict=True)) for row in zip(*columns, strict=True)]
+        return np.array(list(map(self._pack, observations, info["action_mask"]))), np.array(infos)
+
+
+def split_deal(deal: Any) -> Array:
+    """Deal numbers as uint32[..., 2], the high half first. JAX would cut an int64 down to its low half."""
+    numbers = np.asarray(deal)
+    if numbers.dtype != np.int64:  # a narrower number may have lost its top already
+        raise ValueError(f"deals must be int64, as info['deal'] gives them, not {numbers.dtype}")
+    return np.stack([numbers >> 32, numbers], axis=-1).astype(np.uint32)
+
+
+def join_deal(halves: Any) -> Any:
+    """The int64 deal numbers that `split_deal` took apart, as `reset(options={"deal": ...})` takes them."""
+    given = np.asarray(halves)
+    if given.dtype.kind not in "iu" or given.shape[-1:] != (2,) or (given.astype(np.uint32) != given).any():
+        raise ValueError(f"halves must be pairs of uint32, as split_deal gives them, not {halves!r}")
+    given = given.astype(np.int64)
+    return given[..., 0] << 32 | given[..., 1]

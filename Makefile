@@ -4,8 +4,9 @@ BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q
 PARALLEL := $(PYTEST) -n 2 --dist worksteal
 OLD_GYMNASIUM := $(CURDIR)/.venv/old-gymnasium
+LIBRARIES := rllib tianshou torchrl jax
 
-.PHONY: train test quick lint rllib soak oldest install-check leaderboard search-weights policies
+.PHONY: train test quick lint libraries $(LIBRARIES) soak oldest install-check leaderboard search-weights policies
 
 # For example: make train OUT=runs/two ARGS="--env SpiderTwoSuit-v0"
 train: .venv/train
@@ -17,7 +18,7 @@ test: .venv/dev .venv/old-gymnasium
 	NUMBA_BOUNDSCHECK=1 $(PARALLEL) -m "not slow or bounds"
 	PYTHONPATH="$(OLD_GYMNASIUM)" $(PARALLEL) -m "not slow" tests/env tests/agents/test_sb3_env.py \
 		-W error::pytest.PytestUnraisableExceptionWarning
-	$(MAKE) lint rllib
+	$(MAKE) lint libraries
 
 quick: .venv/dev
 	$(PARALLEL) -m "not slow"
@@ -28,8 +29,13 @@ lint: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-rllib: .venv/dev .venv/old-gymnasium .venv/rllib
-	PYTHONPATH="$(OLD_GYMNASIUM):$(CURDIR)/.venv/rllib" $(PYTEST) tests/rllib
+libraries: .venv/dev
+	$(MAKE) -j 2 $(LIBRARIES)
+
+rllib: .venv/old-gymnasium
+rllib: AHEAD := $(OLD_GYMNASIUM):
+$(LIBRARIES): %: .venv/dev .venv/%
+	SPIDER_GYM_LIBRARIES=1 PYTHONPATH="$(AHEAD)$(CURDIR)/.venv/$@" $(PYTEST) tests/libraries/test_$@.py
 
 soak: .venv/dev
 	NUMBA_BOUNDSCHECK=1 $(BIN)/python tests/env/soak.py 100000000
@@ -74,6 +80,11 @@ $(BIN)/pip:
 .venv/old-gymnasium: | $(BIN)/pip
 	$(BIN)/pip install --no-deps --target $@ gymnasium==1.2.2
 
-# What RLlib needs beyond Ray, kept apart so that torch is not installed twice.
-.venv/rllib: | $(BIN)/pip
-	$(BIN)/pip install --no-deps --target $@ dm_tree lz4 ormsgpack pyarrow tensorboardX wrapt
+# What each library needs beyond .venv/dev, kept apart so that torch is not installed twice.
+NEEDS_rllib := dm_tree lz4 ormsgpack pyarrow tensorboardX wrapt
+NEEDS_tianshou := tianshou deepdiff ordered-set overrides pettingzoo sensai-utils
+NEEDS_torchrl := torchrl tensordict hoptorch pyvers
+NEEDS_jax := jax jaxlib optax ml_dtypes opt_einsum
+$(LIBRARIES:%=.venv/%): constraints.txt | $(BIN)/pip
+	rm -rf $@
+	$(BIN)/pip install --no-deps --no-compile -c constraints.txt --target $@ $(NEEDS_$(@F))

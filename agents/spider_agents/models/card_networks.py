@@ -8,8 +8,8 @@ from spider_gym import layout
 from spider_gym.kernels import PACKETS, PILES, RANKS
 from spider_gym.support import Array
 
-_DEPTH = 14  # cards read from the top of each pile: a whole run, and the card under it
-_PILE = 6 * _DEPTH + 2 * PACKETS + 2
+_DEPTH, _RUNS = 20, 4  # cards read from the top of each pile, and the runs among them that are described
+_PILE = 9 * _RUNS + 3 + 2 * PACKETS
 _TABLE = PACKETS + 2 + len(layout.CARDS_COUNTERS)
 _DIVISORS = [layout.FEATURE_DIVISORS[layout.FEATURE_NAMES.index(name)] for name in layout.CARDS_COUNTERS]
 _OTHER_PLACES = layout.EMPTY_PILE + 2 - PILES  # the last is NOWHERE
@@ -29,12 +29,14 @@ def _read(observations: Tensor) -> tuple[Tensor, Tensor]:
     at = heights - 1 - torch.arange(_DEPTH, device=piles.device)
     cards = piles.gather(2, at.clamp(min=0)) * (at >= 0)
     (rank, suit), (coming, _) = _rank_and_suit(cards), _rank_and_suit(packets)
-    holds = (rank > 1) & (rank == rank.roll(1, 2) + 1)  # the card above it
-    holds[..., 0] = True
-    suited, up = (suit == suit[..., :1]) & (suit > 0), (cards > 0) & (cards <= layout.REMEMBERED)
-    in_run = (~(holds & suited & up)).cumsum(2) == 0
-    columns = [rank / RANKS, up, cards > layout.REMEMBERED, holds, suited, in_run]
-    columns += [coming / RANKS, (coming > 0) & (coming + 1 == rank[..., :1]), heights / RANKS, face_down / 5]
+    up = (cards > 0) & (cards <= layout.REMEMBERED)
+    holds = (rank == rank.roll(1, 2) + 1) & up & (at < heights - 1)  # the card above it
+    begins = ~(holds & (suit == suit.roll(1, 2)))  # a run; each face-down card counts as one
+    in_run = begins.cumsum(2)[:, :, None] == torch.arange(1, _RUNS + 1, device=piles.device)[:, None]
+    first = torch.stack([up, cards > layout.REMEMBERED, holds, rank / RANKS, *(suit == n for n in range(1, 5))], 3)
+    runs = in_run.float() @ torch.cat([first * begins[..., None], up[..., None] / 5], 3)
+    columns = [runs.flatten(2), (begins & up).sum(2, keepdim=True) / 3, heights / RANKS, face_down / 3]
+    columns += [coming / RANKS, (coming > 0) & (coming + 1 == rank[..., :1])]
 
     joker, counters = observations[:, layout.CARDS_JOKER, None], observations[:, layout.CARDS_JOKER + 1 :]
     rest = [packets[:, 0] > 0, joker > 0, _rank_and_suit(joker)[0] / RANKS]

@@ -1,4 +1,6 @@
+import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -19,3 +21,12 @@ def cli(capsys, tmp_path, monkeypatch):
         return errors if code else out
 
     return run
+
+
+@pytest.fixture
+def toys(cli, tmp_path, monkeypatch):
+    """toy_networks.py lies in the working folder as `toys`, not yet imported. Runs draw no curve."""
+    monkeypatch.setattr("spider_agents.training.curve.draw_curve", lambda *arguments: None)
+    shutil.copy(Path(__file__).with_name("toy_networks.py"), tmp_path / "toys.py")
+    yield
+    sys.modules.pop("toys", None)

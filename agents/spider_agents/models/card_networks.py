@@ -33,7 +33,9 @@ def _read(observations: Tensor) -> tuple[Tensor, Tensor]:
     holds = (rank == rank.roll(1, 2) + 1) & up & (at < heights - 1)  # the card above it
     begins = ~(holds & (suit == suit.roll(1, 2)))  # a run; each face-down card counts as one
     in_run = begins.cumsum(2)[:, :, None] == torch.arange(1, _RUNS + 1, device=piles.device)[:, None]
-    first = torch.stack([up, cards > layout.REMEMBERED, holds, rank / RANKS, *(suit == n for n in range(1, 5))], 3)
+    first = torch.stack(
+        [up, cards > layout.REMEMBERED, holds, rank / RANKS, *(suit == n for n in range(1, 5))], 3
+    )
     runs = in_run.float() @ torch.cat([first * begins[..., None], up[..., None] / 5], 3)
     columns = [runs.flatten(2), (begins & up).sum(2, keepdim=True) / 3, heights / RANKS, face_down / 3]
     columns += [coming / RANKS, (coming > 0) & (coming + 1 == rank[..., :1])]

@@ -1,0 +1,144 @@
+"""Users' networks, algorithms and agents, sound and broken. Tests copy this file to their working folder."""
+
+import json
+import random
+import threading
+from collections import defaultdict, deque
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import nn
+
+import spider_agents
+
+
+class Net(nn.Module):
+    """With all that a checkpoint could lose."""
+
+    def __init__(self, observation_space, width=8, dropout=0.3):
+        super().__init__()
+        self.register_buffer("projection", torch.randn(observation_space.shape[0], width) / 10)
+        self.register_buffer("ceiling", torch.tensor(torch.inf))
+        self.register_buffer("scale", torch.tensor(observation_space.high), persistent=False)
+        self.body = nn.Sequential(nn.LazyLinear(width), nn.BatchNorm1d(width), nn.Dropout(dropout))
+        self.scores, self.value = nn.Linear(width, 236), nn.Linear(width, 1)
+        self.unused, self.tied = nn.Linear(1, 1).bfloat16(), self.value
+
+    def forward(self, observations, masks):
+        assert masks.dtype == torch.bool
+        assert masks.any(1).all()
+        hidden = self.body(observations / self.scale @ self.projection)
+        return self.scores(hidden), self.value(hidden).flatten() + masks.float().mean(1)
+
+
+class Broken(Net):
+    def __init__(self, observation_space, fault):
+        super().__init__(observation_space)
+        self.fault = fault
+
+    def forward(self, observations, masks):
+        scores, values = super().forward(observations, masks)
+        return {
+            "narrow": lambda: (scores[:, :100], values),
+            "column": lambda: (scores, values[:, None]),
+            "squeezed": lambda: (scores, values.squeeze()),
+            "alone": lambda: scores,
+            "arrays": lambda: (scores.numpy(), values.numpy()),
+            "nan": lambda: (scores * torch.nan, values),
+            "nan value": lambda: (scores, values * torch.nan),
+            "late nan": lambda: (scores * (torch.nan if self.training else 1), values),
+            "raises": lambda: (scores @ scores, values),
+            "nan if illegal": lambda: (scores.masked_fill(~masks, torch.nan), values),
+        }[self.fault]()
+
+
+class Counter(nn.Module):
+    """Its scores depend on how many tables it has seen."""
+
+    def __init__(self, observation_space):
+        super().__init__()
+        self.pace = nn.Parameter(torch.rand(236))
+
+    def initial_state(self, count):
+        return torch.zeros(count, 1)
+
+    def forward(self, observations, masks, state):
+        return (state * self.pace).sin(), state[:, 0], state + 1
+
+
+class Step(NamedTuple):
+    rewards: torch.Tensor
+    number: int
+
+
+class Tally:
+    def __init__(self, owner):
+        self.owner, self.total = owner, np.float64(0)
+
+
+class Reinforce(spider_agents.Algorithm):
+    """Each attribute has a say in the next update."""
+
+    defaults = {"policy": Net, "num_envs": 4, "temperature": 1.0, "lengths": [8, 4]}  # noqa: RUF012
+    transient = ("lock",)
+
+    def setup(self):
+        self.bonus = torch.zeros((), requires_grad=True)
+        self.optimizers = [torch.optim.Adam([*self.network.parameters(), self.bonus], 0.01)]
+        self.schedule = torch.optim.lr_scheduler.ExponentialLR(self.optimizers[0], 0.5)
+        self.generators = np.random.default_rng(0), torch.Generator().manual_seed(0), random.Random(0)
+        self.recent, self.counts, self.tally = deque(maxlen=2), defaultdict(int), Tally(self)
+        self.lock, self.squash, self.updates = threading.Lock(), torch.tanh, 0
+
+    def update(self):
+        numpy, generator, python = self.generators
+        noise = numpy.random() + torch.rand((), generator=generator) + python.random() + random.random()
+        noise += sum(step.rewards.sum() + step.number for step in self.recent) + self.tally.total
+        loss = self.squash(self.bonus - 1) ** 2
+        for _ in range(self.settings.lengths[self.updates % 2]):
+            scores, _ = self.network(self.games.observations, self.games.masks)
+            policy = torch.distributions.Categorical(logits=scores / self.settings.temperature)
+            step = self.games.step(actions := policy.sample())
+            self.counts[int(actions[0])] += 1
+            gain = step.rewards + noise + self.bonus.item() + len(self.counts) + self.games.starts
+            loss = loss - (policy.log_prob(actions) * gain).mean()
+        self.optimizers[0].zero_grad()
+        loss.backward()
+        self.optimizers[0].step()
+        self.schedule.step()
+        self.recent.append(Step(step.rewards, self.updates))
+        self.tally.total += step.rewards.sum().item()
+        self.updates += 1
+        return {"loss": loss, **({"late, and odd": 1} if self.updates == 2 else {})}
+
+
+class Slip(spider_agents.Algorithm):
+    defaults = {"slip": "", "num_envs": 2}  # noqa: RUF012
+
+    def setup(self):
+        self.lock = threading.Lock() if self.settings.slip == "lock" else None
+
+    def update(self):
+        slip = self.settings.slip
+        if slip != "idle":
+            self.games.step(self.games.masks.int().argmax(1))
+        if slip == "network":
+            self.network = nn.Identity()
+        if slip == "late":
+            self.optimizer = torch.optim.SGD(self.network.parameters())
+        return {"steps": {"steps": 1}, "vector": {"loss": torch.zeros(2)}, "number": 0.5}.get(slip)
+
+
+def track(row, settings):
+    with Path(f"rows-{settings['seed']}.jsonl").open("a") as file:
+        file.write(json.dumps(row) + "\n")
+
+
+def at_once(row):
+    return False
+
+
+def favouring(action=230, by=1.0):
+    return spider_agents.from_scores(lambda observations, masks: masks * by * (np.arange(236) == action))

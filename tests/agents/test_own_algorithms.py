@@ -171,11 +171,8 @@ def test_every_setting_works_in_a_sweep(ray):
 
 @pytest.mark.slow
 def test_a_users_run_goes_on_in_a_benchmark_and_a_tracker_changes_no_result():
-    Path("crash.py").write_text(
-        "import os\ndef once(row):\n    if not os.path.exists('mended') and row['steps'] > 40: raise OSError('down')"
-    )
     keys = {"references": [], "jobs": 1, **PROTOCOL}
-    crashing = {"algo": "toys:Reinforce", "callback": "crash:once"}
+    crashing = {"algo": "toys:Reinforce", "callback": "toys:down"}
     assert spider_agents.benchmark("cut", sweep=crashing, **keys).failures
     Path("mended").touch()
     assert not spider_agents.benchmark("cut", sweep=crashing, **keys).failures

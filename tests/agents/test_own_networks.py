@@ -219,7 +219,9 @@ def test_a_fine_tuned_module_is_saved_played_replayed_and_trained_on(cli):
     assert spider_agents.make("pretrained").act(view) == before.act(view) not in range(210, 220)
     cli("eval new/tuned.safetensors --games 1 --time-limit 9 --records games")
     cli("replay games/deal-0.txt --agent new/tuned.safetensors --out game.html")
-    train("run", init="new/tuned.safetensors", learning_rate=1e-9, **SMALL, **OWN["ppo"])
+    train(
+        "run", init="new/tuned.safetensors", learning_rate=1e-9, final_learning_rate=0, **SMALL, **OWN["ppo"]
+    )
     torch.testing.assert_close(load_model("run").state_dict(), module.state_dict())
     with pytest.raises(ValueError, match="already exists"):
         save_model(load_model("pretrained"), "new/tuned.safetensors")

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from stand_in_device import DEVICE, StandIn
 
 import spider_agents
 from spider_agents import train
@@ -128,30 +129,46 @@ def test_a_bad_setting_is_refused_before_anything_is_written(cli, setting, messa
     assert not Path("run").exists()
 
 
-@pytest.fixture(scope="module")
-def other_device():
-    """Torch's lazy tensors are a device of their own, as strict as a GPU about NumPy and the CPU's tensors."""
-    pytest.importorskip("torch._lazy.ts_backend").init()
-    return "lazy"
+def test_the_stand_in_is_as_strict_as_a_gpu():
+    with StandIn():
+        there = torch.nn.Linear(2, 2).to(DEVICE)(torch.zeros(2, device=DEVICE)).detach()
+        assert (there.device, there.cpu().numpy().shape) == (DEVICE, (2,))
+        with pytest.raises(RuntimeError, match="two devices"):
+            there + torch.zeros(2)
+        with pytest.raises(TypeError, match="NumPy"):
+            np.asarray(there)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "changes",
     [
         {"algo": "ppo", "batch_size": 8, "critic": "privileged"},
+        {"algo": "ppo", "batch_size": 8, "policy": "toys:Net"},
         {"algo": "a2c", "observation": "cards"},
         {"algo": "dqn", "batch_size": 8, "buffer_size": 8, "policy": "mlp"},
+        {"algo": "examples.recurrent_ppo:RecurrentPpo", "critic": "privileged"},
+        {"algo": "bc", "batch_size": 2},
     ],
     ids=str,
 )
-def test_a_run_moves_between_devices(other_device, changes):
-    train("run", **SMALL | {"rollout_steps": 2, "steps": 8, "time_limit": 2} | changes)
-    assert train("run", resume=True, steps=16, device=other_device)["steps"] == 16
+def test_a_run_and_its_model_move_between_devices(changes, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2])
+    settings = SMALL | {"rollout_steps": 2, "stall_limit": 2, "steps": 32} | changes
+    if changes["algo"] == "bc":
+        dataset = spider_agents.make_dataset("random", root="data", episodes=1, time_limit=7)
+        settings |= dict.fromkeys(("num_envs", "rollout_steps", "stall_limit")) | {"dataset": dataset}
+    train("run", **{name: value for name, value in settings.items() if value is not None})
     view = Game(deal=7).view()
-    here, there = (spider_agents.make("run", device=each).appraise(view) for each in ("cpu", other_device))
-    assert there.scores == pytest.approx(here.scores, abs=1e-4)
-    assert train("run", resume=True, steps=24, device="cpu")["steps"] == 24
+    with StandIn() as device:
+        train("run", resume=True, trust_code=True, steps=64, device=DEVICE)
+        assert device.calls > 100
+        there = spider_agents.make("run", trust_code=True, device=DEVICE).appraise(view)
+        assert (
+            next(spider_agents.load_model("run", trust_code=True, device=DEVICE).parameters()).device
+            == DEVICE
+        )
+    assert there == spider_agents.make("run", trust_code=True).appraise(view)
+    assert train("run", resume=True, trust_code=True, steps=96, device="cpu")["steps"] == 96
 
 
 def test_a_callback_gets_the_logs_rows_and_only_false_stops():

@@ -136,6 +136,11 @@ def track(row, settings):
         file.write(json.dumps(row) + "\n")
 
 
+def down(row):
+    if row["steps"] > 40 and not Path("mended").exists():
+        raise OSError("the tracker is down")
+
+
 def at_once(row):
     return False
 

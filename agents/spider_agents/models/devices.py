@@ -34,6 +34,13 @@ def device_of(network: nn.Module) -> torch.device:
     return next((each.device for each in chain(network.parameters(), network.buffers())), torch.device("cpu"))
 
 
+def on_cpu(state: Any) -> Any:
+    """A tensor, or dicts of them."""
+    if isinstance(state, dict):
+        return {name: on_cpu(each) for name, each in state.items()}
+    return state.cpu() if isinstance(state, Tensor) else state
+
+
 def to_array(tensor: Tensor) -> Array:
     """NumPy has no bfloat16, and float32 holds one exactly."""
     return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)

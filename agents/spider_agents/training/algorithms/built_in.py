@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from spider_agents.integrations.policy import SpiderPolicy
 from spider_agents.models.any_network import has_memory, legal_scores
-from spider_agents.models.devices import device_of
+from spider_agents.models.devices import device_of, on_cpu
 from spider_agents.models.masked_network import trained_module
 from spider_agents.models.model import Model
 from spider_agents.models.networks import BuiltIn
@@ -133,5 +133,7 @@ def sb3_archive(algorithm: Algorithm, model: Model) -> bytes:
         sb3 = _set_up(holder, model.network, observation_space(model.observation), 1)
     sb3.policy_kwargs = {"network": model.policy, "width": model.width, "network_kwargs": model.policy_kwargs}
     sb3.num_timesteps, archive = algorithm.steps, BytesIO()
-    sb3.save(archive)
+    parameters = on_cpu(sb3.get_parameters())  # torch cannot save from every device, nor load without it
+    sb3.get_parameters = lambda: parameters
+    sb3.save(archive, exclude=["get_parameters", "batch_norm_stats", "batch_norm_stats_target"])
     return archive.getvalue()

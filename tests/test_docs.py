@@ -3,6 +3,7 @@
 import re
 import shlex
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import leaderboard
@@ -54,6 +55,13 @@ def run_commands(block):
             assert not stop.value.code, line
 
 
+def imported_anew(module, folder, monkeypatch):
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.setitem(sys.modules, module, None)  # so that the test's end removes it
+    del sys.modules[module]
+    return import_module(module)
+
+
 def name(page):
     return str(page.relative_to(ROOT))
 
@@ -70,7 +78,11 @@ def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
         if language == "sh":
             run_commands(block)
         else:
-            exec(compile(block, name(page), "exec"), variables)
+            if file := re.match(r"# (\w+)\.py\n", block):  # a module, for the examples after it
+                (tmp_path / f"{file[1]}.py").write_text(block)
+                variables |= vars(imported_anew(file[1], tmp_path, monkeypatch))
+            else:
+                exec(compile(block, name(page), "exec"), variables)
 
 
 def test_links_lead_to_files_and_headings():

@@ -10,6 +10,8 @@ import typer.main
 import spider_agents
 import spider_gym
 from spider_agents.cli import app
+from spider_agents.models.masked_network import MaskedNetwork
+from spider_agents.training.algorithms.games import Games, Transition
 
 LISTING = Path(__file__).with_name("public.txt")
 
@@ -47,8 +49,11 @@ def surface():
     yield from spider_gym.RULES
     yield from _lines("spider_gym", spider_gym)
     yield from _lines("spider_agents", spider_agents)
-    for name in ("SpiderPolicy", "SpiderVecEnv"):
+    for name in ("Algorithm", "SpiderPolicy", "SpiderVecEnv"):
         yield from _lines(f"spider_agents.{name}", getattr(spider_agents, name))
+    yield from _lines("Algorithm.games", Games)
+    yield from _lines("Algorithm.games.step()", Transition)
+    yield from _lines("load_model()", MaskedNetwork)
     for name, command in typer.main.get_command(app).commands.items():
         flags = [flag for each in command.params for flag in (*each.opts, *each.secondary_opts)]
         yield " ".join(["spider-gym", name, *flags])

@@ -14,7 +14,14 @@ from spider_gym.engine.lanes import (
     unsigned,
 )
 from spider_gym.engine.legal import SOURCE, TARGET, write_mask
-from spider_gym.engine.observe import FEATURES, REVEALED, refresh_summary, write_features, write_observation
+from spider_gym.engine.observe import (
+    FEATURES,
+    REVEALED,
+    refresh_summary,
+    write_features,
+    write_observation,
+    write_revealed_features,
+)
 from spider_gym.engine.state import ACTIONS, DECK, EVENTS, GAME, PLAYING, WON, Struct, struct_of
 from spider_gym.support import Array
 
@@ -47,6 +54,14 @@ def _write_info(g: Struct, episode: Struct, i: int, out: Outputs) -> None:
 
 
 @inner
+def _report_revealed(games: Games, first: int, last: int, features: Array) -> None:
+    for i in range(first, last):
+        g = struct_of(games[0][unsigned(i)])
+        refresh_summary(g)
+        write_revealed_features(g, features[unsigned(i)], True)
+
+
+@inner
 def _report(games: Games, first: int, last: int, out: Outputs) -> None:
     tables, episodes, masks = games[0].view(GAME)[:, 0], games[1], out[1]
     features = out[0].view(np.float32)
@@ -57,10 +72,13 @@ def _report(games: Games, first: int, last: int, out: Outputs) -> None:
         write_mask(tables[unsigned(i)], prune, masks[unsigned(i)])
     for i in range(first, last):
         _write_info(tables[unsigned(i)], episodes[unsigned(i)], unsigned(i), out)
-    if kind != FEATURES:
+    uncached = len(tables) >= _UNCACHED_GAMES and features.ctypes.data % CACHE_LINE == 0
+    if uncached and kind == FEATURES + REVEALED:
+        _report_revealed(games, first, last, features)
+    elif kind != FEATURES:
         for i in range(first, last):
             write_observation(tables[unsigned(i)], kind, features[unsigned(i)])
-    elif len(tables) >= _UNCACHED_GAMES and features.ctypes.data % CACHE_LINE == 0:
+    elif uncached:
         for i in range(first, last):
             write_features(tables[unsigned(i)], features[unsigned(i)], True)
     else:

@@ -62,12 +62,16 @@ class Code:
     def store_scaled(self, array: Any, start: Any, numbers: Any, scales: Any, uncached: Any) -> None:
         builder, factors = self.builder, self.load(scales, start)
         scaled = builder.fmul(builder.sitofp(numbers, factors.type), factors)
+        self.store_past_cache(array, start, scaled, uncached, CACHE_LINE // 2)
+
+    def store_past_cache(self, array: Any, start: Any, vector: Any, uncached: Any, align: int) -> None:
+        builder = self.builder
         with builder.if_else(builder.trunc(uncached, ir.IntType(1))) as (past_the_cache, through_it):
             with past_the_cache:
-                store = builder.store(scaled, self.address(array, start, LANES), align=CACHE_LINE)
+                store = builder.store(vector, self.address(array, start, vector.type.count), align=align)
                 store.set_metadata("nontemporal", builder.module.add_metadata([_INT(1)]))
             with through_it:
-                self.store(array, start, scaled)
+                self.store(array, start, vector)
 
     def bits(self, flags: Any) -> Any:
         return self.builder.zext(self.builder.bitcast(flags, ir.IntType(flags.type.count)), WORD)
@@ -148,7 +152,8 @@ def unpack_bits(code: Code, out: Any, at: Any, bits: Any) -> None:
 def scale_lanes(code: Code, out: Any, values: Any, scales: Any, at: Any, uncached: Any) -> None:
     """`out = values * scales`, from bytes to float32, for the LANES elements from `at`.
 
-    An `uncached` write must fill one cache line, and needs a `fence` before another thread reads it.
+    An `uncached` write must start at a multiple of 32 bytes, and needs a `fence` before another thread
+    reads it.
     """
     code.store_scaled(out, at, code.load(values, at), scales, uncached)
 
@@ -160,6 +165,13 @@ def scale_numbers(code: Code, out: Any, scales: Any, at: Any, uncached: Any, *nu
     for lane, number in enumerate(numbers):
         values = code.builder.insert_element(values, code.builder.trunc(number, _INT), WORD(lane))
     code.store_scaled(out, at, values, scales, uncached)
+
+
+@operation
+def store_pair(code: Code, out: Any, at: Any, uncached: Any, first: Any, second: Any) -> None:
+    """Two 64-bit words. `uncached` is as in `scale_lanes`, at a multiple of 16 bytes."""
+    pair = code.builder.insert_element(ir.VectorType(WORD, 2)(ir.Undefined), first, WORD(0))
+    code.store_past_cache(out, at, code.builder.insert_element(pair, second, WORD(1)), uncached, 16)
 
 
 @operation

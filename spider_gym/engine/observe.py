@@ -3,7 +3,16 @@
 import numpy as np
 
 from spider_gym.engine.jit import inlined, inner
-from spider_gym.engine.lanes import LANES, count_bits, lowest_bit, scale_lanes, scale_numbers, unsigned, wide
+from spider_gym.engine.lanes import (
+    LANES,
+    count_bits,
+    lowest_bit,
+    scale_lanes,
+    scale_numbers,
+    store_pair,
+    unsigned,
+    wide,
+)
 from spider_gym.engine.legal import joker_is_free
 from spider_gym.engine.piles import WINDOW, first_length, survey
 from spider_gym.engine.state import (
@@ -176,16 +185,26 @@ def write_features(g: Struct, out: Array, uncached: bool) -> None:
 
 
 @inlined
-def _write_unseen(g: Struct, out: Array) -> None:
-    """out: uint64[REVEALED_FEATURES / 2]"""
-    for pile in range(PILES):
-        down = wide(g.down[pile])
-        for depth in range(REVEALED_DEPTH):
-            card = g.cards[pile, unsigned(max(down - 1 - depth, 0))] & -(depth < down)
-            out[REVEALED_DEPTH * pile + depth] = _REVEALED_NAMES[unsigned(card)]
+def _face_down_name(g: Struct, pile: int, depth: int) -> int:
+    down = wide(g.down[pile])
+    return _REVEALED_NAMES[unsigned(g.cards[pile, unsigned(max(down - 1 - depth, 0))] & -(depth < down))]
+
+
+@inlined
+def write_revealed_features(g: Struct, out: Array, uncached: bool) -> None:
+    """After `refresh_summary`. out: float32[len(COLUMNS) + REVEALED_FEATURES]"""
+    write_features(g, out, uncached)
+    words = out[_PLAIN_FEATURES:].view(np.uint64)
+    for pile in range(0, PILES, 2):
+        for at in range(0, 2 * REVEALED_DEPTH, 2):
+            first = _face_down_name(g, pile + at // REVEALED_DEPTH, at % REVEALED_DEPTH)
+            second = _face_down_name(g, pile + (at + 1) // REVEALED_DEPTH, (at + 1) % REVEALED_DEPTH)
+            store_pair(words, REVEALED_DEPTH * pile + at, uncached, first, second)
     for packet in range(PACKETS):
-        for pile in range(PILES):
-            out[PILES * (REVEALED_DEPTH + packet) + pile] = _REVEALED_NAMES[unsigned(g.packets[packet, pile])]
+        for pile in range(0, PILES, 2):
+            first = _REVEALED_NAMES[unsigned(g.packets[packet, pile])]
+            second = _REVEALED_NAMES[unsigned(g.packets[packet, pile + 1])]
+            store_pair(words, PILES * (REVEALED_DEPTH + packet) + pile, uncached, first, second)
 
 
 @inlined
@@ -220,6 +239,7 @@ def write_observation(g: Struct, kind: int, out: Array) -> None:
         _write_cards(g, kind >= REVEALED, out.view(np.int32))
         return
     refresh_summary(g)
-    write_features(g, out.view(np.float32), False)
     if kind >= REVEALED:
-        _write_unseen(g, out[_PLAIN_FEATURES:].view(np.uint64))
+        write_revealed_features(g, out.view(np.float32), False)
+    else:
+        write_features(g, out.view(np.float32), False)

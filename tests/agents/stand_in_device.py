@@ -1,4 +1,4 @@
-"""A stand-in for a GPU. Its tensors lie on the CPU, but mix with neither NumPy nor the CPU's other tensors."""
+"""A stand-in for a GPU. Its tensors lie on the CPU, but mix with neither NumPy nor other tensors."""
 
 import torch
 from torch import Tensor

@@ -50,6 +50,7 @@ def test_the_base_class_needs_no_stable_baselines():
     "changes",
     [
         {},
+        {"algo": "toys:Habits"},
         {"observation": "cards", "critic": "privileged", "deals": 2, "curriculum": {0.4: {"suits": 2}}},
         {"algo": RECURRENT, "num_envs": 4, "batch_games": 2},
         {"algo": RECURRENT, "num_envs": 4, "critic": "privileged"},
@@ -92,12 +93,15 @@ def test_a_model_with_a_built_in_network_needs_no_trust_but_its_run_does(cli):
         ("toys:Reinforce --set temperatur=2", "did you mean 'temperature'"),
         ("toys:Reinforce --set temperature=hot", "temperature must be a number"),
         ("toys:Reinforce --set gamma=0.9", "does not use gamma"),
-        ("toys:Slip --set slip=lock", "Slip.lock holds a lock, which a checkpoint cannot store"),
+        ("toys:Slip --set slip=lock", "self.lock holds a lock, which a checkpoint cannot store"),
         ("toys:Slip --set slip=idle", "took no step"),
         ("toys:Slip --set slip=network", "replaced self.network"),
         ("toys:Slip --set slip=steps", "cannot log 'steps'"),
         ("toys:Slip --set slip=vector", "must be one number"),
         ("toys:Slip --set slip=number", "must return a dict"),
+        ("toys:Slip --set slip=late", "self.optimizer holds a SGD, which a checkpoint cannot store"),
+        ("toys:Slip --set slip=3", "slip must be a text"),
+        ("toys:Reinforce --policy toys:Counter", "has memory, so call it with a state"),
         ("ppo --policy toys:Counter", "has memory, which ppo does not carry"),
     ],
 )
@@ -105,10 +109,30 @@ def test_a_slip_is_named(cli, flags, message):
     assert message in cli(f"train --out run --steps 9 --eval-games 0 --algo {flags}", code=2)
 
 
-def test_an_object_that_setup_does_not_make_is_not_silently_lost():
-    train("run", **SMALL | {"algo": "toys:Slip", "slip": "late", "steps": 2})
-    with pytest.raises(ValueError, match=r"Slip\.optimizer held an object that `setup` does not make"):
-        train("run", resume=True, trust_code=True, steps=4)
+def test_a_network_without_parameters_gets_its_result():
+    assert train("run", **SMALL | {"algo": "toys:Slip", "policy": "toys:Table", "eval_games": 1})[
+        "evaluation"
+    ]
+
+
+def test_an_algorithms_defaults_can_be_changed_in_part_or_switched_off():
+    defaults = {
+        "policy": "toys:Net",
+        "policy_kwargs": {"width": 4, "dropout": 0},
+        "deals": 5,
+        "batch_size": 2,
+    }
+    imported("toys:Slip").defaults = defaults
+    changed = make_settings(
+        {"algo": "toys:Slip", "policy_kwargs": {"width": 6}, "deals": None, "batch_size": None}
+    )
+    assert (changed.policy_kwargs, changed.deals, changed.batch_size) == (
+        {"width": 6, "dropout": 0},
+        None,
+        None,
+    )
+    assert changed.memory()
+    assert make_settings({"algo": "toys:Slip", "policy": "mlp"}).policy_kwargs is None
 
 
 @pytest.mark.parametrize("name", ["suits", "steps", "callback", "memory", "two words"])

@@ -120,6 +120,7 @@ def test_the_scores_of_illegal_actions_are_ignored():
         ("--policy toys:Nett", "no function or class 'Nett'"),
         ("--policy nowhere:Net", "no module 'nowhere'"),
         ("--policy toys.Net", "module:Class"),
+        ("--policy toys:Forgets", "toys:Forgets computes something else when it is built again"),
         ("--policy toys:track", "is no network"),
         ("--policy toys:Broken", "missing a required argument: 'fault'"),
         ("--policy toys:Net --set policy_kwargs.layers=2", "unexpected keyword argument 'layers'"),
@@ -248,5 +249,5 @@ def test_a_stored_run_of_a_users_algorithm_and_network_plays_as_it_did_and_goes_
     played = spider_agents.evaluate("run", games=2, time_limit=30, trust_code=True)
     assert played.mean_score == stored["evaluation"]["mean_score"]
     assert (
-        train("run", resume=True, trust_code=True, steps=stored["steps"] + 1)["steps"] == stored["steps"] + 32
+        train("run", resume=True, trust_code=True, steps=stored["steps"] + 1)["steps"] == stored["steps"] + 16
     )

@@ -76,6 +76,17 @@ def test_the_policys_own_value_follows_the_privileged_one():
     assert network.agent().appraise(games.view(0)).value == pytest.approx(3, abs=0.2)
 
 
+def test_what_the_own_value_learns_does_not_depend_on_how_a_batch_is_cut_into_calls():
+    algorithm = Learner(make_settings(SMALL | {"critic": "privileged"})).algorithm
+    games, network, gradients = algorithm.games, algorithm.network, []
+    for size in (4, 1):
+        network.zero_grad()
+        parts = zip(games.observations.split(size), games.masks.split(size), strict=True)
+        torch.cat([network(*part)[1] for part in parts]).mean().backward()
+        gradients.append(network.network.value.bias.grad.item())
+    assert gradients[0] == pytest.approx(gradients[1], rel=1e-4) != 0
+
+
 def test_a_privileged_run_is_labelled(cli):
     assert "with a privileged critic" in cli(
         f"train --out run {FLAGS} --eval-games 0 --set critic=privileged"

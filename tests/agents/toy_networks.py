@@ -1,9 +1,12 @@
 """Users' networks, algorithms and agents, sound and broken. Tests copy this file to their working folder."""
 
+import copy
+import enum
 import json
 import random
 import threading
-from collections import defaultdict, deque
+from collections import defaultdict, deque, namedtuple
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,6 +55,21 @@ class Broken(Net):
             "raises": lambda: (scores @ scores, values),
             "nan if illegal": lambda: (scores.masked_fill(~masks, torch.nan), values),
         }[self.fault]()
+
+
+class Forgets(Net):
+    def __init__(self, observation_space):
+        super().__init__(observation_space)
+        self.projection = self._buffers.pop("projection")
+
+
+class Table(nn.Module):
+    def __init__(self, observation_space):
+        super().__init__()
+        self.register_buffer("scores", torch.rand(236))
+
+    def forward(self, observations, masks):
+        return self.scores.expand(len(masks), -1), torch.zeros(len(masks))
 
 
 class Counter(nn.Module):
@@ -112,6 +130,53 @@ class Reinforce(spider_agents.Algorithm):
         self.tally.total += step.rewards.sum().item()
         self.updates += 1
         return {"loss": loss, **({"late, and odd": 1} if self.updates == 2 else {})}
+
+
+Phase = enum.Enum("Phase", "EARLY LATE")
+Row = namedtuple("Experience", "number shape")
+
+
+@dataclass(frozen=True)
+class Memo:
+    row: Row
+
+
+class Habits(Reinforce):
+    """Keeps references into other objects, and changes its ways as it goes."""
+
+    def setup(self):
+        super().setup()
+        self.target = copy.deepcopy(self.network).requires_grad_(False)
+        self.pairs = list(zip(self.target.parameters(), self.network.parameters(), strict=True))
+        self.group, self.phase, self.pace, self.memos = (
+            self.optimizers[0].param_groups[0],
+            Phase.EARLY,
+            min,
+            [],
+        )
+        self.best = self.network.state_dict()
+        self.games.step(self.games.masks.int().argmax(1))
+
+    def slowly(self, *numbers):
+        return sum(numbers) / 9
+
+    def update(self):
+        bias = self.network.network.scores.bias
+        carried = 0 if bias.grad is None else bias.grad.abs().sum().item()
+        self.group["lr"] = self.pace(0.01, 0.02) * self.phase.value * (1 + len(self.memos)) / (1 + carried)
+        self.tally.total += (self.target.network.scores.bias + self.best["network.scores.bias"]).sum().item()
+        metrics = super().update()
+        for target, weights in self.pairs:
+            target.lerp_(weights.detach(), 0.5)
+        self.memos.append(Memo(Row(self.updates, bias.shape)))
+        if self.updates == 2:
+            self.phase, self.pace, self.best = (
+                Phase.LATE,
+                self.slowly,
+                copy.deepcopy(self.network.state_dict()),
+            )
+            self.network.network.body[0].requires_grad_(False)
+        return metrics
 
 
 class Slip(spider_agents.Algorithm):

@@ -62,7 +62,8 @@ def build_network(
     with _blaming(kind, "cannot be built"):
         network: nn.Module = kind(observation_space(observation), **arguments)
     network.eval()
-    _try_out(network, observation)
+    for count in (3, 1):  # so that a fault shows before a run begins
+        _try_out(network, observation, count)
     return network
 
 
@@ -80,16 +81,32 @@ def _blaming(kind: type, fault: str) -> Iterator[None]:
 
 
 @torch.no_grad()
-def _try_out(network: nn.Module, observation: str) -> None:
-    """So that a fault shows before a run begins. It also gives lazy layers their sizes."""
-    for count in (3, 1):
-        games = [Game(deal=deal) for deal in TRAINING_DEALS[:count]]
-        seen, masks = observe(games, observation), np.array([game.action_mask() for game in games]) != 0
-        with _blaming(
-            type(network), f"fails on {observation!r} observations, {seen.dtype}{list(seen.shape)}"
-        ):
-            state = [initial_state(network, count)] if has_memory(network) else []
-            dense_scores(network, seen, masks, *state)
+def _try_out(network: nn.Module, observation: str, count: int) -> Tensor:
+    """Its scores and values on a few tables. This also gives lazy layers their sizes."""
+    games = [Game(deal=deal) for deal in TRAINING_DEALS[:count]]
+    seen, masks = observe(games, observation), np.array([game.action_mask() for game in games]) != 0
+    fault = f"fails on {observation!r} observations, {seen.dtype}{list(seen.shape)}"
+    with _blaming(type(network), fault), torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(0)  # for one that draws noise
+        state = [initial_state(network, count)] if has_memory(network) else []
+        scores, values, *_ = dense_scores(network, seen, masks, *state)
+    return torch.column_stack([scores, values]).cpu()
+
+
+def check_same(network: nn.Module, copy: nn.Module, observation: str) -> None:
+    """That a copy, built anew and given the network's `state_dict`, computes what it does."""
+    modes = {module: module.training for module in network.modules()}
+    try:
+        answers = [_try_out(each.eval(), observation, 3) for each in (network, copy)]
+    finally:
+        for module, training in modes.items():
+            module.training = training
+    if not torch.allclose(*answers, rtol=1e-2, atol=1e-2 if device_of(network) != device_of(copy) else 1e-5):
+        raise BrokenNetwork(
+            type(network),
+            "computes something else when it is built again and given its weights: keep random tensors with "
+            "register_buffer, and give its arguments as policy_kwargs",
+        )
 
 
 def has_memory(network: nn.Module) -> bool:
@@ -97,6 +114,8 @@ def has_memory(network: nn.Module) -> bool:
 
 
 def initial_state(network: Any, count: int) -> Tensor:
+    if not has_memory(network):
+        raise BrokenNetwork(type(network), "has no memory, which needs a method initial_state(n)")
     state = network.initial_state(count)
     if not isinstance(state, Tensor) or state.shape[:1] != (count,):
         raise BrokenNetwork(type(network), "must return one tensor [n, ...] from initial_state(n)")
@@ -116,6 +135,10 @@ def dense_scores(network: nn.Module, observations: Any, masks: Any, *state: Tens
     if isinstance(network, BuiltIn):
         out = network(observations, legal.numpy(force=True))
         return out.dense(ILLEGAL), out.values.flatten()
+    if has_memory(network) and not state:
+        raise BrokenNetwork(
+            type(network), "has memory, so call it with a state, first that of initial_state(n)"
+        )
     # Copies, since a network may scale its input in place.
     answer = network(observations.clone(), legal.clone(), *state)
     _check_shapes(network, answer, [legal.shape, legal.shape[:1], *(each.shape for each in state)])

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from spider_agents.models.any_network import dense_scores, initial_state
+from spider_agents.models.any_network import check_same, dense_scores, initial_state
 from spider_agents.models.devices import weights_of
 from spider_agents.models.model import Model, ModelAgent, rebuilt
 from spider_agents.players.agent import Agent
@@ -15,7 +15,7 @@ from spider_gym import Rules
 class MaskedNetwork(nn.Module):
     """`network` with the masks applied. `load_model` returns one, and an `Algorithm` trains one."""
 
-    def __init__(self, model: Model, critic: nn.Module | None = None) -> None:
+    def __init__(self, model: Model, critic: Any = None) -> None:
         """A privileged `critic` calls the network for its scores, and gives its own values."""
         super().__init__()
         self.network, self._critic, self._about = model.network, critic, model[1:]
@@ -27,7 +27,7 @@ class MaskedNetwork(nn.Module):
 
     def initial_state(self, count: int) -> Tensor:
         """For a network with memory: its state at the start of so many games."""
-        return initial_state(self._critic or self.network, count)
+        return self._critic.first_states(count) if self._critic else initial_state(self.network, count)
 
     @property
     def observation(self) -> str:
@@ -58,4 +58,5 @@ def trained_module(masked: MaskedNetwork) -> nn.Module:
 def check_rebuilds(model: Model) -> None:
     """A file that could not be loaded is better refused while its model is still there."""
     weights = weights_of(model.network)
-    rebuilt(model.policy, model.width, model.observation, model.policy_kwargs, weights, "this model")
+    copy = rebuilt(model.policy, model.width, model.observation, model.policy_kwargs, weights, "this model")
+    check_same(model.network, copy, model.observation)

@@ -12,10 +12,10 @@ from spider_agents.models.devices import usable_device, weights_of
 from spider_agents.models.masked_network import MaskedNetwork
 from spider_agents.models.model import Model
 from spider_agents.support.seeding import seed_libraries
-from spider_agents.training.algorithms import algorithm_class
+from spider_agents.training.algorithms import ALGORITHMS, algorithm_class
 from spider_agents.training.algorithms.base import Algorithm
 from spider_agents.training.algorithms.games import Dealer, Games
-from spider_agents.training.algorithms.nested_state import TREE, Packer, Unpacker
+from spider_agents.training.algorithms.nested_state import TREE, NestedState
 from spider_agents.training.algorithms.privileged import PrivilegedCritic
 from spider_agents.training.curve import Recent
 from spider_agents.training.optimizer_state import under
@@ -62,6 +62,23 @@ class Learner:
         self._masked = MaskedNetwork(self.model, self._critic).to(self._device)
         self.algorithm: Algorithm = kind(settings, self._masked, self._dealer and Games(self._dealer))
         self.algorithm.setup()
+        self._count_steps()  # it may have filled a buffer
+        owned = {"self": self.algorithm, "games": self.algorithm.games, "settings": settings}
+        owned |= {f"network.{name}": module for name, module in self._masked.named_modules()}
+        self._nested = NestedState(self._own_state(), owned, self._device)
+
+    def _own_state(self) -> dict[str, Any]:
+        """A user's algorithm may also freeze the network's parameters, or add up gradients over updates."""
+        parameters = {} if self.settings.algo in ALGORITHMS else dict(self._masked.named_parameters())
+        return {"parameters": parameters, "self": self.algorithm.state_dict()}
+
+    def _count_steps(self) -> list[dict[str, Any]]:
+        """Returns the infos of the games that have ended since the last count."""
+        if not (dealer := self._dealer):
+            return []
+        self.algorithm.steps += dealer.steps
+        ended, dealer.steps, dealer.ended = dealer.ended, 0, []
+        return ended
 
     @property
     def steps(self) -> int:
@@ -79,14 +96,12 @@ class Learner:
             self._enter(stage)
         # Seeded afresh each time, so that a checkpoint needs no global generator's state.
         seed_libraries(self.settings.seed_for(ROLLOUT, self._updates) % 2**32)
-        algorithm, ended = self.algorithm, []
+        algorithm = self.algorithm
         algorithm.share_done, self._steps_before = share_done, self.steps
         self._masked.train()
         metrics = algorithm.update()
         self._masked.eval()
-        if dealer := self._dealer:
-            algorithm.steps += dealer.steps
-            ended, dealer.steps, dealer.ended = dealer.ended, 0, []
+        ended = self._count_steps()
         algorithm.steps, self._updates = int(algorithm.steps), self._updates + 1
         if self.steps <= self._steps_before:
             raise ValueError(
@@ -148,9 +163,7 @@ class Learner:
         arrays = {name: np.array(count) for name, count in counts.items()}
         for prefix, network in self._networks().items():
             arrays |= {prefix + name: weights for name, weights in weights_of(network).items()}
-        algorithm = self.algorithm
-        packer = Packer(self._device, [algorithm, algorithm.games, self.settings, *self._masked.modules()])
-        arrays |= packer.pack(algorithm.state_dict(), type(algorithm).__name__)
+        arrays |= self._nested.pack(self._own_state())
         return arrays | (self._dealer.state() if self._dealer else {})
 
     def restore(self, arrays: dict[str, Array]) -> None:
@@ -162,5 +175,5 @@ class Learner:
         if self._dealer:
             self._dealer.restore(arrays, self.settings.seed_for(DEALS, self._updates))
         if TREE in arrays:  # up to format 2, a built-in algorithm's arrays lay among the others
-            arrays = Unpacker(arrays, self._device).unpack(algorithm.state_dict(), type(algorithm).__name__)
+            arrays = self._nested.unpack(arrays)["self"]
         algorithm.load_state_dict(arrays)

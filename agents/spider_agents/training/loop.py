@@ -40,7 +40,7 @@ class Training:
         try:
             self.learner.restore(arrays)
             self.seconds, self.cpu_seconds = description["seconds"], description["cpu_seconds"]
-        except (KeyError, ValueError, RuntimeError) as error:
+        except (AttributeError, KeyError, TypeError, ValueError, RuntimeError) as error:
             raise ValueError(f"{folder.checkpoint} does not belong to these settings: {error}") from None
         folder.read_log()  # if it is damaged, say so before the training and not after it
 
@@ -55,8 +55,6 @@ class Training:
 
         `watch` is called after each update, off the clock and before a checkpoint can hold that update.
         """
-        if not self._folder.checkpoint.exists():
-            self.learner.state()  # what cannot be stored is refused before the folder is used
         self._folder.begin(self._settings)
         self._folder.cut_log(self.learner.steps)
         if not self._folder.checkpoint.exists():
@@ -81,7 +79,8 @@ class Training:
             self._save()
         if stop.is_set():
             raise Interrupted(f"saved at step {self.learner.steps:,} in {self._folder.path}")
-        if not has_memory(self.learner.model.network):  # SB3 has no masked policy with memory
+        network = self.learner.model.network
+        if not has_memory(network) and list(network.parameters()):  # SB3 has no policy for any other
             write_atomically(self._folder.sb3_model, sb3_archive(self.learner.algorithm, self.learner.model))
 
     def _improve(self) -> Row:

@@ -143,11 +143,14 @@ def with_start(chosen: Settings, given: Mapping[str, Any], trust: Trust) -> tupl
 
 
 def check_network(settings: Settings) -> None:
-    """That a user's can be built and called."""
+    """That a user's can be built, called, and built again from its weights."""
     if settings.policy not in WIDTHS:
-        from spider_agents.models.any_network import build_network
+        from spider_agents.models.any_network import build_network, check_same
 
-        build_network(settings.policy, settings.width, settings.observation, settings.policy_kwargs)
+        design = settings.policy, settings.width, settings.observation, settings.policy_kwargs
+        network, copy = build_network(*design), build_network(*design)
+        copy.load_state_dict(network.state_dict())
+        check_same(network, copy, settings.observation)
 
 
 def check_device(settings: Settings) -> None:

@@ -83,10 +83,14 @@ class Settings(RunSettings):
         hints = (hint for base in reversed(cls.__mro__) for hint in inspect.get_annotations(base).items())
         return {name: kind.__metadata__[0] for name, kind in hints if hasattr(kind, "__metadata__")}
 
+    @classmethod
+    def may_be_none(cls, name: str) -> bool:
+        return any(vars(base).get(name, True) is None for base in cls.__mro__)
+
     def __post_init__(self) -> None:
         values = vars(self)
         for name, check in self.checks().items():
-            if values[name] is not None or getattr(type(self), name, True) is not None:
+            if values[name] is not None or not self.may_be_none(name):
                 values[name] = check(name, values[name])
         values["rules"] = {name: getattr(self.game_rules, name) for name in self.rules}
         if self.steps and self.minutes:
@@ -143,7 +147,7 @@ class Settings(RunSettings):
         """The bytes that the run takes at its peak, by the settings that each part grows with."""
         width = self.width if self.width and self.policy in WIDTHS else 0
         weights = 7 * width**2 + 224 * width if self.policy == "structured" else 2 * width**2 + 620 * width
-        return {"width": _WEIGHT * weights, "batch_size": getattr(self, "batch_size", 0) * self.example_bytes}
+        return {"width": _WEIGHT * weights}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -179,6 +183,9 @@ class BuiltInSettings(Settings):
     def rollout_size(self) -> int:
         """The steps between two rows of the log."""
         raise NotImplementedError
+
+    def memory(self) -> dict[str, int]:
+        return super().memory() | {"batch_size": getattr(self, "batch_size", 0) * self.example_bytes}
 
 
 @dataclass(frozen=True, kw_only=True)

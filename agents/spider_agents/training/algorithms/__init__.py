@@ -6,6 +6,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from spider_agents.support.own_code import built_in_or_own, imported
+from spider_agents.training.algorithms.own_settings import own_settings, with_own_defaults
 from spider_agents.training.settings import RunSettings, Settings
 from spider_gym.kernels import RULE_NAMES
 from spider_gym.support.checks import one_of
@@ -38,8 +39,6 @@ def algorithm_class(algo: str) -> Any:
 
 
 def settings_class(algo: str) -> type[Settings]:
-    from spider_agents.training.algorithms.own_settings import own_settings
-
     return algorithm_class(algo).SETTINGS if algo in ALGORITHMS else own_settings(algorithm_class(algo))
 
 
@@ -50,7 +49,7 @@ def setting_names(*algos: str) -> list[str]:
 
 
 def make_settings(given: Mapping[str, Any]) -> Settings:
-    """From settings and rules by name. For a setting of an algorithm, None stands for its default."""
+    """From settings and rules by name. For a setting of a built-in algorithm, None stands for its default."""
     algo = algo_name(given.get("algo", RunSettings.algo))
     own = setting_names(algo)
     for name, value in given.items():
@@ -62,6 +61,12 @@ def make_settings(given: Mapping[str, Any]) -> Settings:
             users = ", ".join(other for other in ALGORITHMS if name in setting_names(other))
             raise ValueError(f"{algo} does not use {name}: that is a setting of {users}")
     rules = {name: value for name, value in given.items() if name in RULE_NAMES}
-    values = {name: value for name, value in given.items() if value is not None or hasattr(RunSettings, name)}
-    values = {name: value for name, value in values.items() if name not in rules} | {"algo": algo}
-    return settings_class(algo)(rules=rules, **values)
+    values = {name: value for name, value in given.items() if name in own and name not in rules}
+    kind = settings_class(algo)
+    if algo in ALGORITHMS:
+        values = {
+            name: value for name, value in values.items() if value is not None or hasattr(RunSettings, name)
+        }
+    else:
+        values = with_own_defaults(kind, values)
+    return kind(rules=rules, **values | {"algo": algo})

@@ -5,9 +5,11 @@ from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import field, make_dataclass
 from functools import cache, partial
+from os import PathLike
 from typing import Annotated, Any
 
-from spider_agents.support.own_code import plain
+from spider_agents.models import WIDTHS
+from spider_agents.support.own_code import built_in_or_own, plain
 from spider_agents.training.settings import OwnSettings, Settings, Whole, real
 from spider_gym.kernels import RULE_NAMES
 from spider_gym.support.checks import flag
@@ -17,9 +19,32 @@ _RESERVED = ("out", "resume", "progress", "callback", "trust_code", "name", "alg
 _RESERVED += ("env", "steps", "minutes", "seed", "eval_games", "init")
 
 
+def _text(name: str, value: Any) -> str:
+    if not isinstance(value, str | PathLike):
+        raise ValueError(f"{name} must be a text, not {value!r}")
+    return str(value)
+
+
 def _check_like(default: Any) -> Callable[[str, Any], Any]:
-    checks: dict[type, Any] = {bool: flag, int: Whole(-(2**63), 2**63), float: real(-1e300, 1e300)}
-    return checks.get(type(default), plain)
+    """None always passes: it is how people switch a feature off."""
+    checks: dict[type, Any] = {
+        bool: flag,
+        int: Whole(-(2**63), 2**63),
+        float: real(-1e300, 1e300),
+        str: _text,
+    }
+    check = checks.get(type(default), plain)
+    return lambda name, value: None if value is None else check(name, value)
+
+
+def with_own_defaults(settings: Any, given: dict[str, Any]) -> dict[str, Any]:
+    """The default `policy_kwargs` belong to the default policy, and the given ones add to them."""
+    usual = settings()
+    if built_in_or_own("policy", given.get("policy", usual.policy), WIDTHS) != usual.policy:
+        return {"policy_kwargs": None, "width": None} | given
+    if usual.policy_kwargs and isinstance(given.get("policy_kwargs"), dict):
+        return given | {"policy_kwargs": usual.policy_kwargs | given["policy_kwargs"]}
+    return given
 
 
 @cache

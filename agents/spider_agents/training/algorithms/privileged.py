@@ -1,10 +1,10 @@
 """A privileged critic: its value sees the unseen cards. It exists in training only, and never acts."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import mse_loss
 
 from spider_agents.models.any_network import dense_scores, initial_state
 from spider_agents.models.networks import layer
@@ -15,16 +15,27 @@ _WIDTH = 64
 _PILE_FEATURES = len(layout.PILE_FEATURE_NAMES)
 
 
+@dataclass
+class _Batch:
+    """The tables of all calls that lead to one backward pass: a sequence is valued step by step."""
+
+    size: int = 0
+    done: bool = False
+
+
 class _AlsoMinimise(torch.autograd.Function):
-    """Gives back `values`, and adds `loss` to whatever loss an algorithm makes of them."""
+    """Gives back `values`, and adds the batch's mean of `losses` to whatever loss is made of them."""
 
     @staticmethod
-    def forward(context: Any, values: Tensor, loss: Tensor) -> Tensor:
+    def forward(context: Any, values: Tensor, losses: Tensor, batch: _Batch) -> Tensor:
+        context.batch = batch
+        batch.size += len(values)
         return values.clone()
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
-        return gradient, gradient.new_ones(())
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
+        context.batch.done = True
+        return gradient, torch.full_like(gradient, 1 / context.batch.size), None
 
 
 class _UnseenCards(nn.Module):
@@ -58,8 +69,13 @@ class PrivilegedCritic(nn.Module):
         self._plain = observation_space(observation).shape[0]
         # Revealed "features" are longer than those that the twin was written for.
         self.unseen = _UnseenCards() if observation == "features" else None
+        self._batch = _Batch()
 
-    def initial_state(self, count: int) -> Tensor:
+    def train(self, mode: bool = True) -> Self:
+        self._batch = _Batch()  # or a call that led to no loss would reach into the next update
+        return super().train(mode)
+
+    def first_states(self, count: int) -> Tensor:
         return torch.stack([initial_state(self.policy, count), initial_state(self.twin, count)], 1)
 
     def forward(self, observations: Tensor, masks: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
@@ -68,6 +84,8 @@ class PrivilegedCritic(nn.Module):
         seen = revealed[:, : self._plain]
         _, values, *twins = dense_scores(self.twin, seen, masks, *(each[:, 1] for each in state))
         values = values if self.unseen is None else values + self.unseen(revealed)
-        # The model keeps the policy's own value, so that learns too: the critic's, on average.
-        values = _AlsoMinimise.apply(values, self._value_weight * mse_loss(own_values, values.detach()))
+        if values.requires_grad:  # the model keeps the policy's own value, so that learns the critic's
+            self._batch = _Batch() if self._batch.done else self._batch
+            losses = self._value_weight * (own_values - values.detach()).square()
+            values = _AlsoMinimise.apply(values, losses, self._batch)
         return scores, values, *(torch.stack(pair, 1) for pair in zip(own, twins, strict=True))

@@ -97,11 +97,13 @@ def check_same(network: nn.Module, copy: nn.Module, observation: str) -> None:
     """That a copy, built anew and given the network's `state_dict`, computes what it does."""
     modes = {module: module.training for module in network.modules()}
     try:
-        answers = [_try_out(each.eval(), observation, 3) for each in (network, copy)]
+        first, second = (_try_out(each.eval(), observation, 3) for each in (network, copy))
     finally:
         for module, training in modes.items():
             module.training = training
-    if not torch.allclose(*answers, rtol=1e-2, atol=1e-2 if device_of(network) != device_of(copy) else 1e-5):
+    if not torch.allclose(
+        first, second, rtol=1e-2, atol=1e-2 if device_of(network) != device_of(copy) else 1e-5
+    ):
         raise BrokenNetwork(
             type(network),
             "computes something else when it is built again and given its weights: keep random tensors with "

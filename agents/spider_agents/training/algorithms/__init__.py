@@ -69,4 +69,5 @@ def make_settings(given: Mapping[str, Any]) -> Settings:
         }
     else:
         values = with_own_defaults(kind, values)
-    return kind(rules=rules, **values | {"algo": algo})
+    values["algo"] = algo
+    return kind(rules=rules, **values)

@@ -29,7 +29,6 @@ Node = list[Any]  # a kind, and what that needs
 _BARE = (type(None), bool, int, float, str)
 _COLLECTIONS: dict[str, Any] = {"list": list, "tuple": tuple, "deque": deque, "set": set, "Size": torch.Size}
 _CONSTANTS = (type, partial, torch.device, torch.dtype, np.dtype, PurePath, range, slice)
-_GENERATORS = (np.random.Generator, torch.Generator, random.Random)
 
 
 class NestedState:
@@ -110,9 +109,9 @@ class _Packer:
             if state is getattr(value, "__dict__", None) and (name := _name_of(type(value))):
                 return ["object", name, self.node(state, path)]
         raise ValueError(
-            f"{path[1:]} holds a {type(value).__name__}, which a checkpoint cannot store. Layers, optimisers and "
-            "lambdas must be made in `setup`, and classes at the top level of a module. To leave an "
-            "attribute out, name it in the class's `transient`"
+            f"{path[1:]} holds a {type(value).__name__}, which a checkpoint cannot store. Layers, "
+            "optimisers and lambdas must be made in `setup`, and classes at the top level of a module. "
+            "To leave an attribute out, name it in the class's `transient`"
         )
 
     def _items(self, values: Any, path: str) -> list[Node]:
@@ -142,8 +141,10 @@ def _state_of(value: Any) -> Any:
         return value.state_dict()
     if isinstance(value, np.random.Generator):
         return value.bit_generator.state
-    if isinstance(value, _GENERATORS):
-        return value.get_state().numpy() if isinstance(value, torch.Generator) else value.getstate()
+    if isinstance(value, torch.Generator):
+        return value.get_state().numpy()
+    if isinstance(value, random.Random):
+        return value.getstate()
     # An object of a class that is written in C may hold more than its attributes.
     in_python = all("__new__" not in vars(base) for base in type(value).__mro__[:-1])
     return getattr(value, "__dict__", None) if in_python else None

@@ -11,6 +11,7 @@ import torch
 
 import spider_agents
 from spider_agents import train
+from spider_agents.benchmarking.plan import make_plan
 from spider_agents.support.own_code import imported
 from spider_agents.training.algorithms import ALGORITHMS, algorithm_class, make_settings
 from spider_agents.training.learner import Learner
@@ -221,6 +222,11 @@ def test_a_sweep_that_cannot_run_is_refused_at_once(settings, message):
     with pytest.raises(ValueError, match=message):
         spider_agents.benchmark("out", sweep={"algo": "ppo", **settings}, references=[])
     assert not Path("out").exists()
+
+
+def test_a_class_that_is_no_algorithm_is_still_taken_for_a_generator():
+    entries = make_plan({"algos": "toys:Updates,toys:Reinforce", "references": []}).entries
+    assert [entry.uses_train for entry in entries] == [False, True]
 
 
 @pytest.mark.slow

@@ -196,6 +196,19 @@ class Slip(spider_agents.Algorithm):
         return {"steps": {"steps": 1}, "vector": {"loss": torch.zeros(2)}, "number": 0.5}.get(slip)
 
 
+class Updates:
+    """A class that stands in for a generator."""
+
+    def __init__(self, env, steps, seed):
+        self.steps = steps
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        return self.steps, favouring()
+
+
 def track(row, settings):
     with Path(f"rows-{settings['seed']}.jsonl").open("a") as file:
         file.write(json.dumps(row) + "\n")

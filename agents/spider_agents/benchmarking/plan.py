@@ -13,7 +13,13 @@ from typing import Any, NamedTuple
 from spider_agents.models import policy_file
 from spider_agents.registry import Recipe, make
 from spider_agents.support.own_code import code_name, imported, names_code, plain
-from spider_agents.training.algorithms import ALGORITHMS, make_settings, setting_names, settings_class
+from spider_agents.training.algorithms import (
+    ALGORITHMS,
+    is_algorithm,
+    make_settings,
+    setting_names,
+    settings_class,
+)
 from spider_agents.training.callback import checked_callback
 from spider_agents.training.runs import check_network
 from spider_agents.training.settings import OfflineSettings, Whole
@@ -47,7 +53,7 @@ class Entry(NamedTuple):
     @property
     def uses_train(self) -> bool:
         """Or else it is a generator, which runs by itself."""
-        return self.algo in ALGORITHMS or isinstance(imported(self.algo), type)
+        return self.algo in ALGORITHMS or is_algorithm(imported(self.algo))
 
     @property
     def offline(self) -> bool:

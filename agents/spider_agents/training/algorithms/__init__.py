@@ -24,6 +24,12 @@ def algo_name(algo: Any) -> str:
     return built_in_or_own("algo", algo, ALGORITHMS)
 
 
+def is_algorithm(code: Any) -> bool:
+    from spider_agents.training.algorithms.base import Algorithm
+
+    return isinstance(code, type) and issubclass(code, Algorithm)
+
+
 def algorithm_class(algo: str) -> Any:
     require("train", "Training")
     if algo_name(algo) in ALGORITHMS:
@@ -31,7 +37,7 @@ def algorithm_class(algo: str) -> Any:
     from spider_agents.training.algorithms.base import Algorithm
 
     kind: Any = imported(algo)
-    if not (isinstance(kind, type) and issubclass(kind, Algorithm)):
+    if not is_algorithm(kind):
         raise ValueError(f"{algo} is no algorithm: that is a subclass of spider_agents.Algorithm")
     if kind.update is Algorithm.update:
         raise ValueError(f"{algo} needs a method update(), which plays some steps and learns from them")

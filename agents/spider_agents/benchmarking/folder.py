@@ -26,7 +26,8 @@ def _check_run(result: dict[str, Any]) -> None:
     if "curve" in result:
         check_like(result, {"seed": 0, "steps": 0, "cpu_seconds": 0, "evaluation": {}, "curve": []})
         check_summary(result["evaluation"])
-        check_summary(result.get("pool", result["evaluation"]))
+        if "pool" in result:
+            check_summary(result["pool"])
         for point in result["curve"] or [{}]:
             check_like(point, dict.fromkeys(("steps", "cpu_seconds", "win_rate", "mean_score"), 0))
 

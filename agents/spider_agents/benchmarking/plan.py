@@ -160,14 +160,11 @@ def make_plan(given: Mapping[str, Any], trust_code: bool = False) -> Plan:
 
 
 def _names(key: str, value: Any) -> tuple[str, ...]:
-    names = [name for name in value.split(",") if name.strip()] if isinstance(value, str) else value
-    names = (
-        list(map(_named, names))
-        if isinstance(names, list | tuple)
-        else [code_name(names)]
-        if callable(names)
-        else names
-    )
+    names = value = _named(value)
+    if isinstance(value, str):
+        names = [name for name in value.split(",") if name.strip()]
+    elif isinstance(value, list | tuple):
+        names = [_named(each) for each in value]
     if not isinstance(names, list | tuple) or not names or not all(isinstance(name, str) for name in names):
         raise ValueError(f"{key} must be one name or several, not {value!r}")
     return tuple(dict.fromkeys(name.strip() for name in names))
@@ -236,7 +233,8 @@ def _checked_identity(entry: Entry) -> str:
                 f"a sweep cannot set {key}: all runs share one protocol, whose keys go above the sweeps"
             )
     try:
-        _ = names_code(entry.algo) or one_of("algo", entry.algo, ALGORITHMS)
+        if not names_code(entry.algo):
+            one_of("algo", entry.algo, ALGORITHMS)
     except ValueError as error:
         raise ValueError(
             f"{error}, module:Class, or module:factory, such as examples.masked_ppo:train"

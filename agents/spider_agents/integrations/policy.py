@@ -53,6 +53,7 @@ class SpiderPolicy(MaskableActorCriticPolicy):
     """
 
     _warned = False
+    _kind: Any
     _network_kwargs: dict[str, Any] | None = None
 
     def __init__(
@@ -72,12 +73,11 @@ class SpiderPolicy(MaskableActorCriticPolicy):
         super().__init__(*args, **kwargs)
 
     def _build(self, lr_schedule: Schedule) -> None:
-        kind, observation = (
-            vars(self)["_kind"],
-            "cards" if self.observation_space == observation_space("cards") else "features",
-        )
-        ready = isinstance(kind, nn.Module)
-        self.network = kind if ready else build_network(kind, self._width, observation, self._network_kwargs)
+        if isinstance(self._kind, nn.Module):
+            self.network = self._kind
+        else:
+            observation = "cards" if self.observation_space == observation_space("cards") else "features"
+            self.network = build_network(self._kind, self._width, observation, self._network_kwargs)
         self.optimizer = self.optimizer_class(self.parameters(), lr=lr_schedule(1), **self.optimizer_kwargs)  # type: ignore[call-arg]
 
     def _get_constructor_parameters(self) -> dict[str, Any]:

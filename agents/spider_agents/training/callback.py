@@ -28,7 +28,8 @@ def checked_callback(callback: Callback, settings: Settings) -> Stops:
         signature = inspect.signature(function)
     own = {"settings": asdict(settings)} if signature and "settings" in signature.parameters else {}
     try:
-        _ = signature and signature.bind({}, **own)
+        if signature:
+            signature.bind({}, **own)
     except TypeError as error:
         raise ValueError(f"callback must take a row of the log, as a dict: {error}") from None
     return partial(_stops, partial(function, **own))

@@ -203,10 +203,6 @@ def append(path: Path, content: bytes) -> None:
 
 
 def _cell(value: float) -> str:
-    return (
-        str(int(value))
-        if value % 1 == 0 and abs(value) < 2**53
-        else ""
-        if math.isnan(value)
-        else f"{value:.6g}"
-    )
+    if math.isnan(value):
+        return ""
+    return str(int(value)) if value % 1 == 0 and abs(value) < 2**53 else f"{value:.6g}"

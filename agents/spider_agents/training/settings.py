@@ -137,15 +137,20 @@ class Settings(RunSettings):
         return self
 
     @property
+    def _known_width(self) -> int:
+        """What a user's network takes is not known."""
+        return self.width if self.width and self.policy in WIDTHS else 0
+
+    @property
     def example_bytes(self) -> int:
-        """Of one table in a batch, with its gradients. What a user's network takes is not known."""
-        width = self.width if self.width and self.policy in WIDTHS else 0
+        """Of one table in a batch, with its gradients."""
+        width = self._known_width
         size = 6000 + 190 * width if self.policy == "structured" else 3000 + 20 * width
         return (size + 25_000 * (self.observation == "cards")) * (1 + self.privileged)
 
     def memory(self) -> dict[str, int]:
         """The bytes that the run takes at its peak, by the settings that each part grows with."""
-        width = self.width if self.width and self.policy in WIDTHS else 0
+        width = self._known_width
         weights = 7 * width**2 + 224 * width if self.policy == "structured" else 2 * width**2 + 620 * width
         return {"width": _WEIGHT * weights}
 

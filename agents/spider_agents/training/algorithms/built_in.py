@@ -102,15 +102,13 @@ class OnPolicyAlgorithm(BuiltInAlgorithm):
         games, policy, buffer = self.games, self.sb3.policy, self.sb3.rollout_buffer
         policy.set_training_mode(False)
         buffer.reset()
+        # Cut-off games to value at once. A batch rounds otherwise, and would change a built-in seed's model.
+        together = 1 if isinstance(self.module, BuiltIn) else len(games)
         for _ in range(self.settings.rollout_steps):
             observations, masks, starts = games.observations, games.masks.numpy(force=True), games.starts
             actions, values, log_probs = policy(observations, action_masks=masks)
             step = games.step(actions)
-            cut_off = step.truncated.nonzero().flatten()
-            # A batch rounds otherwise, and a seed of the built-in networks is to keep giving its model.
-            for rows in (
-                cut_off.split(1 if isinstance(self.module, BuiltIn) else len(games)) if len(cut_off) else ()
-            ):
+            for rows in step.truncated.nonzero().flatten().split(together) if step.truncated.any() else ():
                 last_values = self._values(step.next_observations[rows], step.next_masks[rows])
                 step.rewards[rows] += self.settings.gamma * last_values
             arrays = (each.numpy(force=True) for each in (observations, actions, step.rewards, starts))

@@ -7,7 +7,7 @@ an unseen card, since they hold none.
 # ruff: noqa: F401, I001
 
 # Compiling: `kernel` for a function that Python calls, `inner` or `inlined` for one that only kernels call.
-from spider_gym.engine.jit import JitDisabled, inlined, inner, kernel
+from spider_gym.engine.jit import JitDisabled, address_of, detached, inlined, inner, kernel
 
 # A game's state, and the sizes, bits of a card, action ids and outcomes that give it meaning.
 from spider_gym.engine.state import GAME, Struct, struct_of
@@ -19,11 +19,13 @@ from spider_gym.engine.moves import play
 from spider_gym.engine.legal import can_undo, cannot_deal_again, joker_is_free, write_legal, write_mask
 from spider_gym.engine.episode import progress
 from spider_gym.engine.state import face_down, ranks_in
+from spider_gym.engine.piles import run_count
 from spider_gym.engine.deal import conceal
 
 # Hashes and random numbers; bits and vectors, with `operation` to write more of those.
 from spider_gym.engine.deal import below, mix
-from spider_gym.engine.lanes import LANES, Code, copy_lanes, count_bits, in_range, lowest_bit, operation, wide
+from spider_gym.engine.lanes import LANES, Code, copy_lanes, count_bits, in_range, lowest_bit, operation
+from spider_gym.engine.lanes import unsigned, wide
 
 # The rest is for Python. A game's bytes, and questions about a table that `View` does not answer.
 from spider_gym.game import after, resolve, state_of, why_illegal

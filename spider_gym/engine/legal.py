@@ -4,7 +4,7 @@ import numpy as np
 
 from spider_gym.engine.fits import any_pair_fits, fitting_piles, write_pairs, write_splits
 from spider_gym.engine.jit import inlined, inner, kernel
-from spider_gym.engine.lanes import lowest_bit, unpack_bits, unsigned, wide
+from spider_gym.engine.lanes import LANES, in_range, lowest_bit, unpack_bits, unsigned, wide
 from spider_gym.engine.state import (
     ACTIONS,
     ALL_PILES,
@@ -155,8 +155,12 @@ def _is_pointless(g: Struct, action: int) -> bool:
 @inner
 def _prune(g: Struct, mask: Array) -> None:
     useful = False
-    for action in range(ACTIONS):
-        if mask[action]:
+    for lane in range(0, ACTIONS, LANES):
+        start = min(lane, ACTIONS - LANES)
+        legal = in_range(mask[start:], 1, 1)
+        while legal:
+            action = start + lowest_bit(legal)
+            legal &= legal - 1
             mask[action] = not _is_pointless(g, action)
             useful |= mask[action] != 0
     if not useful:

@@ -6,7 +6,7 @@ branches would cost more than the rest of the step.
 """
 
 from spider_gym.engine.jit import inlined, inner
-from spider_gym.engine.lanes import lowest_bit, unsigned, wide
+from spider_gym.engine.lanes import count_bits, lowest_bit, unsigned, wide
 from spider_gym.engine.state import RANK, Struct
 
 WINDOW = 31  # face-up cards that `g.starts` can describe
@@ -36,13 +36,13 @@ def _set_top(g: Struct, pile: int, card: int, runs: int, chains: int) -> int:
 @inner
 def survey(g: Struct, pile: int) -> tuple[int, int, int, int]:
     """The two sets, for the top 62 cards, and the numbers of all runs and chains."""
-    runs = chains = run_count = chain_count = 0
+    runs = chains = all_runs = all_chains = 0
     for i in range(g.down[pile], g.height[pile]):
         run, chain = _breaks(wide(g.cards[pile, max(i - 1, 0)]), wide(g.cards[pile, i]))
         run, chain = run | (i == g.down[pile]), chain | (i == g.down[pile])
         runs, chains = ((runs << 1) | run) & ((1 << 62) - 1), ((chains << 1) | chain) & ((1 << 62) - 1)
-        run_count, chain_count = run_count + run, chain_count + chain
-    return runs, chains, run_count, chain_count
+        all_runs, all_chains = all_runs + run, all_chains + chain
+    return runs, chains, all_runs, all_chains
 
 
 @inner
@@ -50,6 +50,13 @@ def measure(g: Struct, pile: int) -> int:
     """Describe a pile from its cards alone. Returns its top run's length."""
     runs, chains, _, _ = survey(g, pile)
     return _set_top(g, pile, g.cards[pile, g.height[pile] - 1] if g.height[pile] else 0, runs, chains)
+
+
+@inlined
+def run_count(g: Struct, pile: int) -> int:
+    if g.height[pile] - g.down[pile] > WINDOW:
+        return survey(g, pile)[2]
+    return count_bits(g.starts[pile, 0])
 
 
 @inlined

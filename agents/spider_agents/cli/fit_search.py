@@ -24,7 +24,10 @@ def fit_search(
     ] = None,
     learning_rate: Annotated[
         float | None,
-        Option(help="At the start; it falls to a twentieth.", show_default=str(DEFAULTS["learning_rate"])),
+        Option(
+            help="At the start; it falls to a twentieth. 0 only calibrates.",
+            show_default=str(DEFAULTS["learning_rate"]),
+        ),
     ] = None,
     init: Annotated[Path | None, Option(help="Start from these weights.")] = None,
     seed: Annotated[
@@ -32,6 +35,11 @@ def fit_search(
     ] = None,
     resume: Annotated[bool, Option("--resume", help="Go on with the fit in that file.")] = False,
     force: options.Force = False,
+    judge: Annotated[
+        bool | None,
+        Option("--judge/--no-judge", help="Also fit the wide network.", show_default="if --init has one"),
+    ] = None,
+    jobs: Annotated[int, options.whole(help="Threads; 0 is every core. They change no result.")] = 1,
     **rules: Any,
 ) -> None:
     """Fit the value network of the search agent by self-play. Ctrl-C saves."""
@@ -48,6 +56,8 @@ def fit_search(
             force=force,
             resume=resume,
             progress=progress,
+            judge=judge,
+            jobs=jobs,
             **rules,
         )
     print(

@@ -1,18 +1,30 @@
 """Telling tables apart. A table's key is the sum of these hashes, so the piles' order does not count."""
 
+from typing import Any
+
 import numpy as np
 
-from spider_gym.kernels import FACE, Struct, inlined, mix
+from spider_gym.kernels import FACE, Code, Struct, inlined, mix, operation
 from spider_gym.support import Array
+
+
+_USUAL_HEIGHT = 24
+_FACES = FACE * 0x0101010101010101
+
+
+@operation
+def _word(code: Code, cards: Any, at: Any) -> Any:
+    return code.builder.bitcast(code.load(cards, at, 8), at.type)
 
 
 @inlined
 def pile_hash(g: Struct, pile: int, place: int = 0) -> np.uint64:
     """With a `place`, equal piles hash apart."""
-    cards = np.uint64(g.down[pile] + 1 + 256 * place)
-    for i in range(g.height[pile]):
-        cards = cards * np.uint64(0x9E3779B97F4A7C15) + np.uint64(g.cards[pile, i] & FACE)
-    return mix(cards)
+    cards = np.uint64(g.down[pile] + 1 + 256 * place) * np.uint64(0x9E3779B97F4A7C15)
+    # Above a pile's top are zeros. Most piles end within the first words, and a loop of one length is quick.
+    for at in range(0, max(g.height[pile], _USUAL_HEIGHT), 8):
+        cards = mix(cards + np.uint64(_word(g.cards[pile], at) & _FACES))
+    return cards
 
 
 @inlined

@@ -1,4 +1,4 @@
-"""A whole fit of the search's value network, into a file that records how it was made."""
+"""A whole fit of the search's value, into a file that records how it was made."""
 
 import glob
 from collections import deque
@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from spider_agents.parallel.jobs import job_count
 from spider_agents.players.search.tree import MAX_NODES
+from spider_agents.players.search.value import judge_in
 from spider_agents.players.search.weights_file import read_weights, write_weights
 from spider_agents.support.clock import cpu_time, wall_time
 from spider_agents.support.folders import holding
@@ -22,9 +24,17 @@ from spider_gym.support.checks import checked_seed, flag, real_number, whole_num
 from spider_gym.support.extras import require
 from spider_gym.support.files import PathLike, check_free, notify, prepare_folder, user_path
 
-CHECKPOINT_FORMAT = 1
+CHECKPOINT_FORMAT = 2  # format 1 has no judge
 CHECKPOINT_SECONDS = 30.0
-DEFAULTS: dict[str, Any] = {"games": 10_000, "nodes": 1000, "learning_rate": 1e-3, "init": None, "seed": 0}
+DEFAULTS: dict[str, Any] = {
+    "games": 10_000,
+    "nodes": 1000,
+    "learning_rate": 1e-3,
+    "init": None,
+    "seed": 0,
+    "judge": False,
+}
+_SAVING_RATIO = 100  # of the time between checkpoints to that of writing one, at least
 _RECENT = 1000  # games
 
 Checkpoint = tuple[dict[str, Array], dict[str, Any]]
@@ -46,27 +56,35 @@ def fit_search(
     force: bool = False,
     resume: bool = False,
     progress: Progress = no_progress,
+    judge: bool | None = None,
+    jobs: int = 1,
     **rules: Any,
 ) -> dict[str, Any]:
     """Fit weights for `make("search", weights=out)` by self-play on training deals. Returns their record.
 
     By default it plays 10,000 `games` of Spider Light at 1,000 `nodes`, with a `learning_rate` of 0.001 and
     `seed` 0. With `resume`, a fit that is there goes on, with its own settings; only `games` may change.
+
+    `judge` adds the wide network, and is on by default if `init` has one. `jobs` is the number of threads, with
+    0 for every core, and changes no result. A `learning_rate` of 0 keeps the weights, and only calibrates them.
     """
     require("train", "Fitting the search")
     out, checkpoint = user_path(out), checkpoint_of(out)
     force, resume = flag("force", force), flag("resume", resume)
     given: dict[str, Any] = {"games": games, "nodes": nodes, "learning_rate": learning_rate, "seed": seed}
-    given |= {"init": None if init is None else Path(init).name}
+    given |= {"init": None if init is None else Path(init).name, "judge": judge}
     given = {name: value for name, value in given.items() if value is not None}
     settings = _checked(DEFAULTS | given, DEFAULT_ENV if env is None else env, rules)
     goes_on = resume and checkpoint.exists()
     start = None if init is None or goes_on else read_weights(init)[0]
+    if judge is None and start and judge_in(start):
+        settings["judge"] = True
+    jobs = job_count(jobs)
     check_free(out, force=True)
     with holding(out.with_name(f".{out.name}.lock"), f"{out} is in use by another fit"):
         stored = _read_checkpoint(checkpoint) if goes_on else None
         if stored:
-            settings = _resumed(out, stored[1]["settings"], given, env, rules)
+            settings = _resumed(out, DEFAULTS | stored[1]["settings"], given, env, rules)
             _check_own(out, settings, stored[1]["fit"]["played"], force)
         else:
             _check_new(out, checkpoint, force, resume)
@@ -74,16 +92,17 @@ def fit_search(
         from spider_agents.models.devices import torch_threads
 
         with torch_threads(1):
-            return _Fitting(out, settings, start, stored, force).run(progress)
+            return _Fitting(out, settings, start, stored, force).run(progress, jobs)
 
 
 def _checked(settings: dict[str, Any], env: str | Rules, rules: dict[str, Any]) -> dict[str, Any]:
     return {
         "rules": asdict(rules_of(env, rules)),
         "nodes": whole_number("nodes", settings["nodes"], 1, MAX_NODES),
-        "learning_rate": real_number("learning_rate", settings["learning_rate"], 1e-9, 0.1),
+        "learning_rate": real_number("learning_rate", settings["learning_rate"], 0, 0.1),
         "seed": checked_seed(settings["seed"]),
         "init": settings["init"],
+        "judge": flag("judge", settings["judge"]),
         "games": whole_number("games", settings["games"], 1, 10**9),
     }
 
@@ -103,11 +122,11 @@ def _check_own(out: Path, settings: dict[str, Any], played: int, force: bool) ->
     if settings["games"] < played:
         raise ValueError(f"{out} has already had {played:,} games, so games cannot be {settings['games']:,}")
     try:
-        record = read_weights(out)[1]
+        record = DEFAULTS | {"games": 0} | read_weights(out)[1]
     except (OSError, ValueError):
         return  # the checkpoint gives the weights back
     same_fit = all(record.get(name) == value for name, value in settings.items() if name != "games")
-    if not (force or (same_fit and record.get("games", 0) <= played)):
+    if not (force or (same_fit and record["games"] <= played)):
         raise ValueError(f"{out} holds other weights than its checkpoint's: move it away, or pass --force")
 
 
@@ -144,10 +163,10 @@ class _Fitting:
         stored: Checkpoint | None,
         force: bool,
     ) -> None:
-        from spider_agents.training.value_fit import ValueFit
+        from spider_agents.training.value.fit import ValueFit
 
         self._out, self._settings = out, settings
-        self._fit = ValueFit(Rules(**settings["rules"]), settings["seed"], start)
+        self._fit = ValueFit(Rules(**settings["rules"]), settings["seed"], start, settings["judge"])
         self._wins: deque[bool] = deque(maxlen=_RECENT)
         self._started = cpu_time()
         if stored:
@@ -157,16 +176,16 @@ class _Fitting:
             self._started -= description["cpu_seconds"]
         self._may_replace = force or bool(self._fit.played)
 
-    def run(self, progress: Progress) -> dict[str, Any]:
+    def run(self, progress: Progress, jobs: int) -> dict[str, Any]:
         fit, settings, games = self._fit, self._settings, self._settings["games"]
         with stop_requests() as stop:
             self._save()
-            saved = wall_time() - CHECKPOINT_SECONDS  # so that the first round is saved
-            for ended in fit.rounds(games, settings["nodes"], settings["learning_rate"]):
+            due = wall_time()  # so that the first round is saved
+            for ended in fit.rounds(games, settings["nodes"], settings["learning_rate"], jobs):
                 self._wins.extend(game.outcome == Outcome.WON for game in ended)
-                if wall_time() - saved >= CHECKPOINT_SECONDS:
+                if (started := wall_time()) >= due:
                     self._save()
-                    saved = wall_time()
+                    due = wall_time() + max(CHECKPOINT_SECONDS, _SAVING_RATIO * (wall_time() - started))
                 progress(f"self-play: {fit.played:,} games, {fmean(self._wins):.0%} won", fit.played / games)
                 if stop.is_set():
                     break
@@ -195,5 +214,5 @@ class _Fitting:
         if not fit.played:
             return {}
         metrics = {"games": fit.played, "recent_win_rate": fmean(self._wins), "cpu_seconds": round(seconds)}
-        write_weights(self._out, fit.weights, self._settings | metrics)
+        write_weights(self._out, fit.weights(), self._settings | metrics)
         return self._settings | metrics

@@ -1,4 +1,4 @@
-"""What the value network reads of a table: the rows of its weights to add up.
+"""What the guide reads of a table: the rows of its weights to add up.
 
 A search turns and deals unseen cards as blanks, so a table may show some.
 Stored weights need these rows to stay as they are.
@@ -191,6 +191,12 @@ def describe_table(g: Struct, sets: Array, rows: Array, amounts: Array) -> None:
     )
     for i in range(TABLE_FEATURES):
         rows[i] = _TABLE_STARTS[i] + min(features[i], _TABLE_SIZES[i] - 1)
+    describe_amounts(g, amounts)
+
+
+@inlined
+def describe_amounts(g: Struct, amounts: Array) -> None:
+    """The seconds left, and the points that could pay for undos."""
     seconds, purse = g.rules.time_limit - g.time, g.score * (g.rules.undo_depth > 0)
     amounts[0], amounts[1] = min(seconds, 100) * 0.01 - 1, min(seconds, 400) * 0.0025 - 1
     amounts[2], amounts[3], amounts[4] = (

@@ -1,4 +1,4 @@
-"""The value of a table: its win probability, and the final score if that happens.
+"""The guide: a quick value of a table, as its win probability and the final score if that happens.
 
 It is an NNUE, an efficiently updatable network: sparse features pick rows of weights, and each pile passes
 through a layer by itself. That result is cached, so a move costs little more than the head.
@@ -20,7 +20,8 @@ from spider_agents.players.search.features import (
     describe_table,
 )
 from spider_agents.players.search.vectors import WIDTH, dot, plus, positive, put_row, relu, row, times
-from spider_gym.kernels import PILES, Struct, count_bits, inlined, inner, lowest_bit, wide
+from spider_agents.players.transpositions import pile_hash
+from spider_gym.kernels import PILES, Struct, count_bits, inlined, inner, lowest_bit, run_count
 from spider_gym.support import Array
 
 COST_SCALE = 100.0  # points, for one unit of the network's second output
@@ -51,23 +52,16 @@ NETWORK = np.dtype(
 )
 
 
-def new_network(weights: dict[str, Array]) -> Array:
-    """One NETWORK, with these weights and an empty cache."""
-    memory = np.zeros(NETWORK.itemsize + 64, np.uint8)
-    start = -memory.ctypes.data % 64  # rows that straddle cache lines load at half the speed
-    network = memory[start : start + NETWORK.itemsize].view(NETWORK)
-    for name in SHAPES:
-        network[name][0] = weights[name]
-    return network
+@inlined
+def hash_piles(g: Struct, hashes: Array) -> None:
+    for pile in range(PILES):
+        hashes[pile] = pile_hash(g, pile)
 
 
 @inlined
 def pile_distance(g: Struct, pile: int) -> int:
     """A pile's share of the *distance* to a win: its runs, and its face-down cards."""
-    distance = wide(g.height[pile])
-    for i in range(g.down[pile] + 1, g.height[pile]):
-        distance -= g.cards[pile, i - 1] == g.cards[pile, i] + 1
-    return distance
+    return run_count(g, pile) + g.down[pile]
 
 
 @inlined

@@ -6,6 +6,7 @@ import numpy as np
 
 from spider_agents.players.bounds import ideal_score
 from spider_agents.players.search.features import blank_unseen
+from spider_agents.players.search.luck import LUCK, luck_of
 from spider_agents.players.search.nnue import pile_distance
 from spider_agents.players.search.tree import MAX_DEPTH, Tree, search
 from spider_gym.kernels import (
@@ -25,49 +26,53 @@ from spider_gym.kernels import (
     kernel,
     play,
     struct_of,
+    wide,
 )
 from spider_gym.support import Array
 
-# A lost game counts as up to this much of a win, by its tidiness. Wins alone are too noisy to learn from,
-# so the network's win probability is higher than the true one.
-_CONSOLATION = 0.5
+# A lost game counts as up to this much of a win, by its tidiness. The guide alone cannot learn from wins alone;
+# the judge needs just enough to play on sensibly once a game is lost.
+_CONSOLATION, _JUDGES_CONSOLATION = 0.5, 0.05
 _FACE_DOWN = 44  # at the start
 _MOST_PLANS = 1000  # of one game
-_PLAN = np.dtype([("win_probability", "f8"), ("score", "f8"), ("exit", "i8")])
+_PLAN = np.dtype([("win_probability", "f8"), ("score", "f8"), ("luck", "f8"), ("exit", "i8")])
+TARGET = np.dtype(
+    [
+        ("win_probability", "f4"),
+        ("cost", "f4"),  # points to be spent on the way to a win
+        ("forecast", "f4"),  # the win probability of the plan that starts here, or 0
+        ("won", "f4"),
+    ]
+)
 
 
-class ReplayBuffer(NamedTuple):
-    """A ring of the latest tables, with their targets."""
+class Episode(NamedTuple):
+    """Memory for one game's tables and their targets."""
 
     tables: Array
-    win_probabilities: Array
-    costs: Array  # points to be spent on the way to a win
-    total: Array  # of all tables so far
-    plans: Array  # of the current game
+    targets: Array
+    plans: Array
     actions: Array
     known: Array  # the player's view
+    luck: Array
 
 
-def new_buffer(size: int) -> ReplayBuffer:
-    targets = np.zeros(size, np.float32), np.zeros(size, np.float32)
-    scratch = np.zeros(_MOST_PLANS, _PLAN), np.zeros(MAX_DEPTH + 1, np.int64), np.zeros(1, GAME)
-    return ReplayBuffer(np.zeros(size, GAME), *targets, np.zeros(1, np.int64), *scratch)
+def new_episode() -> Episode:
+    kept = np.zeros(3 * _MOST_PLANS, GAME), np.zeros(3 * _MOST_PLANS, TARGET), np.zeros(_MOST_PLANS, _PLAN)
+    return Episode(*kept, np.zeros(MAX_DEPTH + 1, np.int64), np.zeros(1, GAME), np.zeros(1, LUCK))
 
 
 @inlined
-def _keep(buffer: ReplayBuffer, g: Struct) -> None:
-    buffer.tables[buffer.total[0] % len(buffer.tables)] = g
-    buffer.total[0] += 1
+def _keep(episode: Episode, count: int, forecast: float) -> int:
+    episode.tables[count], episode.targets[count].forecast = episode.known[0], forecast
+    return count + 1
 
 
 @inner
-def _teach(buffer: ReplayBuffer, first: int, end: int, win_probability: float, score: float) -> None:
+def _teach(episode: Episode, first: int, end: int, win_probability: float, score: float) -> None:
     for i in range(first, end):
-        at = i % len(buffer.tables)
-        buffer.win_probabilities[at], buffer.costs[at] = (
-            win_probability,
-            ideal_score(buffer.tables[at]) - score,
-        )
+        episode.targets[i].win_probability = win_probability
+        episode.targets[i].cost = ideal_score(episode.tables[i]) - score
 
 
 @inner
@@ -79,52 +84,68 @@ def _tidiness(g: Struct) -> float:
     return (links / (DECK + 2 * _FACE_DOWN + PILES + 1)) ** 2
 
 
+@inlined
+def _play(tree: Tree, values: Array, episode: Episode, g: Struct, nodes: int) -> tuple[int, int]:
+    """Keep each plan's first table, one on its way, and its exit. Returns how many plans, and tables."""
+    view, stream, made, count = episode.known[0], np.uint64(g.deal), wide(0), wide(0)
+    while not g.outcome and made < _MOST_PLANS:
+        episode.known[0] = g
+        conceal(view)
+        blank_unseen(view)
+        length, win_probability, score, _ = search(
+            tree, values, episode.known.view(np.uint8), nodes, episode.actions
+        )
+        count = _keep(episode, count, win_probability if length else 0.0)
+        if not length:
+            break
+        plan = episode.plans[made]
+        plan.win_probability, plan.score = win_probability, score
+        made += 1
+        stream, chosen = below(stream, length)
+        for i in range(length - 1):
+            play(view, episode.actions[i])
+            play(g, episode.actions[i])
+            if i == chosen:
+                count = _keep(episode, count, 0.0)
+        play(view, episode.actions[length - 1])
+        stream, plan.luck = luck_of(values[0], view, g, episode.luck, stream)
+        play(g, episode.actions[length - 1])
+        plan.exit = count
+        if view.runs < RUNS:
+            count = _keep(episode, count, 0.0)
+    return made, count
+
+
 @kernel
 def play_and_learn(
-    tree: Tree, network: Array, buffer: ReplayBuffer, state: Array, nodes: int, teaching: tuple[float, float]
-) -> None:
-    """Play the new game in `state`. Of each plan, one table on its way and its exit go into the buffer.
+    tree: Tree, values: Array, episode: Episode, state: Array, nodes: int, teaching: tuple[float, float]
+) -> int:
+    """Play the new game in `state`. Returns how many of its tables the episode holds.
 
     `teaching` is the lambda of TD(lambda), and the share of each target that is just the table's tidiness:
     a new network never wins without that guidance.
     """
     trace, guidance = teaching
-    g, view, made = struct_of(state), buffer.known[0], 0
-    stream = np.uint64(g.deal)
-    start = buffer.total[0]
-    while not g.outcome and made < _MOST_PLANS:
-        buffer.known[0] = g
-        conceal(view)
-        blank_unseen(view)
-        length, win_probability, score = search(tree, network[0], view, nodes, buffer.actions)
-        if not length:
-            _keep(buffer, view)
-            break
-        plan = buffer.plans[made]
-        plan.win_probability, plan.score = win_probability, score
-        made += 1
-        stream, chosen = below(stream, length)
-        for i in range(length):
-            if i == chosen:
-                _keep(buffer, view)
-            play(view, buffer.actions[i])
-            play(g, buffer.actions[i])
-        plan.exit = buffer.total[0]
-        if view.runs < RUNS:
-            _keep(buffer, view)
+    g, value = struct_of(state), values[0]
+    made, count = _play(tree, values, episode, g, nodes)
 
-    win_probability, score, end = 1.0, float(g.score), buffer.total[0]
+    win_probability, score, end = 1.0, float(g.score), count
     if g.outcome != WON:
-        win_probability, score = 1e-5 + _CONSOLATION * _tidiness(g), buffer.plans[max(made - 1, 0)].score
+        win_probability = 1e-5 + (_JUDGES_CONSOLATION if value.has_judge else _CONSOLATION) * _tidiness(g)
+        score = episode.plans[max(made - 1, 0)].score
+    luck = 0.0  # the part of `win_probability` that the later cards brought
     for i in range(made - 1, -1, -1):
-        plan = buffer.plans[i]
-        _teach(buffer, plan.exit, end, win_probability, score)
+        plan = episode.plans[i]
+        _teach(episode, plan.exit + 1, end, win_probability - luck, score)
+        luck += plan.luck
+        _teach(episode, plan.exit, min(plan.exit + 1, end), win_probability - luck, score)
         # The score is that of a win, so each estimate counts by its win probability.
         later, now, end = trace * win_probability, (1 - trace) * plan.win_probability, plan.exit
         win_probability, score = later + now, (later * score + now * plan.score) / (later + now)
-    _teach(buffer, start, end, win_probability, score)
-    for i in range(start, buffer.total[0] if guidance else start):
-        at = i % len(buffer.tables)
-        buffer.win_probabilities[at] += guidance * (
-            _tidiness(buffer.tables[at]) - buffer.win_probabilities[at]
-        )
+        luck *= trace
+    _teach(episode, wide(0), end, win_probability - luck, score)
+    for i in range(count):
+        target = episode.targets[i]
+        target.win_probability += guidance * (_tidiness(episode.tables[i]) - target.win_probability)
+        target.won = g.outcome == WON
+    return count

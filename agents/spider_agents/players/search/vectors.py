@@ -51,6 +51,16 @@ def plus(code: Code, first: Any, second: Any) -> Any:
 
 
 @_to_vector
+def product(code: Code, first: Any, second: Any) -> Any:
+    return code.builder.fmul(first, second)
+
+
+@_to_vector
+def zeros(code: Code) -> Any:
+    return _FLOATS(None)
+
+
+@_to_vector
 def times(code: Code, vector: Any, factor: Any) -> Any:
     return code.builder.fmul(vector, code.spread(factor, WIDTH))
 
@@ -58,6 +68,18 @@ def times(code: Code, vector: Any, factor: Any) -> Any:
 @_to_vector
 def relu(code: Code, vector: Any) -> Any:
     return code.builder.select(code.builder.fcmp_ordered(">", vector, _FLOATS(None)), vector, _FLOATS(None))
+
+
+@_to_vector
+def at_most(code: Code, vector: Any, limit: Any) -> Any:
+    limits = code.spread(limit, WIDTH)
+    return code.builder.select(code.builder.fcmp_ordered("<", vector, limits), vector, limits)
+
+
+@_to_vector
+def where_positive(code: Code, signs: Any, vector: Any) -> Any:
+    """`vector`, with zeros where `signs` is not above zero."""
+    return code.builder.select(code.builder.fcmp_ordered(">", signs, _FLOATS(None)), vector, _FLOATS(None))
 
 
 @operation

@@ -1,4 +1,4 @@
-"""The value network's weights as a NumPy archive, which the base install reads, and without pickle."""
+"""The search's weights as a NumPy archive, which the base install reads, and without pickle."""
 
 import json
 from functools import cache
@@ -9,11 +9,13 @@ from zipfile import ZipFile
 
 import numpy as np
 
+from spider_agents.players.search.calibration import IDENTITY
 from spider_agents.players.search.nnue import SHAPES
+from spider_agents.players.search.value import JUDGE_SHAPES, judge_in
 from spider_gym.support import Array
 from spider_gym.support.files import PathLike, Snapshot, parse_json, user_path, write_atomically
 
-FORMAT = 1
+FORMAT = 2  # format 1 has the guide alone: no judge and no calibration
 SHIPPED = Path(__file__).parent / "weights"
 
 
@@ -39,7 +41,9 @@ def read_weights(path: PathLike | Snapshot) -> tuple[dict[str, Array], dict[str,
     except Exception as error:  # zipfile and NumPy have a dozen kinds
         raise ValueError(f"{path} is damaged, or is no file of search weights: {error}") from None
     description = parse_json(str(weights.pop("description", "{}")), path, FORMAT)
-    for name, shape in SHAPES.items():
+    shapes = SHAPES | (JUDGE_SHAPES if judge_in(weights) else {})
+    shapes |= {"calibration": IDENTITY.shape} if "calibration" in weights else {}
+    for name, shape in shapes.items():
         array = weights.get(name)
         if array is None or array.shape != shape or array.dtype != np.float32 or not np.isfinite(array).all():
             raise ValueError(f"{path} is damaged: it has no finite {name} of the shape {shape}")

@@ -1,6 +1,5 @@
-"""The search's value network in torch, for fitting. `players.search.nnue` computes the same, faster."""
+"""The guide in torch, for fitting. `players.search.nnue` computes the same, faster."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,10 @@ from torch import Tensor, nn
 from spider_agents.players.search import features
 from spider_agents.players.search.nnue import COST_SCALE, SHAPES
 from spider_agents.players.search.vectors import WIDTH, spread_bags, sum_bags
+from spider_agents.training.value.shared_parts import OWN_PACE, SharedParts
 from spider_gym.kernels import PILES
 from spider_gym.support import Array
 
-_OWN_PACE = 0.3  # of a row's own part, beside the parts that it shares
 _FIRST_SPREADS = {"pile_layer": 0.04, "head_layer": 0.15, "outputs": 0.02}
 
 
@@ -35,22 +34,7 @@ class _SumBags(torch.autograd.Function):
         return matrix, None, None
 
 
-def _shared_parts(blocks: Iterable[tuple[int, int]]) -> Tensor:
-    """[rows, parts]: rows of a block share a level and a slope in each case, and a part for each number.
-
-    What is learned about one rank or length then reaches its neighbours too.
-    """
-    parts = []
-    for cases, numbers in blocks:
-        line = torch.stack([torch.ones(numbers), torch.linspace(-1, 1, numbers)], 1)
-        shared = [torch.kron(torch.eye(cases), line)]
-        if cases > 1:
-            shared += [line.repeat(cases, 1), _OWN_PACE * torch.eye(numbers).repeat(cases, 1)]
-        parts.append(torch.cat(shared, 1))
-    return torch.block_diag(*parts)
-
-
-class ValueNetwork(nn.Module):
+class Guide(nn.Module):
     def __init__(self, rng: np.random.Generator, start: dict[str, Array] | None = None) -> None:
         super().__init__()
 
@@ -58,20 +42,20 @@ class ValueNetwork(nn.Module):
             return torch.tensor(rng.normal(0, spread, shape), dtype=torch.float32)
 
         self._parts = {
-            "pile_rows": _shared_parts(features.PILE_BLOCKS.values()),
-            "table_rows": _shared_parts(features.TABLE_BLOCKS.values()),
+            "pile_rows": SharedParts(features.PILE_BLOCKS.values()),
+            "table_rows": SharedParts(features.TABLE_BLOCKS.values()),
         }
         self.own, self.shared = nn.ParameterDict(), nn.ParameterDict()
         for name, shape in SHAPES.items():
             first = torch.tensor(start[name]) if start else drawn(_FIRST_SPREADS.get(name, 0), shape)
-            self.own[name] = first / (_OWN_PACE if name in self._parts else 1)
+            self.own[name] = first / (OWN_PACE if name in self._parts else 1)
         for name, parts in self._parts.items():
-            self.shared[name] = drawn(0 if start else 0.03, (parts.shape[1], WIDTH))
+            self.shared[name] = drawn(0 if start else 0.03, (parts.count, WIDTH))
 
     def weights(self) -> dict[str, Tensor]:
         """As the search takes them."""
         rows = {
-            name: _OWN_PACE * self.own[name] + parts @ self.shared[name]
+            name: OWN_PACE * self.own[name] + parts.rows(self.shared[name])
             for name, parts in self._parts.items()
         }
         return {**self.own, **rows}

@@ -1,0 +1,1 @@
+"""Fitting the value networks of the search."""

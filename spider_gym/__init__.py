@@ -11,6 +11,7 @@ from spider_gym import layout, wrappers
 from spider_gym.cards import Card
 from spider_gym.env import SpiderEnv
 from spider_gym.game import Game, Step, View, observe
+from spider_gym.games import Games, Steps
 from spider_gym.record import Record
 from spider_gym.render import to_image
 from spider_gym.rules import (
@@ -37,12 +38,14 @@ __all__ = [
     "Card",
     "Event",
     "Game",
+    "Games",
     "Outcome",
     "Record",
     "Rules",
     "SpiderEnv",
     "SpiderVectorEnv",
     "Step",
+    "Steps",
     "View",
     "action_to_words",
     "layout",

@@ -1,8 +1,9 @@
 """`Game`, which knows every card, and `View`, which holds only what its player has seen."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from operator import attrgetter
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -10,17 +11,29 @@ from spider_gym.cards import SUIT_LETTERS, Card, decode, encode
 from spider_gym.engine import calls
 from spider_gym.engine.deal import new_pool
 from spider_gym.engine.observe import HIGH, OBSERVATIONS, REVEALED
-from spider_gym.engine.state import ACTIONS, DEAL, DECK, EVENTS, FACE, JOKER, fields, new_state
+from spider_gym.engine.state import ACTIONS, DEAL, DECK, EVENTS, FACE, JOKER, UNSEEN, fields, new_state
 from spider_gym.rules import TRAINING_DEALS, Outcome, Rules, action_id, checked, deal_number, packed
 from spider_gym.support import Array
 from spider_gym.support.checks import one_of
 from spider_gym.text import illegal, positions
 from spider_gym.text.moves import Numbering, action_to_words, place_name
 
+if TYPE_CHECKING:
+    from spider_gym.games import Games
+
 Seed = np.random.Generator | int | None
 
 _OUTCOMES = tuple(Outcome)
 _DEPTHS = np.arange(DECK, dtype=np.int8)
+
+
+def _card_bytes() -> Array:
+    state = new_state()
+    fields(state)["cards"] = fields(state)["packets"] = 1
+    return np.flatnonzero(state)
+
+
+_CARD_BYTES = _card_bytes()
 
 
 class Step(NamedTuple):
@@ -175,6 +188,51 @@ class View(_Table):
         state = self._state.copy()
         _fill_unknown(state, np.random.default_rng(rng))
         return Game._owning(self._rules, state)
+
+    def samples(self, n: int, rng: Seed = None) -> "Games":
+        """A batch of `n` such games, each drawn by itself."""
+        from spider_gym.games import samples
+
+        return samples(self, n, rng)
+
+    def outcomes(self, action: int) -> list[tuple[float, "View"]]:
+        """The probability and the view of each result of a legal action: one for each card that may show.
+
+        An action that shows several cards, such as a deal, raises `ValueError`. Use `samples` for it.
+        """
+        action = action_id(action)
+        if self.outcome:
+            raise RuntimeError(
+                f"the game has ended ({self.outcome.name.lower()}), so no action has an outcome"
+            )
+        if action not in self.legal_actions():
+            raise ValueError(f"action {action} is illegal: {why_illegal(self, action)}")
+        pool = new_pool()
+        unknown = pool[: calls.list_unknown(self._state, pool)].tolist()
+        view, place = self._showing(action, self._state.copy())
+        if place is None:
+            return [(1.0, view)]
+        outcomes = []
+        for card, copies in Counter(unknown).items():
+            state = self._state.copy()
+            state[place] |= card
+            outcomes.append((copies / len(unknown), self._showing(action, state)[0]))
+        return outcomes
+
+    def _showing(self, action: int, state: Array) -> tuple["View", int | None]:
+        """Play on a copy of this view's bytes. Returns what it leads to, and which byte's card has shown."""
+        pool = new_pool()
+        calls.list_unknown(state, pool)
+        calls.fill_unknown(state, pool)
+        calls.step(state, action, np.empty(EVENTS, np.int32))
+        shown = _CARD_BYTES[self._state[_CARD_BYTES] & ~state[_CARD_BYTES] & UNSEEN > 0].tolist()
+        if len(shown) > 1:
+            raise ValueError(
+                f"{self.describe(action)} can show {len(shown)} new cards, and outcomes are listed for one "
+                "at most: step a batch of view.samples(n) instead"
+            )
+        calls.conceal(state)
+        return View._owning(self._rules, state), next(iter(shown), None)
 
 
 class Game(_Table):

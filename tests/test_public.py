@@ -11,6 +11,8 @@ import spider_agents
 import spider_gym
 from spider_agents.cli import app
 from spider_agents.models.masked_network import MaskedNetwork
+from spider_agents.players.scored import Appraisal
+from spider_agents.players.search import SearchAgent
 from spider_agents.training.algorithms.games import Games, Transition
 
 LISTING = Path(__file__).with_name("public.txt")
@@ -54,6 +56,8 @@ def surface():
     yield from _lines("Algorithm.games", Games)
     yield from _lines("Algorithm.games.step()", Transition)
     yield from _lines("load_model()", MaskedNetwork)
+    yield from _lines('make("search")', SearchAgent)
+    yield from _lines("appraise()", Appraisal)
     for name, command in typer.main.get_command(app).commands.items():
         flags = [flag for each in command.params for flag in (*each.opts, *each.secondary_opts)]
         yield " ".join(["spider-gym", name, *flags])

@@ -94,10 +94,15 @@ def advance(g: Struct, episode: Struct, action: int) -> float:
         episode.stalled = 0 if reached > episode.best_progress else episode.stalled + 1
         episode.best_progress = max(episode.best_progress, reached)
         episode.truncated |= episode.stalled >= episode.stall_limit and g.outcome == PLAYING
+    return reward_of(g, episode.reward, empty, joker_used)
 
-    if episode.reward == SCORE:
+
+@inlined
+def reward_of(g: Struct, kind: int, empty: int, joker_used: bool) -> float:
+    """For the latest step, given two fields from before it."""
+    if kind == SCORE:
         return g.points / 100
-    if episode.reward == WIN_ONLY:
+    if kind == WIN_ONLY:
         return 1.0 if g.outcome == WON else 0.0
     if not (g.points | g.outcome | (g.empty ^ empty) | (g.joker_used != joker_used)):
         return -SECOND_COST  # what the sum below comes to, for most steps

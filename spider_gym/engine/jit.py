@@ -46,14 +46,14 @@ def inner(function: F) -> F:
 
 
 def detached(function: F) -> F:
-    """A kernel that others call by its `address_of`. It is then compiled only if it is used, and only once."""
+    """A kernel that others call by its `address_of`. It is compiled only if it is used, and only once."""
     return _compile(function, no_cpython_wrapper=True, no_cfunc_wrapper=False)
 
 
 def address_of(function: Any, *structs: Any) -> int:
-    """Of a `detached` kernel that takes structs of these dtypes, as a C function."""
+    """Of a `detached` kernel on structs of these dtypes, as a C function that returns a double."""
     arguments = tuple(map(numba.from_dtype, structs))
-    function.compile(arguments)
+    function.compile(numba.float64(*arguments))
     compiled = function.overloads[arguments]
     return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_cfunc_wrapper_name))
 

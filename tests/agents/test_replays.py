@@ -42,7 +42,7 @@ def test_a_page_replaces_a_file_only_if_forced(cli):
         ("--out game.mp4", ".html or .gif"),
         ("--agent pretrained", "add --out"),
         ("--agent pretrained --out game.gif", "write an .html page"),
-        ("--agent search --out new/game.html", "search rates no moves"),
+        ("--agent greedy --out new/game.html", "greedy rates no moves"),
         ("--agent pretraned --out game.html", "did you mean 'pretrained'"),
     ],
 )

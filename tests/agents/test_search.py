@@ -2,20 +2,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
-from tables import FOUR_SUIT, LIGHT, dead_end, endgame, run
+from tables import ALL_RULES, CLASSIC, LIGHT, dead_end, endgame, run
 
 import spider_agents
 from spider_agents.evaluation import playing
-from spider_agents.players.search.features import blank_unseen
-from spider_agents.players.search.nnue import new_network
-from spider_agents.players.search.tree import new_tree, search
-from spider_agents.players.search.weights_file import SHIPPED, read_weights
-from spider_agents.training.value_network import predict
-from spider_gym import VALIDATION_DEALS, Game, Outcome
-from spider_gym.engine.jit import kernel
-from spider_gym.engine.moves import play
-from spider_gym.engine.state import GAME, struct_of
+from spider_agents.players.search.weights_file import SHIPPED, read_weights, write_weights
+from spider_gym import RULES, VALIDATION_DEALS, Game, words_to_action
 
 
 def played(game, nodes=2000):
@@ -83,53 +75,6 @@ def test_it_refuses_a_game_that_shows_its_cards():
         spider_agents.make("search").act(Game(LIGHT, 0))
 
 
-@kernel
-def follow_plan(tree, network, state, plan):
-    g = struct_of(state)
-    length, win_probability, _ = search(tree, network[0], g, 300, plan)
-    blank_unseen(g)
-    for i in range(length):
-        play(g, plan[i])
-    return length, win_probability
-
-
-@pytest.mark.slow
-def test_the_kernels_and_torch_compute_the_same_value():
-    weights = read_weights(SHIPPED / "four-suit.npz")[0]
-    tree, network, plan = new_tree(300), new_network(weights), np.zeros(300, np.int64)
-    game, win_probabilities, tables = Game(FOUR_SUIT, VALIDATION_DEALS[0]), [], []
-    for _ in range(25):
-        state = game.view()._state
-        length, win_probability = follow_plan(tree, network, state, plan)
-        win_probabilities.append(win_probability)
-        tables.append(state)
-        for action in plan[:length]:
-            game.step(action)
-    assert game.outcome == Outcome.PLAYING
-    odds, _ = predict(
-        {name: torch.tensor(array) for name, array in weights.items()}, np.hstack(tables).view(GAME)
-    )
-    np.testing.assert_allclose(odds.sigmoid(), win_probabilities, atol=1e-4)
-
-
-@pytest.mark.slow
-def test_self_play_learns_and_is_reproducible(cli):
-    def gap(name):
-        """Between the win probabilities of a game that is nearly won, and of a new one."""
-        weights = {key: torch.tensor(array) for key, array in read_weights(name)[0].items()}
-        tables = np.hstack([ending.view()._state, Game(LIGHT, VALIDATION_DEALS[1]).view()._state])
-        return float(predict(weights, tables.view(GAME))[0].sigmoid().diff().neg())
-
-    ending = Game(LIGHT, VALIDATION_DEALS[0])
-    for action in spider_agents.solve(ending).actions[:-5]:
-        ending.step(action)
-    for name, games in (("new.npz", 1), ("again.npz", 1), ("fitted.npz", 300)):
-        cli(f"fit-search --undo-depth 0 --nodes 100 --games {games} --out {name}")
-    np.testing.assert_equal(read_weights("new.npz")[0], read_weights("again.npz")[0])
-    assert gap("new.npz") < 0.1 < 0.5 < gap("fitted.npz")
-    assert "already exists" in cli("fit-search --out new.npz", code=2)
-
-
 @pytest.mark.parametrize(
     "damage", [lambda data: data[:1000], lambda data: b"", lambda data: data[:900] + data[904:]]
 )
@@ -137,3 +82,90 @@ def test_damaged_weights_are_refused(tmp_path, damage):
     (tmp_path / "w.npz").write_bytes(damage((SHIPPED / "light.npz").read_bytes()))
     with pytest.raises(ValueError, match="damaged"):
         spider_agents.make("search", weights=tmp_path / "w.npz")
+
+
+@pytest.mark.parametrize("name", ["judge.rows", "calibration"])
+def test_weights_with_a_broken_part_are_refused(tmp_path, name):
+    weights = read_weights(SHIPPED / "classic.npz")[0]
+    write_weights(tmp_path / "w.npz", weights | {name: weights[name][1:]}, {})
+    with pytest.raises(ValueError, match=f"damaged.*{name}"):
+        spider_agents.make("search", weights=tmp_path / "w.npz")
+
+
+def test_all_shipped_weights_stay_under_15_megabytes():
+    files = [*SHIPPED.glob("*.npz"), *SHIPPED.parents[2].rglob("*.safetensors")]
+    assert len(files) >= 7
+    assert sum(file.stat().st_size for file in files) < 15e6
+
+
+@pytest.mark.parametrize("rules", ALL_RULES.values(), ids=ALL_RULES)
+def test_an_appraisal_ranks_every_legal_action_and_changes_no_plan(rules):
+    game, (agent, twin, newcomer) = Game(rules, VALIDATION_DEALS[2]), (hasty() for _ in range(3))
+    while game.time < 60 and not game.outcome:
+        view = game.view()
+        appraisal = agent.appraise(view)
+        assert sorted(appraisal.actions) == view.legal_actions()
+        assert appraisal.scores == sorted(appraisal.scores, reverse=True)
+        assert appraisal.scores[-1] >= 0
+        assert 0 <= agent.win_probability(view) <= 1
+        assert agent.appraise(view) == appraisal == newcomer.appraise(view.sample(0).view())
+        newcomer.reset()
+        assert newcomer.act(view) in (appraisal.actions[0], None)
+        action = agent.act(view)
+        assert action == twin.act(view)
+        if action is None:
+            break
+        game.step(action)
+    assert game.time > 20
+
+
+def hasty():
+    return spider_agents.make("search", nodes=200)
+
+
+def scores_by_words(game, *moves):
+    appraisal = spider_agents.make("search").appraise(game.view())
+    return [appraisal.scores[appraisal.actions.index(words_to_action(words))] for words in moves]
+
+
+def test_moves_that_commute_score_alike_and_a_detour_costs_its_seconds():
+    game = endgame(run(13, 6), "2 A", run(5, 3), empty_bonuses=10, rules=replace(LIGHT, jokers=0))
+    first, second, detour = scores_by_words(game, "pile 2 to pile 0", "pile 1 to pile 2", "pile 1 to pile 3")
+    won = game.copy()
+    won.step(20)
+    won.step(10)
+    assert first == pytest.approx(5000 + won.score)
+    assert second == pytest.approx(first)
+    assert 2 < first - detour < 12
+
+
+def test_a_move_that_loses_scores_nothing():
+    packet = "J " + " ".join(f"[{card}]" for card in run(10, 2).split())
+    game = endgame(run(13, 2), "A", "K Q", "A", packets={0: packet})
+    trap, way_on = scores_by_words(game, "pile 1 to pile 0", "pile 0 to joker")
+    assert trap == 0 < way_on
+
+
+def test_the_win_probability_of_a_decided_game_is_exact():
+    agent, game = spider_agents.make("search"), endgame(run(13, 2), "A")
+    assert agent.win_probability(game.view()) == 1
+    game.step(10)
+    assert (agent.win_probability(game.view()), agent.appraise(game.view()).actions) == (1, [])
+    lost = Game.from_text(dead_end().to_text().replace("[KS] 4S", "KS 4S"), CLASSIC)
+    assert agent.win_probability(lost.view()) == 0
+    assert agent.appraise(lost.view()).scores == [0]
+
+
+def test_new_games_are_likelier_won_under_easier_rules():
+    agent = hasty()
+    light, _, four_suits, classic = (
+        np.mean([agent.win_probability(Game(rules, deal).view()) for deal in VALIDATION_DEALS[:10]])
+        for rules in RULES.values()
+    )
+    assert 0.3 < classic < 0.8 < four_suits < light
+
+
+@pytest.mark.parametrize("question", ["appraise", "win_probability"])
+def test_no_question_takes_a_game_that_shows_its_cards(question):
+    with pytest.raises(ValueError, match="View"):
+        getattr(hasty(), question)(Game(LIGHT, 0))

@@ -12,6 +12,7 @@ import spider_agents
 from spider_gym import RULES, VALIDATION_DEALS, Game
 
 SIGNATURES = Path(__file__).parents[1] / "samples/signatures.json"
+FORMAT_1 = SIGNATURES.with_name("search-format-1.npz")  # its signature never changes
 DEALS = VALIDATION_DEALS[:3]
 
 
@@ -41,6 +42,7 @@ PLAYERS = {
     "greedy": lambda rules: [played("greedy", rules, deal) for deal in DEALS],
     "search": lambda rules: [played("search", rules, deal) for deal in DEALS],
     "hasty search": lambda rules: [played("search", rules, deal, nodes=100) for deal in DEALS],
+    "format 1 search": lambda rules: [played("search", rules, DEALS[0], nodes=500, weights=FORMAT_1)],
     "solver": lambda rules: [solved(rules, deal, nodes=200_000) for deal in DEALS],
     "best solver": lambda rules: [solved(rules, DEALS[0], nodes=50_000, best=True)],
 }

@@ -162,7 +162,9 @@ def crash(activity, share):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("init", [None, SHIPPED / "light.npz"], ids=["new", "init"])
+@pytest.mark.parametrize(
+    "init", [None, SHIPPED / "light.npz", SHIPPED / "classic.npz"], ids=["new", "init", "judge"]
+)
 @pytest.mark.parametrize("stop", [stop_at(0.1), crash], ids=["ctrl-c", "crash"])
 def test_a_resumed_fit_equals_one_that_never_stopped(cli, stop, init):
     spider_agents.fit_search("whole.npz", init=init, **FIT)

@@ -65,7 +65,7 @@ def replay(
     """Check a record or its file, and write it to `out`: an `.html` page or a `.gif`.
 
     With `agent`, or its name, the page also shows its top choices at each step, and a model's value. It must
-    score actions, as a model and an agent of `from_scores` do. A name gets `options` and `trust_code`.
+    score actions, as `search`, a model and `from_scores` do. A name gets `options` and `trust_code`.
     """
     kind = None if out is None else Path(out).suffix.lower()
     if kind not in (None, ".html", ".htm", ".gif"):
@@ -100,7 +100,7 @@ def _critic(agent: Any, options: Mapping[str, Any] | None, trust_code: bool, rec
         name, policy = recipe.name, recipe.make(0)
     if not hasattr(policy, "appraise"):
         raise ValueError(
-            f"{name} rates no moves: the agent must be a trained policy, 'pretrained', or made by from_scores"
+            f"{name} rates no moves: take 'search', 'pretrained', a trained policy, or one of from_scores"
         )
     if Path(name).is_absolute():  # a page gets passed on, and should not say where its maker keeps things
         name = Path(*Path(name).parts[-2:]).as_posix()

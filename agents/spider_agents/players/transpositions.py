@@ -7,7 +7,6 @@ import numpy as np
 from spider_gym.kernels import FACE, Code, Struct, inlined, mix, operation
 from spider_gym.support import Array
 
-
 _USUAL_HEIGHT = 24
 _FACES = FACE * 0x0101010101010101
 

@@ -65,8 +65,8 @@ def fit_search(
     By default it plays 10,000 `games` of Spider Light at 1,000 `nodes`, with a `learning_rate` of 0.001 and
     `seed` 0. With `resume`, a fit that is there goes on, with its own settings; only `games` may change.
 
-    `judge` adds the wide network, and is on by default if `init` has one. `jobs` is the number of threads, with
-    0 for every core, and changes no result. A `learning_rate` of 0 keeps the weights, and only calibrates them.
+    `judge` adds the wide network, and is on by default if `init` has one. `jobs` is the number of threads,
+    or 0 for every core, and changes no result. A `learning_rate` of 0 only calibrates the weights.
     """
     require("train", "Fitting the search")
     out, checkpoint = user_path(out), checkpoint_of(out)

@@ -9,8 +9,9 @@ import numpy as np
 
 from spider_agents.players.scored import Appraisal
 from spider_agents.players.search.appraisal import score_actions
+from spider_agents.players.search.best_first import search
 from spider_agents.players.search.calibration import calibrated
-from spider_agents.players.search.tree import MAX_DEPTH, MAX_NODES, Tree, new_tree, search
+from spider_agents.players.search.tree import MAX_DEPTH, MAX_NODES, Tree, new_tree
 from spider_agents.players.search.value import new_value
 from spider_agents.players.search.weights_file import read_weights, shipped_weights
 from spider_gym import Outcome, Rules, View

@@ -1,4 +1,4 @@
-"""A score for each legal action, from a finished search: the utility of the best plan found that starts with it."""
+"""A score for each legal action, after a search: the utility of the best plan found that starts with it."""
 
 from spider_agents.players.search.nnue import hash_piles
 from spider_agents.players.search.tree import Tree, table_key

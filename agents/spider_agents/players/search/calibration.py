@@ -1,7 +1,7 @@
 """From the value of a plan to the share of such games that are won.
 
 The value is no such share: it counts a tidy loss as part of a win, and the best of many exits is overrated.
-This is beta calibration (Kull, Silva Filho and Flach, 2017), with an intercept for each number of packets left.
+This is beta calibration (Kull and others, 2017), with an intercept for each number of packets left.
 """
 
 import numpy as np
@@ -10,7 +10,7 @@ from spider_gym.kernels import PACKETS
 from spider_gym.support import Array
 
 IDENTITY = np.array([1, 1, 0] + [0] * (PACKETS + 1), np.float32)
-# Toward the identity. The plans of one game share its outcome, so the phases' own intercepts are held more firmly.
+# Toward the identity. The plans of a game share its outcome, so the packets' intercepts are held firmly.
 _PULL = np.array([1, 1, 1] + [100] * (PACKETS + 1))
 _STEPS = 50
 

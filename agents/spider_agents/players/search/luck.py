@@ -1,6 +1,6 @@
 """How much better than the average the cards were that an exit showed.
 
-Luck is zero in the mean, however wrong the value is. So a target less its luck is as true, and much less noisy.
+Luck is zero in the mean, however wrong the value is. A target less its luck is as true, and less noisy.
 """
 
 import numpy as np

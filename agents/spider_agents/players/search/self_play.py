@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from spider_agents.players.bounds import ideal_score
+from spider_agents.players.search.best_first import search
 from spider_agents.players.search.features import blank_unseen
 from spider_agents.players.search.luck import LUCK, luck_of
 from spider_agents.players.search.nnue import pile_distance
-from spider_agents.players.search.tree import MAX_DEPTH, Tree, search
+from spider_agents.players.search.tree import MAX_DEPTH, Tree
 from spider_gym.kernels import (
     DECK,
     GAME,
@@ -30,7 +31,7 @@ from spider_gym.kernels import (
 )
 from spider_gym.support import Array
 
-# A lost game counts as up to this much of a win, by its tidiness. The guide alone cannot learn from wins alone;
+# A lost game counts as up to this much of a win, by its tidiness. For the guide, wins alone are too noisy;
 # the judge needs just enough to play on sensibly once a game is lost.
 _CONSOLATION, _JUDGES_CONSOLATION = 0.5, 0.05
 _FACE_DOWN = 44  # at the start
@@ -41,7 +42,6 @@ TARGET = np.dtype(
         ("win_probability", "f4"),
         ("cost", "f4"),  # points to be spent on the way to a win
         ("forecast", "f4"),  # the win probability of the plan that starts here, or 0
-        ("won", "f4"),
     ]
 )
 
@@ -147,5 +147,4 @@ def play_and_learn(
     for i in range(count):
         target = episode.targets[i]
         target.win_probability += guidance * (_tidiness(episode.tables[i]) - target.win_probability)
-        target.won = g.outcome == WON
     return count

@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from llvmlite import ir
@@ -12,6 +12,8 @@ from spider_agents.players.search import nnue
 from spider_agents.players.search.judge import network
 from spider_gym.kernels import GAME, Code, Struct, address_of, inlined, inner, operation
 from spider_gym.support import Array
+
+Weights = TypeVar("Weights")
 
 OF_JUDGE = "judge."  # before the names of its weights
 JUDGE_SHAPES = {OF_JUDGE + name: shape for name, shape in network.SHAPES.items()}
@@ -29,7 +31,7 @@ VALUE = np.dtype(
 )
 
 
-def judge_in(weights: dict[str, Array]) -> dict[str, Array]:
+def judge_in(weights: dict[str, Weights]) -> dict[str, Weights]:
     """Its weights under their own names; empty if there is none."""
     return {name.removeprefix(OF_JUDGE): weights[name] for name in JUDGE_SHAPES if name in weights}
 

@@ -1,11 +1,11 @@
-"""Which exits are worth the judge's time: those that the guide, corrected for its error, puts near the best."""
+"""Which exits are worth the judge's time: those that the guide, less its error, puts near the best."""
 
 import numpy as np
 
 from spider_agents.players.search.value import judged
 from spider_gym.kernels import PILES, Struct, inlined, inner
 
-# Exits come in groups: those that turn a card in one pile, deals and moves from the joker, and further tables.
+# Exits come in groups: those that turn a card in one pile, the other exits, and further tables.
 # The guide ranks well within a group, and errs by about one factor for all of it.
 FURTHER_GROUP = PILES + 1
 GROUP = np.dtype(

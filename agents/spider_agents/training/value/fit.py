@@ -19,7 +19,7 @@ from spider_agents.players.search.value import OF_JUDGE, judge_in, new_value
 from spider_agents.training.optimizer_state import optimizer_state, restore_optimizer, under
 from spider_agents.training.value import guide, judge
 from spider_agents.training.value.replay_buffer import ReplayBuffer
-from spider_gym import TRAINING_DEALS, Game, Rules
+from spider_gym import TRAINING_DEALS, Game, Outcome, Rules
 from spider_gym.kernels import GAME, state_of
 from spider_gym.support import Array
 
@@ -105,8 +105,8 @@ class ValueFit:
                 learn = partial(self._learn, learning_rate * warmth * (1 - 0.95 * played / games), guidance)
                 learning, episodes = threads.submit(learn), list(threads.map(play, ended))
                 learning.result()
-                for tables, targets in episodes:
-                    self._buffer.add(tables, targets)
+                for game, (tables, targets) in zip(ended, episodes, strict=True):
+                    self._buffer.add(tables, targets, game.outcome == Outcome.WON)
                     self._fresh += len(targets)
                 self.played += len(ended)
                 if self.played == games:

@@ -20,15 +20,16 @@ _PACES = {"rows": OWN_PACE, "shortcut": 0.3, "outputs": 0.3, "output_biases": 0.
 class _Pool(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, rows: Tensor, gate: Tensor, descriptions: Array) -> Tensor:
-        context.saved = rows.detach().numpy(), gate.detach().numpy(), descriptions
+        context.saved = saved = rows.detach().numpy(), gate.detach().numpy(), descriptions
         pools = torch.empty(len(descriptions), POOLS * WIDTH)
-        pool_batch(*context.saved, pools.numpy())
+        pool_batch(*saved, pools.numpy())
         return pools
 
     @staticmethod
     def backward(context: Any, pools: Tensor) -> tuple[Tensor, Tensor, None]:
         rows, gate = torch.zeros(SHAPES["rows"]), torch.zeros(SHAPES["run_gate"])
-        pool_gradients(*context.saved, pools.contiguous().numpy(), rows.numpy(), gate.numpy())
+        saved: tuple[Array, Array, Array] = context.saved
+        pool_gradients(*saved, pools.contiguous().numpy(), rows.numpy(), gate.numpy())
         return rows, gate, None
 
 

@@ -1,4 +1,4 @@
-"""Rows of weights that learn together: what is learned about one rank or length reaches its neighbours too."""
+"""Rows of weights that learn together: what is learned about one rank or length reaches its neighbours."""
 
 from collections.abc import Iterable
 from typing import Any

@@ -1,20 +1,13 @@
 """The judge: a win probability from the bags of `features`, at about ten times the cost of the guide's.
 
-Each bag's rows are summed and pass an activation. A pile also takes in its runs. The results are pooled by kind,
-so the order of piles and the names of suits do not matter, and two dense layers follow.
+Each bag's rows are summed and pass an activation. A pile also takes in its runs. The results are pooled by
+kind, so the order of piles and the names of suits do not matter, and two dense layers follow.
 """
 
 import numpy as np
 
 from spider_agents.players.search.features import AMOUNTS
-from spider_agents.players.search.judge.features import (
-    BLOCKS,
-    DESCRIPTION,
-    PHASES,
-    ROWS,
-    SCRATCH,
-    describe,
-)
+from spider_agents.players.search.judge.features import BLOCKS, DESCRIPTION, PHASES, ROWS, SCRATCH, describe
 from spider_agents.players.search.vectors import (
     WIDTH,
     at_most,

@@ -9,7 +9,7 @@ from typing import Any
 
 import spider_agents
 from spider_agents.cli.display import progress_display
-from spider_agents.evaluation.statistics import with_interval
+from spider_agents.evaluation.statistics import rate_interval, unpaired_rate_interval, with_interval
 from spider_gym.support.files import read_json, write_atomically, write_json
 
 RESULTS = Path(__file__).parent / "results"
@@ -22,6 +22,7 @@ GAMES = {
     "SpiderFourSuit-v0": 300,
     "SpiderClassic-v0": 300,
 }
+EXPERT_ENV, EXPERT = "SpiderClassic-v0", (149, 306)  # Steve Brown's wins and games
 SOLVER_RUNS: dict[str, dict[str, Any]] = {
     "SpiderLight-v0.solver": {"env": "SpiderLight-v0", "games": 1000},
     "SpiderLight-v0.solver-best": {"env": "SpiderLight-v0", "games": 100, "nodes": 100_000, "best": True},
@@ -37,6 +38,11 @@ On each id, every agent plays the same test deals and sees only what a player wo
 `spider-gym eval AGENT --env ID --games N`, with 95% intervals in brackets; [Agents](agents.md) describes the
 players. `make leaderboard` writes this page, and first plays any result that is missing from
 [benchmarks/results](../benchmarks/results). Each section names the machine of its CPU times.
+"""
+_EXPERT = """\
+The difference is {gap} points, by Newcombe's interval for two independent rates.
+At the 5% level, `search` {verdict} [his figure](https://plus.maths.org/content/spider-solitaire).
+He played four suits without undo, on other deals. His exact rules are not known.
 """
 _CEILING = """\
 ## The ceiling: the solver
@@ -99,6 +105,20 @@ def _solver_row(result: dict[str, Any]) -> dict[str, str]:
     }
 
 
+def _player_row(name: str, wins: int, games: int) -> dict[str, str]:
+    rate = with_interval(wins / games, rate_interval(wins, games), ".1%")
+    return {"Player": name, "Games": f"{games:,}", "Wins": rate}
+
+
+def beside_the_expert(result: dict[str, Any]) -> str:
+    ours = round(result["win_rate"] * result["games"]), result["games"]
+    low, high = unpaired_rate_interval(ours, EXPERT)
+    gap = with_interval(100 * (ours[0] / ours[1] - EXPERT[0] / EXPERT[1]), (100 * low, 100 * high), "+.1f")
+    verdict = "is ahead of" if low > 0 else "is behind" if high < 0 else "cannot be told apart from"
+    rows = [_player_row("`search`", *ours), _player_row("Steve Brown, a human expert", *EXPERT)]
+    return f"{_markdown(rows)}\n{_EXPERT.format(gap=gap, verdict=verdict)}"
+
+
 def _timed_on(results: list[dict[str, Any]]) -> str:
     return f"Timed on {'; '.join(sorted({each['machine'] for each in results}))}."
 
@@ -113,6 +133,8 @@ def page() -> str:
             f"Deals 0 to {games - 1:,}. {_timed_on(ranked)}\n",
             _markdown([_agent_row(each) for each in ranked]),
         ]
+        if env == EXPERT_ENV:
+            parts.append(beside_the_expert(results[f"{env}.search"]))
     solved = [results[name] for name in SOLVER_RUNS]
     return "\n".join([*parts, _CEILING, f"{_timed_on(solved)}\n", _markdown(list(map(_solver_row, solved)))])
 

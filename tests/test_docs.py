@@ -115,3 +115,12 @@ def test_the_readmes_win_rates_are_the_committed_results():
     for env, rates in quoted.items():
         results = [read_json(leaderboard.RESULTS / f"{env}.{agent}.json", 1) for agent in agents]
         assert [float(rate) for rate in rates] == [round(100 * each["win_rate"], 1) for each in results]
+
+
+@pytest.mark.parametrize(
+    ("wins", "verdict"), [(700, "is behind"), (1060, "cannot be told apart"), (1120, "is ahead")]
+)
+def test_the_leaderboard_claims_only_a_difference_that_a_test_finds(wins, verdict):
+    text = leaderboard.beside_the_expert({"win_rate": wins / 2000, "games": 2000})
+    assert verdict in text
+    assert "48.7% (43.1% to 54.3%)" in text

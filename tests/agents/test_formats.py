@@ -11,7 +11,7 @@ import pytest
 import spider_agents
 from spider_agents.offline.examples import Dataset, Examples
 from spider_agents.training.run_folder import RunFolder
-from spider_gym import VALIDATION_DEALS, Game
+from spider_gym import RULES, VALIDATION_DEALS, Game
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 
@@ -60,8 +60,9 @@ def test_a_stored_checksum_still_matches():
 
 
 @pytest.mark.slow
-def test_a_stored_fit_goes_on(tmp_path):
-    shutil.copy(SAMPLES / "fit-format-1.checkpoint", tmp_path / "w.npz.checkpoint")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_fit_goes_on(tmp_path, version):
+    shutil.copy(SAMPLES / f"fit-format-{version}.checkpoint", tmp_path / "w.npz.checkpoint")
     record = spider_agents.fit_search(tmp_path / "w.npz", resume=True, games=2)
     assert (record["games"], record["nodes"]) == (2, 9)
 
@@ -72,6 +73,12 @@ def test_stored_search_weights_still_play_well():
         spider_agents.evaluate("search", deals=VALIDATION_DEALS[:10], options=options, undo_depth=0).win_rate
         >= 0.8
     )
+
+
+def test_stored_search_weights_keep_their_calibration():
+    agent = spider_agents.make("search", weights=SAMPLES / "search-format-2.npz", nodes=100)
+    view = Game(RULES["SpiderClassic-v0"], VALIDATION_DEALS[0]).view()
+    assert agent.win_probability(view) == pytest.approx(0.2758, abs=1e-4)
 
 
 def test_a_later_format_asks_for_a_newer_release(run):

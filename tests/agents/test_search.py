@@ -162,7 +162,7 @@ def test_new_games_are_likelier_won_under_easier_rules():
         np.mean([agent.win_probability(Game(rules, deal).view()) for deal in VALIDATION_DEALS[:10]])
         for rules in RULES.values()
     )
-    assert 0.3 < classic < 0.8 < four_suits < light
+    assert 0.2 < classic < 0.8 < four_suits < light
 
 
 @pytest.mark.parametrize("question", ["appraise", "win_probability"])

@@ -3,6 +3,7 @@
 import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -34,7 +35,7 @@ def test_a_second_thread_cannot_enter_a_search(monkeypatch):
     def search(view):
         with ThreadPoolExecutor(1) as other:
             errors.append(other.submit(agent.act, view).exception())
-        return [230]
+        return SimpleNamespace(actions=[230])
 
     monkeypatch.setattr(agent, "_search", search)
     assert agent.act(view) == 230

@@ -42,7 +42,7 @@ def fit_search(
     jobs: Annotated[int, options.whole(help="Threads; 0 is every core. They change no result.")] = 1,
     **rules: Any,
 ) -> None:
-    """Fit the value network of the search agent by self-play. Ctrl-C saves."""
+    """Fit the value networks of the search agent by self-play. Ctrl-C saves."""
     again = f"spider-gym fit-search --out {shlex.quote(str(out))} --resume"
     with resumable(again, checkpoint_of(out)), display.progress_display() as progress:
         record = spider_agents.fit_search(

@@ -25,6 +25,17 @@ def paired_rate_interval(only_first: int, only_second: int, pairs: int) -> Inter
     return max(middle - reach, -1.0), min(middle + reach, 1.0)
 
 
+def unpaired_rate_interval(first: tuple[int, int], second: tuple[int, int]) -> Interval:
+    """For the first rate less the second, each as successes and trials (Newcombe, 1998)."""
+    (rate, (low, high)), (other, (others_low, others_high)) = (
+        (successes / trials, rate_interval(successes, trials)) for successes, trials in (first, second)
+    )
+    gap = rate - other
+    return gap - math.hypot(rate - low, others_high - other), gap + math.hypot(
+        high - rate, other - others_low
+    )
+
+
 def mean_interval(values: Sequence[float]) -> Interval | None:
     """The normal approximation: too narrow below some thirty values. One value has no interval."""
     if len(values) < 2:

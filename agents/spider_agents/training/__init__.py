@@ -1,1 +1,1 @@
-"""Training runs with their algorithms, and fitting the search's value network."""
+"""Training runs with their algorithms, and fitting the search's value."""

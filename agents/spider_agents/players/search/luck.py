@@ -8,7 +8,20 @@ import numpy as np
 from spider_agents.players.search.features import BLANK
 from spider_agents.players.search.judge.survey import CARDS, count_unseen
 from spider_agents.players.search.value import win_probability_of
-from spider_gym.kernels import DECK, FACE, GAME, PACKETS, PILES, RANKS, Struct, below, inner
+from spider_gym.kernels import (
+    DECK,
+    FACE,
+    GAME,
+    PACKETS,
+    PILES,
+    RANKS,
+    Struct,
+    below,
+    inlined,
+    inner,
+    measure,
+    wide,
+)
 from spider_gym.support import Array
 
 _TURN_SAMPLES, _DEAL_SAMPLES = 13, 32
@@ -27,6 +40,12 @@ LUCK = np.dtype(
 )
 
 
+@inlined
+def _show(g: Struct, pile: int, card: int) -> None:
+    g.cards[pile, g.height[pile] - 1] = card
+    measure(g, pile)
+
+
 @inner
 def luck_of(
     value: Struct, exit: Struct, real: Struct, memory: Array, stream: np.uint64
@@ -42,9 +61,8 @@ def luck_of(
         if top >= 0 and g.cards[pile, top] == BLANK:
             m.blanks[blanks] = pile
             blanks += 1
-            g.cards[pile, top] = (
-                real.packets[packet, pile] if 0 <= packet < PACKETS else real.cards[pile, top]
-            ) & FACE
+            card = real.packets[packet, pile] if 0 <= packet < PACKETS else real.cards[pile, top]
+            _show(g, pile, card & FACE)
     if not blanks:
         return stream, 0.0
     luck = win_probability_of(value, g, m.hashes)
@@ -63,7 +81,7 @@ def luck_of(
         for i in range(blanks):
             if i:
                 stream, drawn = below(stream, size - i)
-            g.cards[m.blanks[i], g.height[m.blanks[i]] - 1] = m.pool[drawn]
+            _show(g, m.blanks[i], wide(m.pool[drawn]))
             m.pool[drawn] = m.pool[size - i - 1]
         luck -= win_probability_of(value, g, m.hashes) / samples
     return stream, luck

@@ -1,4 +1,4 @@
-"""A layer of the value network as one value in kernels, which LLVM keeps in vector registers.
+"""A layer of a value network as one value in kernels, which LLVM keeps in vector registers.
 
 Nothing is fused or reordered, so every machine computes the same bits.
 """

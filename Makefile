@@ -50,17 +50,26 @@ leaderboard: .venv/train
 	$(BIN)/python benchmarks/leaderboard.py
 
 # The recipes of what the package ships. They write to runs/, and replace nothing.
-FIT := cd runs/search && ../../$(BIN)/spider-gym fit-search --resume
+FIT := cd runs/search && ../../$(BIN)/spider-gym fit-search --resume --jobs 0
 SLOWLY := --learning-rate 0.0005
+CALIBRATE := --learning-rate 0
+TWO := --env SpiderTwoSuit-v0
+FOUR := --env SpiderFourSuit-v0
+CLASSIC := --env SpiderClassic-v0
 search-weights: .venv/train
 	mkdir -p runs/search
 	$(FIT) --out one.npz --undo-depth 0 --games 4000 --nodes 300
-	$(FIT) --out two.npz --env SpiderTwoSuit-v0 --undo-depth 0 --init one.npz --games 3000 --nodes 300
-	$(FIT) --out four.npz --env SpiderFourSuit-v0 --undo-depth 0 --init two.npz --games 6000 --nodes 400
-	$(FIT) --out light.npz --init one.npz --games 15000 --nodes 500
-	$(FIT) --out two-suit.npz --env SpiderTwoSuit-v0 --init two.npz --games 7000 --nodes 600 $(SLOWLY)
-	$(FIT) --out four-suit.npz --env SpiderFourSuit-v0 --init four.npz --games 3000 --nodes 600 $(SLOWLY)
-	$(FIT) --out classic.npz --env SpiderClassic-v0 --init four.npz --games 36000 --nodes 1000 $(SLOWLY)
+	$(FIT) --out two.npz $(TWO) --undo-depth 0 --init one.npz --games 3000 --nodes 300
+	$(FIT) --out four.npz $(FOUR) --undo-depth 0 --init two.npz --games 6000 --nodes 400
+	$(FIT) --out light-1.npz --init one.npz --games 15000 --nodes 500
+	$(FIT) --out light.npz --init light-1.npz --games 2000 --nodes 4000 $(CALIBRATE)
+	$(FIT) --out two-suit-1.npz $(TWO) --init two.npz --games 7000 --nodes 600 $(SLOWLY)
+	$(FIT) --out two-suit.npz $(TWO) --init two-suit-1.npz --games 500 --nodes 1500 $(CALIBRATE)
+	$(FIT) --out four-suit-1.npz $(FOUR) --init four.npz --games 3000 --nodes 600 $(SLOWLY)
+	$(FIT) --out four-suit.npz $(FOUR) --init four-suit-1.npz --games 300 --nodes 2000 $(CALIBRATE)
+	$(FIT) --out classic-1.npz $(CLASSIC) --init four.npz --games 36000 --nodes 1000 $(SLOWLY)
+	$(FIT) --out classic-2.npz $(CLASSIC) --init classic-1.npz --games 34000 --nodes 1000 --judge
+	$(FIT) --out classic.npz $(CLASSIC) --init classic-2.npz --games 105000 --nodes 500 --learning-rate 0.0007 --seed 1
 
 TRAIN := cd runs/policies && ../../$(BIN)/spider-gym train --eval-games 0
 TUNING := --init two-suit --set batch_size=2048 --set num_envs=1024 --set learning_rate=0.001

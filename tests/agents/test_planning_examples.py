@@ -28,7 +28,7 @@ def test_mcts_finds_the_win_that_an_untrained_policy_misses(tmp_path):
     for weights in model.parameters():
         weights.data.zero_()
     path = spider_agents.save_model(model, tmp_path / "blank.safetensors")
-    game = endgame("", "2 A", run(5, 3), run(13, 6), rules=LIGHT, empty_bonuses=10)
+    game = endgame(f"{run(13, 6)} 2 A", "", run(5, 3), rules=LIGHT)
     planned, blind = (playing.play(agent, game.copy())[0] for agent in (Mcts(path, rounds=30), model.agent()))
     assert (planned.won, planned.moves) == (True, 2)
     assert blind.moves > 2

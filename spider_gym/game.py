@@ -158,7 +158,7 @@ class _Table:
         return positions.Position(*(getattr(self, name) for name in positions.Position._fields))
 
     def _observe(self, kind: str, reveal: bool) -> Array:
-        number = OBSERVATIONS.index(one_of("observation", kind, OBSERVATIONS)) + REVEALED * reveal
+        number = observation_number(kind, reveal)
         out = np.empty_like(HIGH[number])
         calls.observation(self._state, number, out)
         return out
@@ -294,6 +294,11 @@ def observe(games: Iterable[Game | View], kind: str = "features", reveal: bool =
 # The rest is not public. Other modules reach a game's bytes through these alone.
 
 state_of: Callable[[Game | View], Array] = attrgetter("_state")
+
+
+def observation_number(kind: str, reveal: bool) -> int:
+    """As the kernels and `HIGH` take it."""
+    return OBSERVATIONS.index(one_of("observation", kind, OBSERVATIONS)) + REVEALED * reveal
 
 
 def game_of(state: Array) -> Game:

@@ -8,9 +8,9 @@ import numpy as np
 from spider_gym.engine import calls, planning
 from spider_gym.engine.deal import new_pool
 from spider_gym.engine.episode import REWARDS
-from spider_gym.engine.observe import HIGH, OBSERVATIONS, REVEALED
+from spider_gym.engine.observe import HIGH
 from spider_gym.engine.state import ACTIONS, EVENTS, GAME
-from spider_gym.game import Game, Seed, View, game_of, state_of, why_illegal
+from spider_gym.game import Game, Seed, View, game_of, observation_number, state_of, why_illegal
 from spider_gym.rules import Rules
 from spider_gym.support import Array
 from spider_gym.support.checks import flag, one_of, whole_number
@@ -93,9 +93,7 @@ class Games:
 
     def observation(self, kind: str = "features", reveal: bool = False) -> Array:
         """As `Game.observation`, a row for each game."""
-        number = OBSERVATIONS.index(one_of("observation", kind, OBSERVATIONS)) + REVEALED * flag(
-            "reveal", reveal
-        )
+        number = observation_number(kind, flag("reveal", reveal))
         out = np.empty((len(self), len(HIGH[number])), HIGH[number].dtype)
         planning.observe_all(self._states, number, out)
         return out

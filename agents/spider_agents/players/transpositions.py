@@ -33,8 +33,9 @@ def tray_hash(g: Struct, joker_used: bool) -> np.uint64:
 
 
 @inlined
-def find_slot(seen: Array, size: int, key: np.uint64) -> int:
-    """Where an open hash set holds `key`, or would. Its `size` is a power of two."""
+def find_slot(seen: Array, key: np.uint64) -> int:
+    """Where an open hash set holds `key`, or would. Its size is a power of two."""
+    size = len(seen)
     slot = np.int64(key >> np.uint64(1)) & (size - 1)
     while seen[slot] and seen[slot] != key:
         slot = (slot + 1) & (size - 1)

@@ -2,7 +2,7 @@
 
 from spider_agents.players.search.nnue import hash_piles
 from spider_agents.players.search.tree import Tree, table_key
-from spider_gym.kernels import ACTIONS, DEAL, PLAYING, UNDO, inlined, kernel, play, write_legal
+from spider_gym.kernels import ACTIONS, DEAL, PLAYING, UNDO, Struct, inlined, kernel, play, write_legal
 from spider_gym.support import Array
 
 _SECOND = 1 - 5 / 11_000  # what a second leaves of a utility: its points, of a usual stake and score
@@ -11,9 +11,9 @@ _SWEEPS = 100
 
 
 @inlined
-def _through(tree: Tree, link: Array) -> float:
+def _through(tree: Tree, link: Struct) -> float:
     """The utility by way of a transposition, which may be longer or shorter than the way of the tree."""
-    parent, node = tree.nodes[link["parent"]], tree.nodes[link["node"]]
+    parent, node = tree.nodes[link.parent], tree.nodes[link.node]
     if node.undos < parent.undos:
         return 0.0
     return float(node.utility * _SECOND ** (parent.depth + 1.0 - node.depth))
@@ -61,7 +61,7 @@ def _can_be_taken_back(tree: Tree, action: int) -> bool:
 def score_actions(tree: Tree, first: int, best: float, scores: Array) -> None:
     """`first` and `best` are the action and the utility of the plan. scores: float64[ACTIONS], all -1
 
-    Actions that lose at once keep their -1. It uses up the tree.
+    Actions that lose at once keep their -1. The search cannot go on afterwards.
     """
     tally = tree.tally[0]
     _back_up(tree)

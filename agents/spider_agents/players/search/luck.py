@@ -22,10 +22,10 @@ from spider_gym.kernels import (
     measure,
     wide,
 )
+from spider_gym.layout import FIRST_PACKET
 from spider_gym.support import Array
 
 _TURN_SAMPLES, _DEAL_SAMPLES = 13, 32
-_FIRST_PACKET = PILES + 1  # as the source of a move
 
 LUCK = np.dtype(
     [
@@ -54,7 +54,7 @@ def luck_of(
     m = memory[0]
     m.table[0] = exit
     g, blanks, size = m.table[0], 0, 0
-    packet = g.history[g.latest].source - _FIRST_PACKET
+    packet = g.history[g.latest].source - FIRST_PACKET
     count_unseen(g, m.unseen)
     for pile in range(PILES):
         top = g.height[pile] - 1

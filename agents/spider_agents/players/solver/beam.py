@@ -102,7 +102,7 @@ def expand(
                 pile_key, share = _read_pile(g, pile, exact and g.stock != 0)
                 key, distance = key + pile_key - keys[pile], distance + share - shares[pile]
                 changed &= changed - 1
-            if action == UNDO or not seen[find_slot(seen, len(seen), key)]:
+            if action == UNDO or not seen[find_slot(seen, key)]:
                 step.key, distances[count] = key, 0 if action == UNDO else distance + 1
                 count += 1
     return count, win, best
@@ -122,7 +122,7 @@ def select(
         step = steps[i]
         if not step.key or (left_out and not room[step.group]):
             continue
-        slot = find_slot(seen, len(seen), step.key)
+        slot = find_slot(seen, step.key)
         if seen[slot] and step.action != UNDO:
             continue
         if not room[step.group]:

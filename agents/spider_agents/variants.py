@@ -26,3 +26,8 @@ def name_of(rules: Rules) -> str:
     env, changes = nearest_id(rules)
     words = ", ".join(f"{name}={value}" for name, value in changes.items())
     return f"{env} with {words}" if changes else env
+
+
+def weights_name(rules: Rules) -> str:
+    """Of the shipped policy and search weights that suit these rules best."""
+    return {1: "light", 2: "two-suit", 4: "four-suit" if rules.jokers else "classic"}[rules.suits]

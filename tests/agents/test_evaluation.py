@@ -12,7 +12,7 @@ from spider_agents.cli.display import progress_display
 from spider_agents.evaluation.playing import play_all
 from spider_agents.evaluation.statistics import mean_interval, paired_rate_interval, rate_interval
 from spider_agents.players.scored import best_first
-from spider_gym import VALIDATION_DEALS, Game, Record, Rules
+from spider_gym import RULES, VALIDATION_DEALS, Game, Record, Rules
 
 DEALS = VALIDATION_DEALS[:12]
 
@@ -151,8 +151,9 @@ def test_the_command_finds_a_factory_in_the_working_folder(cli, tmp_path):
 
 
 def test_a_model_under_other_rules_gets_a_note(cli):
-    assert "trained on SpiderFourSuit-v0" in cli("eval pretrained --env SpiderClassic-v0 --games 1")
-    assert "trained on" not in cli("eval pretrained --games 1")
+    assert "trained on SpiderLight-v0" in cli("eval pretrained --jokers 0 --games 1")
+    for env in RULES:
+        assert "trained on" not in cli(f"eval pretrained --env {env} --games 1")
 
 
 @pytest.mark.parametrize(

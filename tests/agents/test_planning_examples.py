@@ -43,3 +43,10 @@ def test_distilling_teaches_a_new_network(cli):
         for row in csv.DictReader(Path("run/progress.csv").read_text().splitlines())
     ]
     assert sum(losses[-3:]) < 0.8 * sum(losses[:3])
+
+
+def test_practice_teaches_a_new_network_to_win(cli):
+    settings = {"num_envs": 128, "rollout_steps": 32, "batch_size": 512, "learning_rate": 0.003}
+    algo = "examples.expert_iteration:Practise"
+    spider_agents.train("run", algo=algo, steps=150_000, eval_games=0, **settings)
+    assert spider_agents.evaluate("run", deals=VALIDATION_DEALS[:30], batch_size=30).win_rate > 0.3

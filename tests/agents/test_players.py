@@ -8,7 +8,7 @@ from tables import ALL_RULES, LIGHT, endgame, run
 
 import spider_agents
 from spider_agents.models.networks import Structured
-from spider_gym import VALIDATION_DEALS, Game, Outcome
+from spider_gym import RULES, VALIDATION_DEALS, Game, Outcome
 
 AGENTS = ("random", "greedy", "search", "pretrained")
 DEALS = VALIDATION_DEALS
@@ -100,7 +100,7 @@ def test_make_names_what_is_wrong(name, options, message):
         spider_agents.make(name, **options)
 
 
-@pytest.mark.parametrize("env", ["SpiderLight-v0", "SpiderTwoSuit-v0", "SpiderFourSuit-v0"])
+@pytest.mark.parametrize("env", RULES)
 def test_a_model_plays_alike_however_the_cpu_rounds(monkeypatch, env):
     def games():
         played = spider_agents.evaluate("pretrained", env, deals=VALIDATION_DEALS[:4])

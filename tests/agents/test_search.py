@@ -6,6 +6,7 @@ from tables import ALL_RULES, CLASSIC, LIGHT, dead_end, endgame, run
 
 import spider_agents
 from spider_agents.evaluation import playing
+from spider_agents.players.search.look_ahead import LEAST_NODES
 from spider_agents.players.search.weights_file import SHIPPED, read_weights, write_weights
 from spider_gym import RULES, VALIDATION_DEALS, Game, words_to_action
 
@@ -94,7 +95,7 @@ def test_weights_with_a_broken_part_are_refused(tmp_path, name):
 
 def test_all_shipped_weights_stay_under_15_megabytes():
     files = [*SHIPPED.glob("*.npz"), *SHIPPED.parents[2].rglob("*.safetensors")]
-    assert len(files) >= 7
+    assert len(files) == 8
     assert sum(file.stat().st_size for file in files) < 15e6
 
 
@@ -117,6 +118,26 @@ def test_an_appraisal_ranks_every_legal_action_and_changes_no_plan(rules):
             break
         game.step(action)
     assert game.time > 20
+
+
+@pytest.mark.slow
+@pytest.mark.bounds
+@pytest.mark.parametrize("rules", [CLASSIC, replace(CLASSIC, undo_depth=5)], ids=["classic", "with undo"])
+def test_the_look_ahead_changes_some_choices_and_the_appraisal_follows_it(rules):
+    game, changed = Game(rules, VALIDATION_DEALS[1]), 0
+    agent, twin, plain = (spider_agents.make("search", nodes=LEAST_NODES - less) for less in (0, 0, 1))
+    for _ in range(50):
+        view = game.view()
+        if not agent._plan:
+            appraisal = twin.appraise(view.sample(0).view())
+            assert appraisal == agent.appraise(view)
+            assert appraisal.scores[0] == max(appraisal.scores)
+            changed += appraisal.actions[0] != plain.appraise(view).actions[0]
+            assert (action := agent.act(view)) == appraisal.actions[0]
+        else:
+            action = agent.act(view)
+        assert not game.step(action).illegal
+    assert 0 < changed < 15
 
 
 def hasty():

@@ -24,7 +24,7 @@ def played(name, rules, deal, **options):
     while not game.outcome:
         searches = name == "search" and not agent._plan
         action = agent.act(game.view())
-        nodes += int(agent._memory[rules][0].tally["nodes"][0]) if searches else 0
+        nodes += int(agent._memory[rules][0].tree.tally["nodes"][0]) if searches else 0
         if action is None:
             break
         actions.append(action)

@@ -4,15 +4,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import reliability
 import torch
 from tables import ALL_RULES, CLASSIC, LIGHT, endgame, run
 
 import spider_agents
 from spider_agents.players.search.calibration import calibrated, fit_calibration
+from spider_agents.players.search.chance import CHANCE, face_exit, luck_of, mean_value
 from spider_agents.players.search.features import blank_unseen
 from spider_agents.players.search.judge import features
 from spider_agents.players.search.judge.survey import SURVEY, survey
-from spider_agents.players.search.luck import LUCK, luck_of
 from spider_agents.players.search.value import judge_in, new_value, win_probability_of
 from spider_agents.players.search.weights_file import SHIPPED, read_weights
 from spider_agents.training.value import guide, judge
@@ -117,8 +118,24 @@ def test_the_survey_counts_hosts_and_free_places():
 
 
 @kernel
-def luck(values, after, real, memory, seed):
-    return luck_of(values[0], struct_of(after), struct_of(real), memory, np.uint64(seed))[1]
+def faced(chance, view, action, seed):
+    blank_unseen(struct_of(view))
+    face_exit(chance[0], struct_of(view), action, np.uint64(seed))
+
+
+@kernel
+def luck(values, chance, real):
+    return luck_of(values[0], chance[0], struct_of(real))
+
+
+@kernel
+def mean(values, chance, samples):
+    return mean_value(values[0], chance[0], samples)
+
+
+def chance_of(view, action, seed=0):
+    faced(chance := np.zeros(1, CHANCE), view._state.copy(), action, seed)
+    return chance
 
 
 def test_luck_is_zero_in_the_mean():
@@ -127,11 +144,21 @@ def test_luck_is_zero_in_the_mean():
         Game(CLASSIC, VALIDATION_DEALS[0]).view(),
     )
     for action in (view.legal_actions()[0], 230):
-        after, memory = view._state.copy(), np.zeros(1, LUCK)
-        step_blindly(after, action)
-        lucks = [luck(values, after, game._state, memory, i) for i, game in enumerate(view.samples(2000, 0))]
+        games = enumerate(view.samples(2000, 0))
+        lucks = [luck(values, chance_of(view, action, i), game._state) for i, game in games]
         assert np.std(lucks) > 0.005
         assert abs(np.mean(lucks)) < 3.5 * np.std(lucks) / 2000**0.5
+
+
+def test_the_mean_value_of_a_turn_is_that_of_its_exact_outcomes():
+    values = new_value(read_weights(SHIPPED / "classic.npz")[0])
+    view = Game(CLASSIC, VALIDATION_DEALS[0]).view()
+    action, exact = view.legal_actions()[0], 0
+    for probability, after in view.outcomes(action):
+        state = after._state.copy()
+        faced(np.zeros(1, CHANCE), state, 230, 0)  # blanks what is unseen
+        exact += probability * value_of(values, state, np.zeros(10, np.uint64))
+    assert mean(values, chance_of(view, action), 104) == pytest.approx(exact, abs=1e-6)
 
 
 def test_calibration_finds_the_true_share():
@@ -182,3 +209,15 @@ def test_self_play_learns_and_is_reproducible(cli):
     np.testing.assert_equal(read_weights("new.npz")[0], read_weights("again.npz")[0])
     assert gap("new.npz") < 0.1 < 0.5 < gap("fitted.npz")
     assert "already exists" in cli("fit-search --out new.npz", code=2)
+
+
+def test_a_reliability_bin_is_as_uncertain_as_its_games_and_not_its_forecasts():
+    few, many = (
+        reliability.binned([([0.25] * forecasts + [0.95], game % 4 == 0) for game in range(100)])
+        for forecasts in (1, 50)
+    )
+    assert [(each["mean"], each["won"], each["games"]) for each in many] == [
+        (0.25, 0.25, 100),
+        (0.95, 0.25, 100),
+    ]
+    assert few[0]["won_ci"] == many[0]["won_ci"] == pytest.approx([0.17, 0.34], abs=0.015)

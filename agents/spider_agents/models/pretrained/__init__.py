@@ -1,17 +1,16 @@
-"""The policies that ship with the package: one for each number of suits."""
+"""The policies that ship with the package: one for each id."""
 
 from functools import cache
 from pathlib import Path
 
 from spider_agents.models.model import Model, ModelAgent
 from spider_agents.players.scored import Appraisal
+from spider_agents.variants import weights_name
 from spider_gym import Rules, View
-
-_NAMES = {1: "light", 2: "two-suit", 4: "four-suit"}
 
 
 def shipped_policy(rules: Rules) -> Path:
-    return Path(__file__).parent / f"{_NAMES[rules.suits]}.safetensors"
+    return Path(__file__).parent / f"{weights_name(rules)}.safetensors"
 
 
 @cache

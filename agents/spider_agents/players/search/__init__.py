@@ -9,11 +9,12 @@ import numpy as np
 
 from spider_agents.players.scored import Appraisal
 from spider_agents.players.search.appraisal import score_actions
-from spider_agents.players.search.best_first import search
 from spider_agents.players.search.calibration import calibrated
-from spider_agents.players.search.tree import MAX_DEPTH, MAX_NODES, Tree, new_tree
+from spider_agents.players.search.look_ahead import Planner, make_plan, new_planner
+from spider_agents.players.search.tree import MAX_DEPTH, MAX_NODES
 from spider_agents.players.search.value import new_value
 from spider_agents.players.search.weights_file import read_weights, shipped_weights
+from spider_agents.variants import weights_name
 from spider_gym import Outcome, Rules, View
 from spider_gym.kernels import ACTIONS, after, state_of
 from spider_gym.support import Array
@@ -30,14 +31,10 @@ class _Plan(NamedTuple):
     utility: float
 
 
-def _weights_name(rules: Rules) -> str:
-    return {1: "light", 2: "two-suit", 4: "four-suit" if rules.jokers else "classic"}[rules.suits]
-
-
 class SearchAgent:
     """`nodes` is the effort: tables to rate for each plan. `weights` is a file from `fit_search`.
 
-    It draws no random numbers, so the same view always gets the same plan.
+    The same view always gets the same plan.
     """
 
     _latest: _Plan | None = None  # whose search the tree still holds
@@ -45,7 +42,7 @@ class SearchAgent:
     def __init__(self, nodes: int | None = None, weights: PathLike | None = None) -> None:
         self._nodes = None if nodes is None else whole_number("nodes", nodes, 1, MAX_NODES)
         self._own_weights = None if weights is None else read_weights(weights)[0]
-        self._memory: dict[Rules, tuple[Tree, Array, int]] = {}
+        self._memory: dict[Rules, tuple[Planner, Array, int]] = {}
         self._lock = threading.RLock()
         self.reset()
 
@@ -81,7 +78,7 @@ class SearchAgent:
         with self._turn(view):
             scores, legal = np.full(ACTIONS, -1.0), view.legal_actions()
             if legal and (plan := self._search(view)).actions:
-                score_actions(self._memory[view.rules][0], plan.actions[0], plan.utility, scores)
+                score_actions(self._memory[view.rules][0].tree, plan.actions[0], plan.utility, scores)
                 legal.insert(0, legal.pop(legal.index(plan.actions[0])))
             listed = scores.clip(0).tolist()
             legal.sort(key=listed.__getitem__, reverse=True)
@@ -115,7 +112,7 @@ class SearchAgent:
                 self._lock.release()
 
     def _weights(self, rules: Rules) -> dict[str, Array]:
-        return self._own_weights or shipped_weights(_weights_name(rules))
+        return self._own_weights or shipped_weights(weights_name(rules))
 
     def _search(self, view: View) -> _Plan:
         """Several questions about one view share a search."""
@@ -125,10 +122,10 @@ class SearchAgent:
         self._latest = None
         if rules not in self._memory:
             nodes = self._nodes or DEFAULT_NODES[rules.suits]
-            self._memory = {rules: (new_tree(nodes), new_value(self._weights(rules)), nodes)}
-        tree, values, nodes = self._memory[rules]
+            self._memory = {rules: (new_planner(nodes), new_value(self._weights(rules)), nodes)}
+        planner, values, nodes = self._memory[rules]
         actions = np.empty(MAX_DEPTH + 1, np.int64)
-        length, value, _, utility = search(tree, values, state, nodes, actions)
+        length, value, _, utility = make_plan(planner, values, state, nodes, actions)
         self._latest = _Plan(state.tobytes(), actions[:length].tolist(), value, utility)
         return self._latest
 

@@ -14,6 +14,7 @@ from spider_agents.players.search.tree import (
     FURTHER,
     MAX_DEPTH,
     NEARER,
+    NODE_BITS,
     OVERTIME,
     QUEUES,
     SLACK,
@@ -63,7 +64,6 @@ _UNDO_RELUCTANCE, _UNDO_MARGIN = 0.1, 0.02
 # wait in queues of their own, which take turns. Every other turn goes to a queue that digs into one pile.
 # The value hardly changes along reversible moves, so the queues also follow the distance.
 _ODDS_WEIGHT, _DISTANCE_WEIGHT, _DEPTH_WEIGHT, _DIGGING_WEIGHT = 0.5, 0.15, 0.02, 1.0
-_NODE_BITS = 24
 
 # A search goes on while its best plan has less than this share of the root's utility: for up to
 # OVERTIME times its nodes, by the root's win probability.
@@ -92,18 +92,18 @@ def _queue_up(tree: Tree, node: int, urgency: float) -> None:
     free_places = count_bits(g.empty) + joker_is_free(g)
     if not g.stock:  # only a deal needs every gap filled
         free_places = min(free_places, 3)
-    push(tree.queues[free_places], (int(urgency * 2**24) << _NODE_BITS) | node)
+    push(tree.queues[free_places], (int(urgency * 2**24) << NODE_BITS) | node)
     piles = (tree.tally[0].digging | (1 << g.history[g.latest].source)) & ALL_PILES
     while piles:
         pile = lowest_bit(piles)
         piles &= piles - 1
         if g.cards[pile, 0] & UNSEEN:
             digging = urgency - _DIGGING_WEIGHT * pile_distance(g, pile)
-            push(tree.queues[QUEUES + pile], (int(digging * 2**24) << _NODE_BITS) | node)
+            push(tree.queues[QUEUES + pile], (int(digging * 2**24) << NODE_BITS) | node)
 
 
 @inlined
-def _utility(value: Struct, node: Struct, win_probability: float, score: float) -> float:
+def utility_of(value: Struct, node: Struct, win_probability: float, score: float) -> float:
     utility = win_probability * (_STAKE + score)
     utility *= 1 - node.undos * (_UNDO_MARGIN + _UNDO_RELUCTANCE * (1 - win_probability))
     if node.action >= DEAL:
@@ -116,7 +116,7 @@ def _utility(value: Struct, node: Struct, win_probability: float, score: float) 
 def _reach(tree: Tree, value: Struct, kind: int, node: int, win_probability: float, score: float) -> float:
     """Offer the scratch table as a goal, with the guide's figures. Returns its utility."""
     tally, g = tree.tally[0], tree.tables[0]
-    utility = _utility(value, tree.nodes[node], win_probability, score)
+    utility = utility_of(value, tree.nodes[node], win_probability, score)
     if value.has_judge:
         group = tally.groups[min(g.history[g.latest].source, PILES) if kind == EXIT else FURTHER_GROUP]
         worth = utility / win_probability
@@ -125,7 +125,7 @@ def _reach(tree: Tree, value: Struct, kind: int, node: int, win_probability: flo
             tree.nodes[node].utility = min(utility, _PASSED_OVER * tally.goals[kind].utility)
             return utility
         win_probability = verdict(value, g, group, win_probability, worth)
-        utility = _utility(value, tree.nodes[node], win_probability, score)
+        utility = utility_of(value, tree.nodes[node], win_probability, score)
         if utility > _IMPROVEMENT * _best_utility(tally):
             tally.improved = tally.nodes
     tree.nodes[node].utility = utility
@@ -164,7 +164,7 @@ def _try(tree: Tree, value: Struct, parent: int, action: int) -> float:
             _offer(tally.goals[NEARER], node, urgency, win_probability, score)
         if depth < MAX_DEPTH:
             _queue_up(tree, node, urgency)
-    return _utility(value, tree.nodes[node], win_probability, score)
+    return utility_of(value, tree.nodes[node], win_probability, score)
 
 
 @inner
@@ -231,7 +231,7 @@ def _expand_next(tree: Tree, value: Struct, first: int, count: int, latest: int)
     for turn in range(1, count + 1):
         queue = first + (latest - first + turn) % count
         while tree.queues[queue, 0]:
-            node = pop(tree.queues[queue]) & ((1 << _NODE_BITS) - 1)
+            node = pop(tree.queues[queue]) & ((1 << NODE_BITS) - 1)
             if not tree.nodes[node].table:
                 tree.nodes[node].table = tally.tables
                 tree.tables[tally.tables] = tree.tables[tree.nodes[tree.nodes[node].parent].table]
@@ -241,6 +241,15 @@ def _expand_next(tree: Tree, value: Struct, first: int, count: int, latest: int)
                 _expand(tree, value, node)
                 return queue
     return -1
+
+
+@inlined
+def write_plan(tree: Tree, node: int, plan: Array) -> int:
+    """The actions that lead to a node. Returns how many."""
+    length = wide(tree.nodes[node].depth)
+    for i in range(length - 1, -1, -1):
+        plan[i], node = tree.nodes[node].action, wide(tree.nodes[node].parent)
+    return length
 
 
 @kernel
@@ -269,9 +278,6 @@ def search(
             goal = tally.goals[FURTHER]
         if not goal.utility:
             goal = tally.goals[NEARER]
-    node = goal.node
-    length = wide(tree.nodes[node].depth) if goal.utility else 0
-    for i in range(length - 1, -1, -1):
-        plan[i], node = tree.nodes[node].action, wide(tree.nodes[node].parent)
-    utility = _utility(value, tree.nodes[goal.node], goal.win_probability, goal.score)
+    length = write_plan(tree, goal.node, plan) if goal.utility else 0
+    utility = utility_of(value, tree.nodes[goal.node], goal.win_probability, goal.score)
     return length, goal.win_probability, goal.score, utility

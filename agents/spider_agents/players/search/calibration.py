@@ -31,7 +31,7 @@ def calibrated(calibration: Array, value: float, packets: int) -> float:
 
 
 def fit_calibration(values: Array, packets: Array, won: Array) -> Array:
-    """Logistic regression, by Newton's method in short steps."""
+    """Logistic regression, by Newton's method in short steps. `won` need only be right in the mean."""
     terms, calibration = _terms(values, packets), IDENTITY.astype(np.float64)
     for _ in range(_STEPS):
         expected = _sigmoid(terms @ calibration)

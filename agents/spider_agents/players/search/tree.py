@@ -25,6 +25,7 @@ from spider_gym.support import Array
 
 MAX_DEPTH = 250
 MAX_NODES = 2_000_000
+NODE_BITS = 24  # the low part of an entry in a queue, which names its node
 QUEUES = PILES + 2  # one for each number of free places; those for digging into each pile follow
 OVERTIME, _MOST_OVERTIME = 20, 500_000  # what a search may add to its nodes: a multiple, and the most in all
 SLACK = (MAX_UNDOS + 2) * ACTIONS  # nodes beyond a limit: the roots are always expanded in full

@@ -13,8 +13,8 @@ from torch.nn import functional
 
 from spider_agents.models.devices import weights_of
 from spider_agents.players.search import nnue
+from spider_agents.players.search.look_ahead import new_planner
 from spider_agents.players.search.self_play import new_episode, play_and_learn
-from spider_agents.players.search.tree import new_tree
 from spider_agents.players.search.value import OF_JUDGE, judge_in, new_value
 from spider_agents.training.optimizer_state import optimizer_state, restore_optimizer, under
 from spider_agents.training.value import guide, judge
@@ -157,7 +157,7 @@ class _Player(threading.local):
     """Each thread gets memory of its own."""
 
     def __init__(self, nodes: int) -> None:
-        self._nodes, self._tree, self._episode = nodes, new_tree(nodes), new_episode()
+        self._nodes, self._planner, self._episode = nodes, new_planner(nodes), new_episode()
         self._weights: dict[str, Array] = {}
 
     def play(
@@ -166,5 +166,7 @@ class _Player(threading.local):
         if weights is not self._weights:
             self._weights, self._value = weights, new_value(weights)
         tables, targets = self._episode[:2]
-        count = play_and_learn(self._tree, self._value, self._episode, state_of(game), self._nodes, teaching)
+        count = play_and_learn(
+            self._planner, self._value, self._episode, state_of(game), self._nodes, teaching
+        )
         return tables[:count].view(np.uint8).reshape(count, GAME.itemsize).copy(), targets[:count].copy()

@@ -48,8 +48,8 @@ class ReplayBuffer:
         self._lessons = _Ring(
             _PREFIX, tables=tables, chances=np.zeros(size, "f4"), costs=np.zeros(size, "f4")
         )
-        values, packets, won = (np.zeros(_FORECASTS, kind) for kind in ("f4", "u1", "?"))
-        self._forecasts = _Ring("forecasts", values=values, packets=packets, won=won)
+        values, packets, won, luck = (np.zeros(_FORECASTS, kind) for kind in ("f4", "u1", "?", "f4"))
+        self._forecasts = _Ring("forecasts", values=values, packets=packets, won=won, luck=luck)
 
     def __len__(self) -> int:
         return len(self._lessons)
@@ -59,7 +59,7 @@ class ReplayBuffer:
         self._lessons.add(tables, targets["win_probability"], targets["cost"])
         at = np.flatnonzero(targets["forecast"])
         packets = np.unpackbits(tables.view(GAME)["stock"][at].view(np.uint8), 1).sum(1)
-        self._forecasts.add(targets["forecast"][at], packets, np.array(won))
+        self._forecasts.add(targets["forecast"][at], packets, np.array(won), targets["luck"][at])
 
     def sample(self, rng: np.random.Generator, size: int) -> tuple[Array, Array, Array]:
         """Tables, win probabilities and costs."""
@@ -70,9 +70,9 @@ class ReplayBuffer:
         return tables.view(GAME).ravel(), win_probabilities, costs
 
     def calibration(self) -> Array:
-        return fit_calibration(
-            *(column[: len(self._forecasts)] for column in self._forecasts.columns.values())
-        )
+        columns, count = self._forecasts.columns.values(), len(self._forecasts)
+        values, packets, won, luck = (column[:count] for column in columns)
+        return fit_calibration(values, packets, won - luck)
 
     def state(self) -> dict[str, Array]:
         return self._lessons.state() | self._forecasts.state()

@@ -69,15 +69,22 @@ search-weights: .venv/train
 	$(FIT) --out four-suit.npz $(FOUR) --init four-suit-1.npz --games 300 --nodes 2000 $(CALIBRATE)
 	$(FIT) --out classic-1.npz $(CLASSIC) --init four.npz --games 36000 --nodes 1000 $(SLOWLY)
 	$(FIT) --out classic-2.npz $(CLASSIC) --init classic-1.npz --games 34000 --nodes 1000 --judge
-	$(FIT) --out classic.npz $(CLASSIC) --init classic-2.npz --games 105000 --nodes 500 --learning-rate 0.0007 --seed 1
+	$(FIT) --out classic-3.npz $(CLASSIC) --init classic-2.npz --games 105000 --nodes 500 --learning-rate 0.0007 --seed 1
+	$(FIT) --out classic.npz $(CLASSIC) --init classic-3.npz --games 60000 --nodes 1200 --learning-rate 0.0003 --seed 2
 
-TRAIN := cd runs/policies && ../../$(BIN)/spider-gym train --eval-games 0
-TUNING := --init two-suit --set batch_size=2048 --set num_envs=1024 --set learning_rate=0.001
+TRAIN := cd runs/policies && PYTHONPATH="$(CURDIR)" ../../$(BIN)/spider-gym train --resume --eval-games 0
+TUNING := --set batch_size=2048 --set num_envs=1024 --set learning_rate=0.001
+DISTIL := --algo examples.expert_iteration:Distil
+PRACTISE := --algo examples.expert_iteration:Practise
 policies: .venv/train
 	mkdir -p runs/policies
-	$(TRAIN) --out two-suit --env SpiderTwoSuit-v0 --steps 7000000 --set width=96 --set batch_size=1024 --set num_envs=512
-	$(TRAIN) --out light --steps 3000000 $(TUNING)
-	$(TRAIN) --out four-suit --env SpiderFourSuit-v0 --steps 30000000 $(TUNING)
+	$(TRAIN) --out two-suit $(TWO) --steps 7000000 --set width=96 --set batch_size=1024 --set num_envs=512
+	$(TRAIN) --out light --init two-suit --steps 3000000 $(TUNING)
+	$(TRAIN) --out four-ppo $(FOUR) --init two-suit --steps 30000000 $(TUNING)
+	$(TRAIN) --out four-taught $(FOUR) --init four-ppo --steps 2000000 $(DISTIL)
+	$(TRAIN) --out four-suit $(FOUR) --init four-taught --steps 20000000 $(PRACTISE)
+	$(TRAIN) --out classic-ppo $(CLASSIC) --init four-ppo --steps 12000000 $(TUNING)
+	$(TRAIN) --out classic $(CLASSIC) --init classic-ppo --steps 3000000 $(PRACTISE)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -19,7 +19,7 @@ from spider_gym.engine.moves import play
 from spider_gym.engine.legal import can_undo, cannot_deal_again, joker_is_free, write_legal, write_mask
 from spider_gym.engine.episode import progress
 from spider_gym.engine.state import face_down, ranks_in
-from spider_gym.engine.piles import measure, run_count
+from spider_gym.engine.piles import run_count
 from spider_gym.engine.deal import conceal
 
 # Hashes and random numbers; bits and vectors, with `operation` to write more of those.

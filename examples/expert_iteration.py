@@ -61,9 +61,7 @@ class Distil(Descent):
         super().setup()
         settings, games = self.settings, self.games
         self.teacher = spider_agents.make("search", nodes=settings.nodes)
-        self.player = deepcopy(
-            self.network
-        )  # its values are kept too, so that PPO has a critic to go on with
+        self.player = deepcopy(self.network)  # its values are taught too, so practice starts with a critic
         self.observations = games.observations.new_zeros(settings.buffer_size, games.observations.shape[1])
         self.masks = games.masks.new_zeros(settings.buffer_size, games.masks.shape[1])
         self.actions = games.masks.new_zeros(settings.buffer_size, dtype=torch.int64)

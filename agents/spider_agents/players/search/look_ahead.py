@@ -13,7 +13,7 @@ from spider_agents.players.search.verdicts import raised
 from spider_gym.kernels import DEAL, GAME, PILES, RANK, WON, Struct, inlined, inner, kernel, wide
 from spider_gym.support import Array
 
-LEAST_NODES = 8000  # below that, more nodes gain more
+LEAST_NODES = 8000  # so that a reply has about a hundred
 _NODES_PER_REPLY_NODE, _NODES_PER_DEAL = 75, 100
 _DOUBTFUL = (0.02, 0.985)  # the win probabilities at which the choice is worth the time
 _CANDIDATES, _TURNS, _DEALS = 48, 5, 12  # exits that the judge rates again; those looked past, by kind

@@ -76,15 +76,19 @@ TRAIN := cd runs/policies && PYTHONPATH="$(CURDIR)" ../../$(BIN)/spider-gym trai
 TUNING := --set batch_size=2048 --set num_envs=1024 --set learning_rate=0.001
 DISTIL := --algo examples.expert_iteration:Distil
 PRACTISE := --algo examples.expert_iteration:Practise
+POLISH := $(PRACTISE) --set batch_size=2048 --set entropy_weight=0.002
 policies: .venv/train
 	mkdir -p runs/policies
-	$(TRAIN) --out two-suit $(TWO) --steps 7000000 --set width=96 --set batch_size=1024 --set num_envs=512
-	$(TRAIN) --out light --init two-suit --steps 3000000 $(TUNING)
-	$(TRAIN) --out four-ppo $(FOUR) --init two-suit --steps 30000000 $(TUNING)
+	$(TRAIN) --out two-ppo $(TWO) --steps 7000000 --set width=96 --set batch_size=1024 --set num_envs=512
+	$(TRAIN) --out light --init two-ppo --steps 3000000 $(TUNING)
+	$(TRAIN) --out four-ppo $(FOUR) --init two-ppo --steps 30000000 $(TUNING)
 	$(TRAIN) --out four-taught $(FOUR) --init four-ppo --steps 2000000 $(DISTIL)
 	$(TRAIN) --out four-suit $(FOUR) --init four-taught --steps 20000000 $(PRACTISE)
-	$(TRAIN) --out classic-ppo $(CLASSIC) --init four-ppo --steps 12000000 $(TUNING)
-	$(TRAIN) --out classic $(CLASSIC) --init classic-ppo --steps 3000000 $(PRACTISE)
+	$(TRAIN) --out two-suit $(TWO) --init four-suit --steps 12000000 $(POLISH) --set gamma=0.999 --set learning_rate=0.0004
+	$(TRAIN) --out classic-taught $(CLASSIC) --init four-suit --steps 2500000 $(DISTIL)
+	$(TRAIN) --out classic-practised $(CLASSIC) --init classic-taught --steps 25000000 $(PRACTISE) --set gamma=0.998
+	$(TRAIN) --out classic $(CLASSIC) --init classic-practised --steps 18000000 $(POLISH) --set gamma=0.998 \
+		--set learning_rate=0.0005 --set stall_limit=100
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -9,6 +9,7 @@ from typing import Any
 
 import spider_agents
 from spider_agents.cli.display import progress_display
+from spider_agents.evaluation.results import rows_as_csv
 from spider_agents.evaluation.statistics import rate_interval, unpaired_rate_interval, with_interval
 from spider_gym.support.files import read_json, write_atomically, write_json
 
@@ -20,7 +21,7 @@ GAMES = {
     "SpiderLight-v0": 2000,
     "SpiderTwoSuit-v0": 500,
     "SpiderFourSuit-v0": 300,
-    "SpiderClassic-v0": 300,
+    "SpiderClassic-v0": 900,
 }
 EXPERT_ENV, EXPERT = "SpiderClassic-v0", (149, 306)  # Steve Brown's wins and games
 SOLVER_RUNS: dict[str, dict[str, Any]] = {
@@ -43,6 +44,9 @@ _EXPERT = """\
 The difference is {gap} points, by Newcombe's interval for two independent rates.
 At the 5% level, `search` {verdict} [his figure](https://plus.maths.org/content/spider-solitaire).
 He played four suits without undo, on other deals. His exact rules are not known.
+
+These games of `search` take hours to play. For a paired comparison with your own planner, use
+[its result on each deal](../benchmarks/results/SpiderClassic-v0.search.csv).
 """
 _CEILING = """\
 ## The ceiling: the solver
@@ -63,6 +67,8 @@ def play_missing() -> None:
         for env, agent in product(GAMES, AGENTS):
             if not (path := RESULTS / f"{env}.{agent}.json").exists():
                 played = spider_agents.evaluate(agent, env, games=GAMES[env], jobs=0, progress=progress)
+                if (env, agent) == (EXPERT_ENV, "search"):
+                    write_atomically(path.with_suffix(".csv"), rows_as_csv([played]))
                 write_json(path, played.summary() | {"machine": _machine()})
         for name, run in SOLVER_RUNS.items():
             if not (path := RESULTS / f"{name}.json").exists():

@@ -16,7 +16,7 @@ import spider_agents
 from spider_gym import Games, View
 
 ACTIONS = 236
-DISCOUNT = 0.995  # that the policy's values were learned with
+DISCOUNT = 0.999  # that the two-suit policy's values were learned with
 PATIENCE = 100  # moves without a new card, before it resigns
 
 

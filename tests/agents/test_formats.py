@@ -75,6 +75,16 @@ def test_stored_search_weights_still_play_well():
     )
 
 
+def test_search_weights_of_format_1_keep_their_default_effort():
+    view, weights = (
+        Game(RULES["SpiderClassic-v0"], VALIDATION_DEALS[0]).view(),
+        SAMPLES / "search-format-1.npz",
+    )
+    agent = spider_agents.make("search", weights=weights)
+    agent.act(view)
+    assert agent._memory[view.rules][2] == 30_000
+
+
 def test_stored_search_weights_keep_their_calibration():
     agent = spider_agents.make("search", weights=SAMPLES / "search-format-2.npz", nodes=100)
     view = Game(RULES["SpiderClassic-v0"], VALIDATION_DEALS[0]).view()

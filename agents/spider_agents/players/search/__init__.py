@@ -12,7 +12,7 @@ from spider_agents.players.search.appraisal import score_actions
 from spider_agents.players.search.calibration import calibrated
 from spider_agents.players.search.look_ahead import Planner, make_plan, new_planner
 from spider_agents.players.search.tree import MAX_DEPTH, MAX_NODES
-from spider_agents.players.search.value import new_value
+from spider_agents.players.search.value import judge_in, new_value
 from spider_agents.players.search.weights_file import read_weights, shipped_weights
 from spider_agents.variants import weights_name
 from spider_gym import Outcome, Rules, View
@@ -22,6 +22,7 @@ from spider_gym.support.checks import whole_number
 from spider_gym.support.files import PathLike
 
 DEFAULT_NODES = {1: 4000, 2: 15_000, 4: 30_000}  # by suits
+_JUDGES_NODES = DEFAULT_NODES | {4: 100_000}  # for weights with a judge
 
 
 class _Plan(NamedTuple):
@@ -121,8 +122,9 @@ class SearchAgent:
             return self._latest
         self._latest = None
         if rules not in self._memory:
-            nodes = self._nodes or DEFAULT_NODES[rules.suits]
-            self._memory = {rules: (new_planner(nodes), new_value(self._weights(rules)), nodes)}
+            weights = self._weights(rules)
+            nodes = self._nodes or (_JUDGES_NODES if judge_in(weights) else DEFAULT_NODES)[rules.suits]
+            self._memory = {rules: (new_planner(nodes), new_value(weights), nodes)}
         planner, values, nodes = self._memory[rules]
         actions = np.empty(MAX_DEPTH + 1, np.int64)
         length, value, _, utility = make_plan(planner, values, state, nodes, actions)

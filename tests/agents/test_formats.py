@@ -76,11 +76,8 @@ def test_stored_search_weights_still_play_well():
 
 
 def test_search_weights_of_format_1_keep_their_default_effort():
-    view, weights = (
-        Game(RULES["SpiderClassic-v0"], VALIDATION_DEALS[0]).view(),
-        SAMPLES / "search-format-1.npz",
-    )
-    agent = spider_agents.make("search", weights=weights)
+    view = Game(RULES["SpiderClassic-v0"], VALIDATION_DEALS[0]).view()
+    agent = spider_agents.make("search", weights=SAMPLES / "search-format-1.npz")
     agent.act(view)
     assert agent._memory[view.rules][2] == 30_000
 

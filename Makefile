@@ -6,7 +6,7 @@ PARALLEL := $(PYTEST) -n 2 --dist worksteal
 OLD_GYMNASIUM := $(CURDIR)/.venv/old-gymnasium
 LIBRARIES := rllib tianshou torchrl jax
 
-.PHONY: train test quick lint libraries $(LIBRARIES) soak oldest install-check leaderboard search-weights policies
+.PHONY: train test quick lint libraries $(LIBRARIES) soak oldest install-check leaderboard reliability search-weights policies
 
 # For example: make train OUT=runs/two ARGS="--env SpiderTwoSuit-v0"
 train: .venv/train
@@ -49,6 +49,9 @@ install-check:
 leaderboard: .venv/train
 	$(BIN)/python benchmarks/leaderboard.py
 
+reliability: .venv/train
+	$(BIN)/python benchmarks/reliability.py
+
 # The recipes of what the package ships. They write to runs/, and replace nothing.
 FIT := cd runs/search && ../../$(BIN)/spider-gym fit-search --resume --jobs 0
 SLOWLY := --learning-rate 0.0005
@@ -64,13 +67,14 @@ search-weights: .venv/train
 	$(FIT) --out light-1.npz --init one.npz --games 15000 --nodes 500
 	$(FIT) --out light.npz --init light-1.npz --games 2000 --nodes 4000 $(CALIBRATE)
 	$(FIT) --out two-suit-1.npz $(TWO) --init two.npz --games 7000 --nodes 600 $(SLOWLY)
-	$(FIT) --out two-suit.npz $(TWO) --init two-suit-1.npz --games 500 --nodes 1500 $(CALIBRATE)
+	$(FIT) --out two-suit.npz $(TWO) --init two-suit-1.npz --games 700 --nodes 15000 $(CALIBRATE)
 	$(FIT) --out four-suit-1.npz $(FOUR) --init four.npz --games 3000 --nodes 600 $(SLOWLY)
-	$(FIT) --out four-suit.npz $(FOUR) --init four-suit-1.npz --games 300 --nodes 2000 $(CALIBRATE)
+	$(FIT) --out four-suit.npz $(FOUR) --init four-suit-1.npz --games 400 --nodes 30000 $(CALIBRATE)
 	$(FIT) --out classic-1.npz $(CLASSIC) --init four.npz --games 36000 --nodes 1000 $(SLOWLY)
 	$(FIT) --out classic-2.npz $(CLASSIC) --init classic-1.npz --games 34000 --nodes 1000 --judge
 	$(FIT) --out classic-3.npz $(CLASSIC) --init classic-2.npz --games 105000 --nodes 500 --learning-rate 0.0007 --seed 1
-	$(FIT) --out classic.npz $(CLASSIC) --init classic-3.npz --games 60000 --nodes 1200 --learning-rate 0.0003 --seed 2
+	$(FIT) --out classic-4.npz $(CLASSIC) --init classic-3.npz --games 60000 --nodes 1200 --learning-rate 0.0003 --seed 2
+	$(FIT) --out classic.npz $(CLASSIC) --init classic-4.npz --games 250 --nodes 100000 $(CALIBRATE)
 
 TRAIN := cd runs/policies && PYTHONPATH="$(CURDIR)" ../../$(BIN)/spider-gym train --resume --eval-games 0
 TUNING := --set batch_size=2048 --set num_envs=1024 --set learning_rate=0.001

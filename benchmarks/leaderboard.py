@@ -21,7 +21,7 @@ GAMES = {
     "SpiderLight-v0": 2000,
     "SpiderTwoSuit-v0": 500,
     "SpiderFourSuit-v0": 300,
-    "SpiderClassic-v0": 900,
+    "SpiderClassic-v0": 2000,
 }
 EXPERT_ENV, EXPERT = "SpiderClassic-v0", (149, 306)  # Steve Brown's wins and games
 SOLVER_RUNS: dict[str, dict[str, Any]] = {

@@ -12,9 +12,9 @@ from gymnasium.error import ResetNeeded
 
 from spider_gym.engine import batches, episode
 from spider_gym.engine.lanes import CACHE_LINE
-from spider_gym.engine.observe import HIGH, OBSERVATIONS, REVEALED
+from spider_gym.engine.observe import HIGH, REVEALED
 from spider_gym.engine.state import ACTIONS, EVENTS, GAME, new_state
-from spider_gym.game import Game, Seed, game_of, state_of
+from spider_gym.game import Game, Seed, game_of, observation_number, state_of
 from spider_gym.rules import RULE_NAMES, TRAINING_DEALS, Rules, deal_number, packed
 from spider_gym.support import Array
 from spider_gym.support.checks import at_most, flag, one_of, whole_number
@@ -36,7 +36,7 @@ _MAX_ITERATED_DEALS = 5_000_000
 
 
 class Report(NamedTuple):
-    """Fresh arrays for one call's results, a row or column for each game."""
+    """One call's results, a row or column for each game."""
 
     observations: Array
     masks: Array
@@ -101,8 +101,7 @@ def _deal_pool(deals: Iterable[int] | None) -> range | Array:
 
 
 def _kind(observation: str, reveal: bool) -> int:
-    kind = OBSERVATIONS.index(one_of("observation", observation, OBSERVATIONS))
-    return kind + REVEALED * flag("reveal", reveal)
+    return observation_number(observation, flag("reveal", reveal))
 
 
 def observation_space(observation: str, reveal: bool = False) -> spaces.Box:
@@ -263,18 +262,23 @@ class Batch:
             raise ValueError(f"cannot start from a game that has ended ({game.outcome.name.lower()})")
         return game
 
-    def step(self, actions: Sequence[int] | Array) -> tuple[Array, Report]:
-        """Step each game, or restart it if it was over."""
+    def step(
+        self, actions: Sequence[int] | Array, out: tuple[Array, Report] | None = None
+    ) -> tuple[Array, Report]:
+        """Step each game, or restart it if it was over. `out` is an earlier step's result, to write over."""
         self.require_reset()
         given = np.asarray(actions)
         if given.dtype.kind not in "iu" or given.shape != (self.size,):
             raise ValueError(
                 f"actions must be {self.size} integers, not {given.dtype} of shape {given.shape}"
             )
-        rewards, report = np.empty(self.size), self.new_report()
-        if not self.threads.step(self._games, np.ascontiguousarray(given, np.int64), rewards, tuple(report)):
+        ids = np.ascontiguousarray(given, np.int64)
+        if not batches.are_ids(ids):
             bad = np.argmax((given < 0) | (given >= ACTIONS))
             raise ValueError(f"an action must be from 0 to {ACTIONS - 1}, not {given[bad]} (game {bad})")
+        rewards, report = out or (np.empty(self.size), self.new_report())
+        shares = -(-self.size // batches.SHARE)
+        self.threads.run(batches.step, shares, self._games, ids, rewards, tuple(report))
         return rewards, report
 
     def restart(self, ended: Array, report: Report) -> None:

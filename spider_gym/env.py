@@ -25,8 +25,9 @@ class SpiderEnv(gymnasium.Env[Array, Any]):
 
     Observation:
         "features", the default, is a Box of 192 float32: 16 for each pile, then the packets, joker, score,
-        clock and last move. "cards" is a Box of 1100 int32, with every known card in its place.
-        `spider_gym.layout` names the entries of both. Neither depends on an unseen card.
+        clock and last move. "compact", a Box of 199 uint8, holds the same as whole numbers. "cards" is a
+        Box of 1100 int32, with every known card in its place.
+        `spider_gym.layout` names their entries. None depends on an unseen card.
 
     Actions:
         Discrete(236). `info["action_mask"]` and `action_masks()` mark the legal ones. Each takes a second,

@@ -10,7 +10,7 @@ import numpy as np
 from spider_gym.cards import SUIT_LETTERS, Card, decode, encode
 from spider_gym.engine import calls
 from spider_gym.engine.deal import new_pool
-from spider_gym.engine.observe import HIGH, OBSERVATIONS, REVEALED
+from spider_gym.engine.observe import HIGH, KINDS, OBSERVATIONS, REVEALED
 from spider_gym.engine.state import ACTIONS, DEAL, DECK, EVENTS, FACE, JOKER, UNSEEN, fields, new_state
 from spider_gym.rules import TRAINING_DEALS, Outcome, Rules, action_id, checked, deal_number, packed
 from spider_gym.support import Array
@@ -276,7 +276,7 @@ class Game(_Table):
         return View._owning(self._rules, state)
 
     def observation(self, kind: str = "features", reveal: bool = False) -> Array:
-        """With `reveal`, "cards" shows unseen cards as remembered, and "features" appends them."""
+        """With `reveal`, "cards" shows unseen cards as remembered, and the others append them."""
         return self._observe(kind, bool(reveal))
 
     def _repr_html_(self) -> str:
@@ -298,7 +298,7 @@ state_of: Callable[[Game | View], Array] = attrgetter("_state")
 
 def observation_number(kind: str, reveal: bool) -> int:
     """As the kernels and `HIGH` take it."""
-    return OBSERVATIONS.index(one_of("observation", kind, OBSERVATIONS)) + REVEALED * reveal
+    return KINDS[one_of("observation", kind, OBSERVATIONS)] + REVEALED * reveal
 
 
 def game_of(state: Array) -> Game:

@@ -9,6 +9,9 @@ an unseen card, since they hold none.
 # Compiling: `kernel` for a function that Python calls, `inner` or `inlined` for one that only kernels call.
 from spider_gym.engine.jit import JitDisabled, address_of, detached, inlined, inner, kernel
 
+# Several threads in one kernel.
+from spider_gym.threads import cores
+
 # A game's state, and the sizes, bits of a card, action ids and outcomes that give it meaning.
 from spider_gym.engine.state import GAME, Struct, struct_of
 from spider_gym.engine.state import ALL_PILES, DECK, MAX_BONUSES, MAX_UNDOS, PACKETS, PILES, RANKS, RUNS

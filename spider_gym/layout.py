@@ -13,9 +13,11 @@ __all__ = [
     "CARDS_JOKER",
     "CARDS_PACKETS",
     "CARDS_PILES",
+    "COMPACT_TABLE",
     "EMPTY_PILE",
     "FEATURE_DIVISORS",
     "FEATURE_NAMES",
+    "FEATURE_SCALES",
     "FIRST_PACKET",
     "JOKER",
     "NOWHERE",
@@ -23,6 +25,7 @@ __all__ = [
     "REMEMBERED",
     "UNKNOWN",
     "decode_features",
+    "expand_compact",
 ]
 
 
@@ -46,6 +49,13 @@ ACTION_COUNT = _frozen(legal.COUNT, np.int64)  # cards moved; 0 where the table 
 PILE_FEATURE_NAMES = tuple(name for name, _, _ in observe.PILE_COLUMNS)
 FEATURE_NAMES = tuple(name for name, _, _ in observe.COLUMNS)
 FEATURE_DIVISORS = _frozen([divisor for _, divisor, _ in observe.COLUMNS], np.float32)
+FEATURE_SCALES = _frozen(observe.SCALE, np.float32)
+
+# "compact": `(compact @ COMPACT_TABLE) * FEATURE_SCALES` is "features", exactly.
+_UNIT = np.eye(len(FEATURE_NAMES))
+COMPACT_TABLE = _frozen(
+    np.vstack([_UNIT, *(_UNIT[i] * 2**shift for i, shift in observe.UPPER_BYTES)]), np.float32
+)
 
 # "cards": 0 is no card, and 13 * suit + rank a face-up one (suits S, H, D, C are 0-3).
 REMEMBERED = observe.REMEMBERED  # added to a known card that lies face down
@@ -61,3 +71,18 @@ def decode_features(observation: Array) -> dict[str, int]:
     if np.shape(observation) != FEATURE_DIVISORS.shape:
         raise ValueError(f"expected {len(FEATURE_NAMES)} features, not the shape {np.shape(observation)}")
     return dict(zip(FEATURE_NAMES, np.rint(observation * FEATURE_DIVISORS).astype(int).tolist(), strict=True))
+
+
+def expand_compact(observations: Array) -> Array:
+    """One "compact" observation, or any batch of them, as "features". Revealed cards carry over."""
+    compact, plain = np.asarray(observations), len(COMPACT_TABLE)
+    if compact.shape[-1:] not in ((plain,), (plain + observe.REVEALED_FEATURES,)):
+        raise ValueError(f'expected the {plain} bytes of "compact", not the shape {compact.shape}')
+    numbers = compact[..., : len(FEATURE_NAMES)].astype(np.float32)
+    for at, (i, shift) in enumerate(observe.UPPER_BYTES, len(FEATURE_NAMES)):
+        numbers[..., i] += compact[..., at].astype(np.float32) * 2**shift
+    numbers *= FEATURE_SCALES
+    if compact.shape[-1] == plain:
+        return numbers
+    unseen = compact[..., plain:] / observe.HIGH[observe.COMPACT + observe.REVEALED][plain:]
+    return np.concatenate([numbers, unseen], -1, dtype=np.float32)

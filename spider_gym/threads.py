@@ -1,47 +1,69 @@
-"""The threads that step a batch together. Numba's own would kill a forked child, and upset torch's."""
+"""The threads that run a kernel together. Numba's own would kill a forked child, and upset torch's."""
 
 import os
 import threading
 import time
 import weakref
-from functools import partial
+from collections.abc import Callable
+from functools import cache
 from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
 
-from spider_gym.engine import batches
-from spider_gym.support import Array
+from spider_gym.engine.shares import LINE, UNFINISHED, spin
+
+# To wake a thread takes as long as to step a thousand games. So while calls follow each other within this
+# many seconds, a helper stays awake between them.
+_AWAKE = 2e-3
+_BRIEFLY = 20_000  # spins
+
+
+def cores() -> int:
+    """That this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _spins_awake() -> int:
+    bell, seconds = np.zeros(LINE, np.int64), []
+    for _ in range(4):
+        started = time.perf_counter()
+        spin(bell, _BRIEFLY)
+        seconds.append(time.perf_counter() - started)
+    return int(_BRIEFLY * _AWAKE / min(seconds))
 
 
 class StepThreads:
-    """The caller's thread and `size - 1` more, which start with the first step in each process."""
+    """The caller's thread and `size - 1` more, which start with the first call in each process."""
 
     def __init__(self, size: int) -> None:
         self._size = size
         self._queues: list[SimpleQueue[Any]] = []
-        self._process = 0
+        self._bell = np.zeros(LINE, np.int64)
+        self._process = self._calls = self._spins = 0
+        self._returned = 0.0
         weakref.finalize(self, _dismiss, self._queues)
 
-    def step(self, games: batches.Games, actions: Array, rewards: Array, out: batches.Outputs) -> bool:
-        """Returns False, with nothing played, if an action is no id."""
-        counters = np.zeros(batches.COUNTER * (self._size + 1), np.int64)
-        if self._size > 1:
+    def run(self, kernel: Callable[..., int], shares: int, *arguments: Any) -> None:
+        """`kernel(*arguments, team)` does so many shares, as `engine/shares.py` shows."""
+        self._calls += 1
+        call = np.zeros(LINE * (self._size + 1), np.int64), self._bell, self._calls
+        if self._size > 1 and shares > 1:
             if self._process != os.getpid():
                 self._start()
-            actions = actions.copy()  # a late thread still checks them, after the caller has them back
-            for queue in self._queues:
-                queue.put(partial(batches.step, games, actions, rewards, out, counters))
-        done = batches.step(games, actions, rewards, out, counters, 0)
-        while 0 <= done < len(actions):  # a thread lost its core in the middle of its share
-            time.sleep(0)
-            done = batches.games_done(counters)
-        return done >= 0
+            spins = self._spins * (time.perf_counter() - self._returned < _AWAKE)
+            for thread, queue in enumerate(self._queues, 1):
+                queue.put((kernel, *arguments, (*call, spins, shares, thread)))
+        while kernel(*arguments, (*call, _BRIEFLY, shares, 0)) == UNFINISHED:
+            time.sleep(0)  # a helper lost its core in the middle of its share
+        self._returned = time.perf_counter()
 
     def _start(self) -> None:
         self._queues[:], self._process = (SimpleQueue() for _ in range(1, self._size)), os.getpid()
-        for number, queue in enumerate(self._queues, 1):
-            threading.Thread(target=_work, args=(queue, number), name="spider-gym", daemon=True).start()
+        self._spins = _spins_awake() if self._size <= cores() else 0
+        for queue in self._queues:
+            threading.Thread(target=_work, args=(queue,), name="spider-gym", daemon=True).start()
 
     def close(self) -> None:
         _dismiss(self._queues)
@@ -51,10 +73,11 @@ class StepThreads:
         return StepThreads, (self._size,)
 
 
-def _work(queue: SimpleQueue[Any], number: int) -> None:
+def _work(queue: SimpleQueue[Any]) -> None:
     while call := queue.get():
-        call(number)
-        del call  # it holds the step's outputs
+        if queue.empty():  # or thread 0 has finished this call alone
+            call[0](*call[1:])
+        del call  # it holds the outputs
 
 
 def _dismiss(queues: list[SimpleQueue[Any]]) -> None:

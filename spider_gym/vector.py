@@ -15,13 +15,20 @@ from spider_gym.game import Game
 from spider_gym.randomness import holder, own, take_streams
 from spider_gym.render import RENDER_FPS, RENDER_MODES, Renderer, checked_mode
 from spider_gym.support import Array
+from spider_gym.support.checks import flag
 
 _PRESENCE_KEYS = tuple("_" + key for key in INFO_KEYS)
 _DISABLED, _SAME_STEP = AutoresetMode.DISABLED, AutoresetMode.SAME_STEP  # an enum is slow to look into
 
 
 class SpiderVectorEnv(VectorEnv):
-    """Plays what `SyncVectorEnv` would. Make it with `gymnasium.make_vec`; `SpiderEnv` describes a game."""
+    """Plays what `SyncVectorEnv` would. Make it with `gymnasium.make_vec`; `SpiderEnv` describes a game.
+
+    With `copy=False`, each step writes over the arrays of the step before.
+    """
+
+    copy = True
+    _kept: tuple[tuple[Array, Report], dict[str, Any], Array] | None = None  # outputs, info, presence
 
     def __init__(
         self,
@@ -30,12 +37,13 @@ class SpiderVectorEnv(VectorEnv):
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         max_episode_steps: int | None = None,
         threads: int = 1,
+        copy: bool = True,
         render_mode: str | None = None,
         **keywords: Any,
     ) -> None:
         self.closed = True  # or, after a refused keyword, Gymnasium 1.2 would close a half-made env
         self._batch = Batch(num_envs, max_episode_steps, threads, **keywords)
-        self.num_envs = self._batch.size
+        self.num_envs, self.copy = self._batch.size, flag("copy", copy)
         self.autoreset_mode = _autoreset_mode(autoreset_mode)
         self.render_mode = checked_mode(render_mode)
         self._renderer = Renderer()
@@ -50,6 +58,9 @@ class SpiderVectorEnv(VectorEnv):
         self.observation_space = _batch_box(self.single_observation_space, self.num_envs)
         self._waiting = np.zeros(self.num_envs, np.bool_)  # for a reset, with autoreset disabled
         self.closed = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_kept": None}  # its arrays share memory, which a copy's would not
 
     @property
     def np_random(self) -> np.random.Generator:
@@ -134,8 +145,12 @@ class SpiderVectorEnv(VectorEnv):
         with self._batch.lock:
             if mode is _DISABLED and self._waiting.any():
                 raise _reset_needed(self._waiting.argmax())
-            rewards, report = self._batch.step(actions)
-            terminated, truncated, info = report.flags[0], report.flags[1], _vector_info(report)
+            if self.copy:
+                rewards, report = self._batch.step(actions)
+                info = _vector_info(report)
+            else:
+                rewards, report, info = self._step_in_place(actions)
+            terminated, truncated = report.flags[0], report.flags[1]
             if mode is _DISABLED:
                 self._waiting = report.ended
             elif mode is _SAME_STEP and (ended := report.ended).any():
@@ -145,6 +160,17 @@ class SpiderVectorEnv(VectorEnv):
         if self.render_mode == "human":
             self.render()
         return report.observations, rewards, terminated, truncated, info
+
+    def _step_in_place(self, actions: Any) -> tuple[Array, Report, dict[str, Any]]:
+        if self._kept is None:
+            out = self._batch.step(actions)
+            info = _vector_info(out[1])
+            self._kept = out, info, info[_PRESENCE_KEYS[0]].base
+        else:
+            out, info, present = self._kept
+            self._batch.step(actions, out)
+            present.fill(True)  # a wrapper may have changed these, or the dict
+        return *out, info.copy()
 
     def step_some(self, actions: Any, games: Any) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
         """As `step`, with an action and a row of results for each index in `games`. The others stand still.

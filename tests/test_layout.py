@@ -47,7 +47,7 @@ def test_a_copy_of_the_reference_runs_its_example_on_the_standard_library(tmp_pa
     assert done.stdout.strip() in ("won", "timeout", "stuck"), done.stderr
 
 
-@pytest.mark.parametrize("kind", ["features", "cards"])
+@pytest.mark.parametrize("kind", ["features", "cards", "compact"])
 def test_the_envs_help_gives_its_spaces(kind):
     env = spider_gym.SpiderEnv(observation=kind)
     assert f"Box of {env.observation_space.shape[0]} {env.observation_space.dtype}" in env.__doc__

@@ -3,25 +3,18 @@
 import numpy as np
 
 from spider_gym.engine.episode import advance, begin, is_over
-from spider_gym.engine.jit import inlined, inner, kernel
-from spider_gym.engine.lanes import (
-    CACHE_LINE,
-    add_atomically,
-    copy_some,
-    fence,
-    prefetch,
-    read_atomically,
-    unsigned,
-)
+from spider_gym.engine.jit import by_output, inlined, inner, kernel
+from spider_gym.engine.lanes import CACHE_LINE, copy_some, fence, prefetch, unsigned
 from spider_gym.engine.legal import SOURCE, TARGET, write_mask
 from spider_gym.engine.observe import (
-    FEATURES,
     REVEALED,
+    append_unseen,
     refresh_summary,
+    write_compact,
     write_features,
     write_observation,
-    write_revealed_features,
 )
+from spider_gym.engine.shares import Team, first_share, next_share
 from spider_gym.engine.state import ACTIONS, DECK, EVENTS, GAME, PLAYING, WON, Struct, struct_of
 from spider_gym.support import Array
 
@@ -35,11 +28,8 @@ Outputs = tuple[Array, ...]  # observations, masks, events, numbers, flags
 # Each stage of a step runs over a block of games before the next begins: its loop is then short enough for
 # the processor to work on several games at once, and reads nothing that is still being written.
 _BLOCK = 8
-_SHARE = 64  # games that a thread takes at a time
+SHARE = 64  # games that a thread takes at a time
 _UNCACHED_GAMES = 3000  # so many observations would push the games out of the caches
-_SPINS = 200_000
-
-COUNTER = CACHE_LINE // 8  # the distance between the threads' counters
 
 _PACKETS_AT, _CARDS_AT = (GAME.fields[name][1] for name in ("packets", "cards"))  # type: ignore[index]
 
@@ -54,36 +44,46 @@ def _write_info(g: Struct, episode: Struct, i: int, out: Outputs) -> None:
 
 
 @inner
-def _report_revealed(games: Games, first: int, last: int, features: Array) -> None:
+def _observe_features(tables: Array, kind: int, first: int, last: int, out: Array) -> None:
+    uncached = len(tables) >= _UNCACHED_GAMES and out.ctypes.data % CACHE_LINE == 0
     for i in range(first, last):
-        g = struct_of(games[0][unsigned(i)])
-        refresh_summary(g)
-        write_revealed_features(g, features[unsigned(i)], True)
+        refresh_summary(tables[unsigned(i)])
+    for i in range(first, last):
+        g, row = tables[unsigned(i)], out[unsigned(i)]
+        if uncached:
+            write_features(g, row, True)
+        else:
+            write_features(g, row, False)
+        if kind & REVEALED:
+            append_unseen(g, row, uncached)
+
+
+@inner
+def _observe_compact(tables: Array, kind: int, first: int, last: int, out: Array) -> None:
+    for i in range(first, last):
+        refresh_summary(tables[unsigned(i)])
+    for i in range(first, last):
+        write_compact(tables[unsigned(i)], kind, out[unsigned(i)])
+
+
+@inner
+def _observe_cards(tables: Array, kind: int, first: int, last: int, out: Array) -> None:
+    for i in range(first, last):
+        write_observation(tables[unsigned(i)], kind, out[unsigned(i)])
+
+
+_observe = by_output(float32=_observe_features, uint8=_observe_compact, int32=_observe_cards)
 
 
 @inner
 def _report(games: Games, first: int, last: int, out: Outputs) -> None:
     tables, episodes, masks = games[0].view(GAME)[:, 0], games[1], out[1]
-    features = out[0].view(np.float32)
     kind, prune = episodes[0].observation, episodes[0].prune
-    for i in range(first, last if kind == FEATURES else first):
-        refresh_summary(tables[unsigned(i)])
     for i in range(first, last):
         write_mask(tables[unsigned(i)], prune, masks[unsigned(i)])
     for i in range(first, last):
         _write_info(tables[unsigned(i)], episodes[unsigned(i)], unsigned(i), out)
-    uncached = len(tables) >= _UNCACHED_GAMES and features.ctypes.data % CACHE_LINE == 0
-    if uncached and kind == FEATURES + REVEALED:
-        _report_revealed(games, first, last, features)
-    elif kind != FEATURES:
-        for i in range(first, last):
-            write_observation(tables[unsigned(i)], kind, features[unsigned(i)])
-    elif uncached:
-        for i in range(first, last):
-            write_features(tables[unsigned(i)], features[unsigned(i)], True)
-    else:
-        for i in range(first, last):
-            write_features(tables[unsigned(i)], features[unsigned(i)], False)
+    _observe(tables, kind, first, last, out[0])
 
 
 @kernel
@@ -122,49 +122,26 @@ def _play(games: Games, actions: Array, first: int, last: int, rewards: Array) -
             rewards[i] = advance(tables[i], episodes[i], actions[i])
 
 
-@inlined
-def _step_part(
-    games: Games, actions: Array, rewards: Array, out: Outputs, counters: Array, part: int
-) -> None:
-    size, parts, done = len(actions), len(counters) // COUNTER - 1, 0
-    start, end = size * part // parts, size * (part + 1) // parts
-    while True:
-        at = start + add_atomically(counters, COUNTER * part, _SHARE)
-        if at >= end:
-            break
-        for first in range(at, min(at + _SHARE, end), _BLOCK):
+@kernel
+def are_ids(actions: Array) -> bool:
+    valid = True
+    for i in range(len(actions)):
+        valid &= (actions[i] >= 0) & (actions[i] < ACTIONS)
+    return valid
+
+
+@kernel
+def step(games: Games, actions: Array, rewards: Array, out: Outputs, team: Team) -> int:
+    """Step every game, or restart it if it was over."""
+    share = first_share(team)
+    while share >= 0:
+        end = min(SHARE * (share + 1), len(actions))
+        for first in range(SHARE * share, end, _BLOCK):
             last = min(first + _BLOCK, end)
             _play(games, actions, first, last, rewards)
             _report(games, first, last, out)
-            done += last - first
-    fence()
-    add_atomically(counters, COUNTER * parts, done)
-
-
-@kernel
-def step(games: Games, actions: Array, rewards: Array, out: Outputs, counters: Array, thread: int) -> int:
-    """Step every game, or restart it if it was over. Returns -1, with nothing played, if an action is no id.
-
-    Any number of threads may make the same call. Each begins on a part of its own, and then helps with the
-    others, so one that comes late holds nobody up. `counters` starts as zeros, and counts the games taken
-    from each part, then those done. Thread 0 waits a moment for the rest, and returns the games done.
-    """
-    size, parts, valid = len(actions), len(counters) // COUNTER - 1, True
-    for i in range(size):
-        valid &= (actions[i] >= 0) & (actions[i] < ACTIONS)
-    if not valid:
-        return -1
-    for turn in range(parts):
-        _step_part(games, actions, rewards, out, counters, (thread + turn) % parts)
-    for _ in range(_SPINS * (thread == 0)):
-        if read_atomically(counters, COUNTER * parts) == size:
-            break
-    return read_atomically(counters, COUNTER * parts)
-
-
-@kernel
-def games_done(counters: Array) -> int:
-    return read_atomically(counters, len(counters) - COUNTER)
+        share = next_share(team)
+    return share
 
 
 @kernel

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import cgutils, event, types
 from numba.core.dispatcher import Dispatcher
+from numba.extending import intrinsic
 
 from spider_gym.engine.cache import KernelCache
 
@@ -48,6 +49,21 @@ def inner(function: F) -> F:
 def detached(function: F) -> F:
     """A kernel that others call by its `address_of`. It is compiled only if it is used, and only once."""
     return _compile(function, no_cpython_wrapper=True, no_cfunc_wrapper=False)
+
+
+def by_output(**kernels: Any) -> Callable[..., None]:
+    """For kernels: the one of these that is named by the last argument's dtype. No other is compiled."""
+
+    def typer(typing_context: Any, *kinds: Any) -> Any:
+        chosen = types.Dispatcher(kernels[kinds[-1].dtype.name])
+        called = chosen.get_call_type(typing_context, kinds, {})
+
+        def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
+            return context.get_function(chosen, called)(builder, cgutils.unpack_tuple(builder, packed[0]))
+
+        return called.return_type(types.StarArgTuple.from_types(kinds)), generate
+
+    return cast(Callable[..., None], intrinsic(typer))
 
 
 def address_of(function: Any, *structs: Any) -> int:

@@ -168,6 +168,15 @@ def scale_numbers(code: Code, out: Any, scales: Any, at: Any, uncached: Any, *nu
 
 
 @operation
+def store_bytes(code: Code, out: Any, at: Any, *numbers: Any) -> None:
+    """The lowest byte of each number."""
+    values = ir.VectorType(_BYTE, len(numbers))(ir.Undefined)
+    for lane, number in enumerate(numbers):
+        values = code.builder.insert_element(values, code.builder.trunc(number, _BYTE), WORD(lane))
+    code.store(out, at, values)
+
+
+@operation
 def store_pair(code: Code, out: Any, at: Any, uncached: Any, first: Any, second: Any) -> None:
     """Two 64-bit words. `uncached` is as in `scale_lanes`, at a multiple of 16 bytes."""
     pair = code.builder.insert_element(ir.VectorType(WORD, 2)(ir.Undefined), first, WORD(0))

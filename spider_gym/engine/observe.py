@@ -1,14 +1,16 @@
-"""The two observations: their layouts, and the kernels that write them from seen cards only."""
+"""The observations: their layouts, and the kernels that write them from seen cards only."""
 
 import numpy as np
 
-from spider_gym.engine.jit import inlined, inner
+from spider_gym.engine.jit import by_output, inlined, inner
 from spider_gym.engine.lanes import (
     LANES,
+    copy_some,
     count_bits,
     lowest_bit,
     scale_lanes,
     scale_numbers,
+    store_bytes,
     store_pair,
     unsigned,
     wide,
@@ -36,9 +38,11 @@ from spider_gym.engine.state import (
 )
 from spider_gym.support import Array
 
-FEATURES, CARDS = range(2)
-OBSERVATIONS = ("features", "cards")
-REVEALED = len(OBSERVATIONS)  # added to a kind of observation that shows the unseen cards too
+# Stored episodes hold these numbers.
+FEATURES, CARDS, COMPACT = 0, 1, 4
+KINDS = {"features": FEATURES, "cards": CARDS, "compact": COMPACT}
+OBSERVATIONS = tuple(KINDS)
+REVEALED = 2  # added to a kind of observation that shows the unseen cards too
 
 _RUNS_SHOWN = 3
 _SCORE_BOUND = 2 * MAX_SCORE  # a position's score, plus all that play can add
@@ -88,6 +92,11 @@ TABLE_START = PILES * PILE_FEATURES
 REVEALED_DEPTH = 5
 REVEALED_FEATURES = 2 * PILES * (REVEALED_DEPTH + PACKETS)
 
+# "compact" has the lowest byte of each feature's number, and then these further bytes: (feature, shift).
+UPPER_BYTES = [
+    (i, shift) for i, (_, _, largest) in enumerate(COLUMNS) for shift in (8, 16) if largest >> shift
+]
+
 # In "cards", 0 is no card and a face-up card is 13 * suit + rank.
 REMEMBERED = 52  # added to a card that is known but lies face down
 UNKNOWN = 105
@@ -107,9 +116,20 @@ COUNTERS = [
 
 _FEATURES_HIGH = np.array([largest for _, _, largest in COLUMNS], np.float32) * SCALE
 _CARDS_HIGH = np.array([UNKNOWN] * (JOKER_INDEX + 1) + [largest for _, largest in COUNTERS], np.int32)
+_COMPACT_HIGH = np.array(
+    [min(COLUMNS[i][2] >> shift, 255) for i, shift in [*((i, 0) for i in range(len(COLUMNS))), *UPPER_BYTES]],
+    np.uint8,
+)
 # Each kind's upper bounds, which also give its size and type. The lower bounds are zero.
-HIGH = (_FEATURES_HIGH, _CARDS_HIGH, np.append(_FEATURES_HIGH, np.ones(REVEALED_FEATURES, "f4")), _CARDS_HIGH)
-_PLAIN_FEATURES = len(COLUMNS)
+HIGH = {
+    FEATURES: _FEATURES_HIGH,
+    FEATURES + REVEALED: np.append(_FEATURES_HIGH, np.ones(REVEALED_FEATURES, np.float32)),
+    CARDS: _CARDS_HIGH,
+    CARDS + REVEALED: _CARDS_HIGH,
+    COMPACT: _COMPACT_HIGH,
+    COMPACT + REVEALED: np.append(_COMPACT_HIGH, np.resize(np.uint8([RANKS, 4]), REVEALED_FEATURES)),
+}
+_PLAIN_FEATURES, _PLAIN_BYTES = len(_FEATURES_HIGH), len(_COMPACT_HIGH)
 
 
 # A rank (1-13) and a suit (1-4) for each card code, or zeros for no card or an unseen one.
@@ -166,9 +186,8 @@ def refresh_summary(g: Struct) -> None:
 
 
 @inlined
-def write_features(g: Struct, out: Array, uncached: bool) -> None:
-    """After `refresh_summary`. out: float32[len(COLUMNS)]"""
-    # These change with most steps, and some of them outgrow a byte.
+def _changing(g: Struct) -> tuple[int, ...]:
+    """The last LANES features' numbers. They change with most steps, and some of them outgrow a byte."""
     last, moved, joker = g.history[unsigned(g.latest)], g.kept > 0, unsigned(g.joker)
     move = (
         last.source + moved,
@@ -177,34 +196,80 @@ def write_features(g: Struct, out: Array, uncached: bool) -> None:
         wide(last.points),
         wide(last.revealed),
     )
-    scale_numbers(
-        out, SCALE, TABLE_START + LANES, uncached, _NAMES[joker, 0], _NAMES[joker, 1], *_counters(g), *move
-    )
+    return (wide(_NAMES[joker, 0]), wide(_NAMES[joker, 1]), *_counters(g), *move)
+
+
+@inlined
+def write_features(g: Struct, out: Array, uncached: bool) -> None:
+    """After `refresh_summary`."""
+    scale_numbers(out, SCALE, TABLE_START + LANES, uncached, *_changing(g))
     for at in range(0, TABLE_START + LANES, LANES):
         scale_lanes(out, g.summary, SCALE, at, uncached)
 
 
 @inlined
-def _face_down_name(g: Struct, pile: int, depth: int) -> int:
+def _face_down(g: Struct, pile: int, depth: int) -> int:
     down = wide(g.down[pile])
-    return _REVEALED_NAMES[unsigned(g.cards[pile, unsigned(max(down - 1 - depth, 0))] & -(depth < down))]
+    return unsigned(g.cards[pile, unsigned(max(down - 1 - depth, 0))] & -(depth < down))
 
 
 @inlined
-def write_revealed_features(g: Struct, out: Array, uncached: bool) -> None:
-    """After `refresh_summary`. out: float32[len(COLUMNS) + REVEALED_FEATURES]"""
-    write_features(g, out, uncached)
-    words = out[_PLAIN_FEATURES:].view(np.uint64)
+def _store_unseen(g: Struct, words: Array, uncached: bool) -> None:
     for pile in range(0, PILES, 2):
         for at in range(0, 2 * REVEALED_DEPTH, 2):
-            first = _face_down_name(g, pile + at // REVEALED_DEPTH, at % REVEALED_DEPTH)
-            second = _face_down_name(g, pile + (at + 1) // REVEALED_DEPTH, (at + 1) % REVEALED_DEPTH)
-            store_pair(words, REVEALED_DEPTH * pile + at, uncached, first, second)
+            first = _face_down(g, pile + at // REVEALED_DEPTH, at % REVEALED_DEPTH)
+            second = _face_down(g, pile + (at + 1) // REVEALED_DEPTH, (at + 1) % REVEALED_DEPTH)
+            store_pair(
+                words, REVEALED_DEPTH * pile + at, uncached, _REVEALED_NAMES[first], _REVEALED_NAMES[second]
+            )
     for packet in range(PACKETS):
         for pile in range(0, PILES, 2):
             first = _REVEALED_NAMES[unsigned(g.packets[packet, pile])]
             second = _REVEALED_NAMES[unsigned(g.packets[packet, pile + 1])]
             store_pair(words, PILES * (REVEALED_DEPTH + packet) + pile, uncached, first, second)
+
+
+@inner
+def append_unseen(g: Struct, out: Array, uncached: bool) -> None:
+    """What `reveal` adds to "features"."""
+    words = out[_PLAIN_FEATURES:].view(np.uint64)
+    if uncached:
+        _store_unseen(g, words, True)
+    else:
+        _store_unseen(g, words, False)
+
+
+@inner
+def _append_unseen_bytes(g: Struct, out: Array) -> None:
+    for pile in range(PILES):
+        for depth in range(REVEALED_DEPTH):
+            at = _PLAIN_BYTES + 2 * (REVEALED_DEPTH * pile + depth)
+            _write_card(out, at, _face_down(g, pile, depth) & FACE)
+        for packet in range(PACKETS):
+            at = _PLAIN_BYTES + 2 * (PILES * (REVEALED_DEPTH + packet) + pile)
+            _write_card(out, at, g.packets[packet, pile] & FACE)
+
+
+@inlined
+def write_compact(g: Struct, kind: int, out: Array) -> None:
+    """After `refresh_summary`."""
+    numbers = _changing(g)
+    score, time, left, points = numbers[6], numbers[7], numbers[8], numbers[14]
+    copy_some(out, g.summary, TABLE_START + LANES)
+    store_bytes(out, TABLE_START + LANES, *numbers)
+    store_bytes(
+        out,
+        _PLAIN_FEATURES,
+        score >> 8,
+        score >> 16,
+        time >> 8,
+        time >> 16,
+        left >> 8,
+        left >> 16,
+        points >> 8,
+    )
+    if kind & REVEALED:
+        _append_unseen_bytes(g, out)
 
 
 @inlined
@@ -216,9 +281,9 @@ def _code(card: int, face_up: bool, reveal: bool) -> int:
     return RANKS * ((card & FACE) >> 4) + (card & RANK) + (0 if face_up else REMEMBERED)
 
 
-@inlined
-def _write_cards(g: Struct, reveal: bool, out: Array) -> None:
-    """out: int32[len(HIGH[CARDS])]"""
+@inner
+def _observe_cards(g: Struct, kind: int, out: Array) -> None:
+    reveal = kind & REVEALED != 0
     for i in range(PACKETS_START):
         out[i] = 0
     for pile in range(PILES):
@@ -233,13 +298,18 @@ def _write_cards(g: Struct, reveal: bool, out: Array) -> None:
 
 
 @inner
-def write_observation(g: Struct, kind: int, out: Array) -> None:
-    """out: like HIGH[kind]. All branches are compiled for either type of array, so each states its own."""
-    if kind % REVEALED == CARDS:
-        _write_cards(g, kind >= REVEALED, out.view(np.int32))
-        return
+def _observe_features(g: Struct, kind: int, out: Array) -> None:
     refresh_summary(g)
-    if kind >= REVEALED:
-        write_revealed_features(g, out.view(np.float32), False)
-    else:
-        write_features(g, out.view(np.float32), False)
+    write_features(g, out, False)
+    if kind & REVEALED:
+        append_unseen(g, out, False)
+
+
+@inner
+def _observe_compact(g: Struct, kind: int, out: Array) -> None:
+    refresh_summary(g)
+    write_compact(g, kind, out)
+
+
+# (g, kind, out), where `out` is like HIGH[kind]
+write_observation = by_output(float32=_observe_features, uint8=_observe_compact, int32=_observe_cards)

@@ -112,7 +112,7 @@ def soak_one(rules, steps, rng, number):
         GAMES,
         **vars(rules),
         prune=prune,
-        observation="cards" if number % 7 == 3 else "features",
+        observation={3: "cards", 5: "compact"}.get(number % 7, "features"),
         reward=("shaped", "score", "win")[number // 3 % 3],
         stall_limit=(None, 80)[number % 2],
         threads=1 + (number % 11 == 5),

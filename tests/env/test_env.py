@@ -14,7 +14,7 @@ from tables import CLASSIC, TWO_SUIT, dead_end, endgame, run, table
 
 from spider_gym import RULES, Game, Outcome, Rules
 
-KINDS = ["features", "cards"]
+KINDS = ["features", "cards", "compact"]
 INFO_KEYS = {"action_mask", "score", "time", "deal", "events", "illegal", "is_success", "outcome"}
 
 

@@ -84,7 +84,7 @@ def test_a_batch_plays_as_its_games_do(rules, seed):
         [g.score for g in singles],
         [g.time for g in singles],
     )
-    for kind in ("features", "cards"):
+    for kind in ("features", "cards", "compact"):
         for reveal in (False, True):
             np.testing.assert_array_equal(
                 games.observation(kind, reveal), observe(singles, kind, reveal), strict=True

@@ -1,4 +1,4 @@
-"""Both observations against a card-by-card reading, and the public tables that describe them."""
+"""The observations against a card-by-card reading, and the public tables that describe them."""
 
 import gymnasium
 import numpy as np
@@ -12,7 +12,7 @@ from spider_gym import Game, Rules, layout
 
 SPACES = {
     kind: gymnasium.make("SpiderLight-v0", observation=kind).observation_space
-    for kind in ("features", "cards")
+    for kind in ("features", "cards", "compact")
 }
 
 
@@ -27,6 +27,11 @@ def assert_observed(game, reference):
     revealed = game.observation("features", reveal=True)
     np.testing.assert_allclose(revealed, [*features, *reference.revealed()], rtol=1e-6)
     assert game.observation("cards", reveal=True).tolist() == reference.cards(reveal=True)
+    compact = game.observation("compact")
+    assert compact in SPACES["compact"]
+    assert ((compact @ layout.COMPACT_TABLE) * layout.FEATURE_SCALES).tobytes() == features.tobytes()
+    assert layout.expand_compact(compact).tobytes() == features.tobytes()
+    assert layout.expand_compact(game.observation("compact", reveal=True)).tobytes() == revealed.tobytes()
 
 
 def follow(game, rng, steps):
@@ -40,6 +45,26 @@ def follow(game, rng, steps):
 @pytest.mark.parametrize("rules", ALL_RULES.values(), ids=ALL_RULES)
 def test_observations_through_a_game(rules):
     follow(Game(rules, 5), np.random.default_rng(0), 50)
+
+
+@pytest.mark.parametrize(("score", "time"), [(255, 256), (65_535, 65_536), (1_000_000, 99_990), (65_536, 0)])
+def test_compact_holds_numbers_that_outgrow_a_byte(score, time):
+    lines = Game(deal=5).to_text().splitlines()
+    kept = [line for line in lines if not line.startswith(("score", "time", "rules"))]
+    game = Game.from_text("\n".join([*kept, f"score: {score}", f"time: {time}"]), Rules(time_limit=100_000))
+    numbers = dict(zip(layout.FEATURE_NAMES, game.observation("compact") @ layout.COMPACT_TABLE, strict=True))
+    assert [numbers[name] for name in ("score", "time", "time_left")] == [score, time, 100_000 - time]
+    assert game.observation("compact") in SPACES["compact"]
+
+
+def test_only_compact_observations_are_expanded_in_batches_of_any_shape():
+    games = [Game(deal=deal) for deal in range(6)]
+    compact, features = (
+        spider_gym.observe(games, kind).reshape(2, 3, -1) for kind in ("compact", "features")
+    )
+    assert np.array_equal(layout.expand_compact(compact), features)
+    with pytest.raises(ValueError, match='the 199 bytes of "compact"'):
+        layout.expand_compact(features)
 
 
 def tall_pile(rules, face_up, face_down, rng):

@@ -6,7 +6,7 @@ import pytest
 
 from spider_gym import RULES, Game
 
-KINDS = pytest.mark.parametrize("kind", ["features", "cards"])
+KINDS = pytest.mark.parametrize("kind", ["features", "cards", "compact"])
 
 
 @KINDS

@@ -67,7 +67,7 @@ def play_at_random(envs, steps):
         ),
         (
             "SpiderFourSuit-v0",
-            {"max_episode_steps": 9, "deals": [5, 8, 13], "prune": True},
+            {"max_episode_steps": 9, "deals": [5, 8, 13], "prune": True, "observation": "compact"},
             {Outcome.PLAYING},
         ),
         ("SpiderClassic-v0", {"time_limit": 45, "deals": range(99)}, {Outcome.STUCK, Outcome.TIMEOUT}),
@@ -79,6 +79,25 @@ def test_it_plays_what_sync_vector_env_plays(mode, name, keywords, endings):
     both(envs, "reset", seed=11)
     assert play_at_random(envs, 100).keys() >= endings
     both(envs, "reset")
+
+
+@modes
+def test_without_copies_it_plays_the_same_into_the_same_arrays(mode):
+    envs = [native(autoreset_mode=mode, time_limit=5, copy=each) for each in (False, True)]
+    envs[1].call = lambda name: envs[1].action_masks()
+    both(envs, "reset", seed=3)
+    first = both(envs, "step", np.full(SIZE, 230))
+    for array in (*first[:4], *first[4].values()):  # as a wrapper might
+        array[...] = 0
+    first[4]["episode"] = 1
+    second = both(envs, "step", np.full(SIZE, 231))
+    assert all(map(np.shares_memory, first[:4], second[:4]))
+    assert np.array_equal(first[4]["action_mask"], second[4]["action_mask"])
+    assert play_at_random(envs, 12)
+    envs[0] = pickle.loads(pickle.dumps(envs[0]))
+    assert play_at_random(envs, 12)
+    with pytest.raises(ValueError, match="copy must be True or False"):
+        native(copy="no")
 
 
 @modes
@@ -204,7 +223,7 @@ def test_gymnasiums_episode_statistics_wrapper_counts_right():
     np.testing.assert_allclose(infos[6]["episode"]["r"], -0.03)
 
 
-@pytest.mark.parametrize("kind", ["features", "cards"])
+@pytest.mark.parametrize("kind", ["features", "cards", "compact"])
 def test_a_game_takes_under_4_kb(kind):
     def running(size):
         envs = native(size, observation=kind)

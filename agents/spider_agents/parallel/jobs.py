@@ -1,6 +1,5 @@
 """A job, and what becomes of it."""
 
-import os
 import pickle
 import sys
 import traceback
@@ -9,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from spider_gym.kernels import cores
 from spider_gym.support.checks import whole_number
 
 _MOST_ON_WINDOWS = 61  # the limit of Python's own pools there
@@ -80,6 +80,5 @@ def in_order(workers: Workers, jobs: Sequence[Job]) -> Iterator[Done | Failure]:
 
 def job_count(jobs: int) -> int:
     """0 asks for every core."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    count = whole_number("jobs", jobs, 0, 1024) or cores
+    count = whole_number("jobs", jobs, 0, 1024) or cores()
     return min(count, _MOST_ON_WINDOWS) if sys.platform == "win32" else count

@@ -4,7 +4,7 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from queue import SimpleQueue
 from typing import Any
@@ -38,30 +38,33 @@ class StepThreads:
     """The caller's thread and `size - 1` more, which start with the first call in each process."""
 
     def __init__(self, size: int) -> None:
-        self._size = size
+        self.size = size
         self._queues: list[SimpleQueue[Any]] = []
         self._bell = np.zeros(LINE, np.int64)
         self._process = self._calls = self._spins = 0
         self._returned = 0.0
         weakref.finalize(self, _dismiss, self._queues)
 
-    def run(self, kernel: Callable[..., int], shares: int, *arguments: Any) -> None:
-        """`kernel(*arguments, team)` does so many shares, as `engine/shares.py` shows."""
+    def run(self, kernel: Callable[..., int], shares: int, *arguments: Any, own: Sequence[Any] = ()) -> None:
+        """`kernel(*arguments, team)` does so many shares, as `engine/shares.py` shows.
+
+        `own` has one more argument for each thread.
+        """
         self._calls += 1
-        call = np.zeros(LINE * (self._size + 1), np.int64), self._bell, self._calls
-        if self._size > 1 and shares > 1:
+        call = np.zeros(LINE * (self.size + 1), np.int64), self._bell, self._calls
+        if self.size > 1 and shares > 1:
             if self._process != os.getpid():
                 self._start()
             spins = self._spins * (time.perf_counter() - self._returned < _AWAKE)
             for thread, queue in enumerate(self._queues, 1):
-                queue.put((kernel, *arguments, (*call, spins, shares, thread)))
-        while kernel(*arguments, (*call, _BRIEFLY, shares, 0)) == UNFINISHED:
+                queue.put((kernel, *arguments, (*call, spins, shares, thread), *own[thread : thread + 1]))
+        while kernel(*arguments, (*call, _BRIEFLY, shares, 0), *own[:1]) == UNFINISHED:
             time.sleep(0)  # a helper lost its core in the middle of its share
         self._returned = time.perf_counter()
 
     def _start(self) -> None:
-        self._queues[:], self._process = (SimpleQueue() for _ in range(1, self._size)), os.getpid()
-        self._spins = _spins_awake() if self._size <= cores() else 0
+        self._queues[:], self._process = (SimpleQueue() for _ in range(1, self.size)), os.getpid()
+        self._spins = _spins_awake() if self.size <= cores() else 0
         for queue in self._queues:
             threading.Thread(target=_work, args=(queue,), name="spider-gym", daemon=True).start()
 
@@ -70,7 +73,7 @@ class StepThreads:
         self._process = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return StepThreads, (self._size,)
+        return StepThreads, (self.size,)
 
 
 def _work(queue: SimpleQueue[Any]) -> None:

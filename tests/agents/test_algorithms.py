@@ -18,6 +18,7 @@ from spider_agents.models.model import Model
 from spider_agents.models.networks import Scores
 from spider_agents.models.packing import unpacked
 from spider_agents.training.algorithms import ALGORITHMS, make_settings, setting_names, settings_class
+from spider_agents.training.algorithms.games import dealer_of
 from spider_agents.training.algorithms.replay_buffer import MaskedReplayBuffer
 from spider_agents.training.learner import Learner
 from spider_agents.training.run_folder import RunFolder
@@ -110,9 +111,9 @@ def test_the_seed_decides_the_model_even_if_the_run_is_stopped(tmp_path, tiny, a
 )
 def test_training_plays_only_actions_in_the_mask(tiny, algo, changes, policy):
     learner, allowed = learner_of(tiny(algo, policy=policy, **changes)), []
-    games, step = learner.algorithm.games, learner.algorithm.games.step
+    games = dealer_of(learner.algorithm.games)
 
-    def watched(actions):
+    def watched(actions, step=games.step):
         allowed.extend(games.masks[range(len(actions)), actions].tolist())
         return step(actions)
 
@@ -176,15 +177,16 @@ def test_dqn_targets_take_the_learning_networks_legal_choice_at_the_target_netwo
     learner = learner_of(tiny("dqn", policy="mlp"))
     learner.improve(0)
     dqn = learner.algorithm
-    batch = dqn.replay.sample(50, 1, 0.5)
+    batch = dqn.replay.sample(50, 1, 0.5, np.random.default_rng(0))
     with torch.no_grad():
         # The two networks disagree, and both would like a pile onto itself best.
         for network, sign in ((dqn.module, 1), (dqn.target, -1)):
             network.score[-1].weight.zero_()
             network.score[-1].bias.copy_(sign * torch.arange(236.0))[0] = 1000
-        values = dqn.target.value(batch.next_observations).flatten() * 4
-    spread = torch.tensor([np.ptp(np.flatnonzero(mask)) for mask in batch.next_masks])
-    torch.testing.assert_close(dqn.targets(batch), batch.rewards + batch.discounts * (values - 0.1 * spread))
+        values = dqn.target.value(torch.tensor(batch.next_observations)).flatten().numpy() * 4
+    spread = np.array([np.ptp(np.flatnonzero(mask)) for mask in batch.next_masks])
+    expected = batch.rewards + batch.discounts * (values - 0.1 * spread)
+    np.testing.assert_allclose(dqn.targets(batch), expected, atol=1e-5)
 
 
 def test_dqn_joins_no_old_game_to_a_new_one_when_a_checkpoints_games_cannot_be_read(tiny):
@@ -217,10 +219,9 @@ def test_returns_stop_at_the_end_of_an_episode_and_of_the_ring():
             next_observations=seen + 1,
             next_masks=masks,
         )
-    torch.manual_seed(0)
-    batch = replay.sample(300, 3, 0.5)
+    batch = replay.sample(300, 3, 0.5, np.random.default_rng(0))
     columns = batch.observations[:, 0], batch.rewards, batch.discounts, batch.next_observations[:, 0]
-    drawn = {first: tuple(rest) for first, *rest in torch.stack(columns, 1).tolist()}
+    drawn = {first: tuple(rest) for first, *rest in np.stack(columns, 1).tolist()}
     assert sorted(drawn) == [*range(2, 8), *range(12, 18)]
     assert drawn[2] == (2 + 3 / 2, 0, 4)
     assert drawn[4] == (4 + 5 / 2 + 6 / 4, 1 / 8, 7)

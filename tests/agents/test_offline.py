@@ -344,7 +344,7 @@ def test_a_kill_between_two_datasets_gives_the_old_one_back(root):
 
 
 @pytest.mark.usefixtures("_no_curve")
-@pytest.mark.parametrize("observation", ["features", "cards"])
+@pytest.mark.parametrize("observation", ["features", "cards", "compact"])
 def test_the_suggested_command_works(cli, observation):
     line = "dataset random --episodes 1 --time-limit 5 --force --observation"
     suggested = shlex.split(cli(line, observation).rpartition("spider-gym ")[2])

@@ -49,11 +49,12 @@ def tables(kind="features"):
 @pytest.mark.parametrize(
     ("algo", "changes"),
     [
-        *((algo, {"observation": kind}) for algo in OWN for kind in ("features", "cards")),
+        *((algo, {"observation": kind}) for algo in OWN for kind in ("features", "cards", "compact")),
         *((algo, {"observation": "cards", "policy": "structured", "width": 8}) for algo in OWN),
         ("a2c", {"observation": "cards", "policy": "mlp", "width": 8}),
         ("ppo", {"critic": "privileged"}),
-        ("a2c", {"critic": "privileged", "observation": "cards"}),
+        *(("a2c", {"critic": "privileged", "observation": kind}) for kind in ("cards", "compact")),
+        *((algo, {"observation": "compact", "policy": "structured", "width": 8}) for algo in OWN),
         ("ppo", {"critic": "privileged", "policy": "structured", "width": 8}),
         ("dqn", {"deals": 3, "curriculum": {0: {"suits": 4}, 0.3: {"suits": 2}, 0.6: {}}}),
     ],

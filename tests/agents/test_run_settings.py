@@ -44,7 +44,7 @@ def test_the_result_has_the_pool_beside_the_test_deals(cli):
     assert result["pool"]["mean_score"] == again.mean_score
 
 
-@pytest.mark.parametrize("observation", ["features", "cards"])
+@pytest.mark.parametrize("observation", ["features", "cards", "compact"])
 @pytest.mark.parametrize("policy", ["structured", "toys:Net"])
 def test_unseen_cards_move_a_privileged_value_and_never_a_score(observation, policy):
     changes = {"critic": "privileged", "observation": observation, "policy": policy, "suits": 4}

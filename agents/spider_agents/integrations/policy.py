@@ -12,23 +12,25 @@ from torch import Tensor, nn
 
 from spider_agents.models import WIDTHS
 from spider_agents.models.any_network import ILLEGAL, build_network, legal_scores
+from spider_agents.models.features import COMPACT
 from spider_agents.models.networks import BuiltIn, Scores, check_untraced
 from spider_agents.support.own_code import built_in_or_own
 from spider_gym import layout
-from spider_gym.kernels import ACTIONS, observation_space
+from spider_gym.kernels import ACTIONS, OBSERVATIONS, observation_space
 
 _NORMALISED = (
     "SpiderPolicy got observations that no game gives, and will misread them: it decodes them, so they must "
     "not be normalised or scaled. With VecNormalize, pass norm_obs=False"
 )
+_DTYPES = {"int32": torch.int32, "uint8": torch.uint8}
 
 
 def _is_raw(observations: Tensor) -> bool:
     """Whether the first holds whole numbers over the features' divisors. The network checks the shape."""
     first = observations[:1].detach().float().cpu().numpy()
-    if first.shape[1:] != layout.FEATURE_DIVISORS.shape:
+    if first.shape[1:] not in (layout.FEATURE_DIVISORS.shape, (COMPACT,)):
         return True
-    numbers = first * layout.FEATURE_DIVISORS
+    numbers = first if first.shape[1] == COMPACT else first * layout.FEATURE_DIVISORS
     return bool((np.abs(numbers - np.rint(numbers)) <= 0.01 * numbers).all())
 
 
@@ -76,7 +78,8 @@ class SpiderPolicy(MaskableActorCriticPolicy):
         if isinstance(self._kind, nn.Module):
             self.network = self._kind
         else:
-            observation = "cards" if self.observation_space == observation_space("cards") else "features"
+            kinds = (kind for kind in OBSERVATIONS if self.observation_space == observation_space(kind))
+            observation = next(kinds, "features")
             self.network = build_network(self._kind, self._width, observation, self._network_kwargs)
         self.optimizer = self.optimizer_class(self.parameters(), lr=lr_schedule(1), **self.optimizer_kwargs)  # type: ignore[call-arg]
 
@@ -92,8 +95,7 @@ class SpiderPolicy(MaskableActorCriticPolicy):
         if masks is None:
             masks = np.ones((len(observations), ACTIONS), np.bool_)
         masks = np.asarray(masks.cpu() if isinstance(masks, Tensor) else masks)
-        cards = self.observation_space.dtype == np.int32
-        observations = observations.int() if cards else observations.float()
+        observations = observations.to(_DTYPES.get(str(self.observation_space.dtype), torch.float32))
         return legal_scores(self.network, observations, masks.reshape(-1, ACTIONS) != 0)
 
     def forward(

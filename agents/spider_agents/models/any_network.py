@@ -23,6 +23,7 @@ ILLEGAL = -1e8  # not -inf, whose entropy term would be NaN
 
 _BUILT_IN = {
     "features": {"structured": Structured, "mlp": Mlp},
+    "compact": {"structured": Structured, "mlp": Mlp},
     "cards": {"structured": StructuredCards, "mlp": MlpCards},
 }
 

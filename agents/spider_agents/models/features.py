@@ -19,9 +19,11 @@ from spider_gym.kernels import (
     cannot_deal_again,
     copy_lanes,
     count_bits,
+    in_range,
     inlined,
     inner,
     kernel,
+    lowest_bit,
     ranks_in,
     wide,
 )
@@ -30,9 +32,11 @@ from spider_gym.support import Array
 
 FEATURES = 32  # of a pile, of the table, and of a move
 MOVE_ROW = 3 * FEATURES  # the source's features, the target's, and the move's own
+COMPACT = len(layout.COMPACT_TABLE)  # bytes of that observation
 
 _PER_PILE = len(layout.PILE_FEATURE_NAMES)
 _DIVISORS = np.array(layout.FEATURE_DIVISORS)
+_BYTE_OF, _BYTE_WORTH = layout.COMPACT_TABLE.argmax(1), layout.COMPACT_TABLE.max(1).astype(np.int64)
 _FACE_DOWN, _FACE_UP, _RUNS, _BREAKS, _CHAIN, _RUN0, _REMEMBERED = (
     layout.PILE_FEATURE_NAMES.index(name)
     for name in ("face_down", "face_up", "runs", "breaks", "chain", "run0_rank", "remembered_rank")
@@ -119,8 +123,14 @@ def _write(out: Array, at: int, features: tuple[float, ...]) -> None:
 
 @inner
 def _read(observation: Array, numbers: Array, tops: Array) -> None:
-    for i in range(len(_DIVISORS)):
-        numbers[i] = observation[i] * _DIVISORS[i] + np.float32(0.5)
+    if len(observation) == COMPACT:
+        for i in range(len(_DIVISORS)):
+            numbers[i] = observation[i]
+        for i in range(len(_DIVISORS), COMPACT):
+            numbers[_BYTE_OF[i]] += observation[i] * _BYTE_WORTH[i]
+    else:
+        for i in range(len(_DIVISORS)):
+            numbers[i] = observation[i] * _DIVISORS[i] + np.float32(0.5)
     for pile in range(PILES):
         tops[pile, _LOW], tops[pile, _LENGTH] = _run(numbers, pile, 0)
         tops[pile, _UNDER] = _run(numbers, pile, 1)[0]
@@ -131,7 +141,7 @@ def _read(observation: Array, numbers: Array, tops: Array) -> None:
 
 @inner
 def _describe_piles(numbers: Array, tops: Array, out: Array) -> None:
-    """out: float32[PILES * FEATURES]"""
+    """out: float32[PILES, FEATURES]"""
     cards, joker = _top_cards(tops), tops[JOKER, _LOW]
     wanted = needed = in_runs = ranks = twins = 0
     for place in range(JOKER + 1):
@@ -184,8 +194,8 @@ def _describe_piles(numbers: Array, tops: Array, out: Array) -> None:
             wide(remembered > 0),
             _fits(cards, remembered, remembered > 0)[1],
         )
-        _write(out, FEATURES * pile, sizes)
-        _write(out, FEATURES * pile + len(sizes), flags)
+        _write(out[pile], 0, sizes)
+        _write(out[pile], len(sizes), flags)
 
 
 @inlined
@@ -310,55 +320,84 @@ def _describe_move(
         out[len(flags) + len(sizes) + i] = after[i] - before[i]
 
 
-@kernel
-def _describe(
-    observations: Array, masks: Array, numbers: Array, tops: Array, out: tuple[Array, Array, Array]
+@inner
+def _describe_action(
+    numbers: Array, tops: Array, before: tuple[int, ...], trap: bool, action: int, piles: Array, out: Array
 ) -> None:
-    piles, tables, moves = out
+    """out: float32[MOVE_ROW]"""
+    source, target = ACTION_SOURCE[action], ACTION_TARGET[action]
+    for i in range(MOVE_ROW):
+        out[i] = 0
+    if action < DEAL:
+        _describe_move(numbers, tops, before, trap, action, out[2 * FEATURES :])
+        if target < PILES and tops[target, _LOW] == 0:
+            target = -1  # all empty piles read alike, also as the target of a split
+    elif action < UNDO:
+        # The one card that a packet shows goes to pile 0.
+        card, target = _card(numbers, _PACKET0 + 3 * (action - DEAL) + 1), 0
+        lands = _in_order(card, 1, tops[0, _LOW]) * (card > 0)
+        features = (1.0, 0.0, lands + 0.5 * (tops[0, _LOW] == card + 1), (card & RANK) / RANKS)
+        _write(out, MOVE_ROW - 4, features)
+    else:
+        source, target = numbers[_LAST_TARGET] - 1, numbers[_LAST_SOURCE] - 1
+        _write(out, MOVE_ROW - 4, (0.0, 1.0, numbers[_LAST_REVEALED] / 1, numbers[_LAST_POINTS] / 100))
+    _copy_pile(out, 0, piles, source)
+    _copy_pile(out, FEATURES, piles, target)
+
+
+@inner
+def describe_game(
+    observation: Array, mask: Array, numbers: Array, tops: Array, out: tuple[Array, ...]
+) -> int:
+    """out: the piles, the table, and the legal moves with their actions. Returns how many those are."""
+    piles, table, moves, actions = out
+    _read(observation, numbers, tops)
+    _describe_piles(numbers, tops, piles)
+    trap = _describe_table(numbers, tops, table)
+    before, count = _openings(tops), 0
+    for lane in range(0, ACTIONS, LANES):
+        start = min(lane, ACTIONS - LANES)
+        legal = (in_range(mask[start:], 0, 1) ^ (2**LANES - 1)) >> (lane - start)
+        while legal:
+            actions[count] = lane + lowest_bit(legal)
+            legal &= legal - 1
+            count += 1
+    for i in range(count):
+        _describe_action(numbers, tops, before, trap, actions[i], piles, moves[i])
+    return count
+
+
+@kernel
+def _describe(observations: Array, masks: Array, numbers: Array, tops: Array, out: tuple[Array, ...]) -> None:
+    piles, tables, moves, actions = out
     row = 0
     for game in range(len(observations)):
-        _read(observations[game], numbers, tops)
-        _describe_piles(numbers, tops, piles[game])
-        trap = _describe_table(numbers, tops, tables[game])
-        before = _openings(tops)
-        for action in range(ACTIONS):
-            if not masks[game, action]:
-                continue
-            move, source, target = moves[row], ACTION_SOURCE[action], ACTION_TARGET[action]
-            row += 1
-            move[:] = 0
-            if action < DEAL:
-                _describe_move(numbers, tops, before, trap, action, move[2 * FEATURES :])
-                if target < PILES and tops[target, _LOW] == 0:
-                    target = -1  # all empty piles read alike, also as the target of a split
-            elif action < UNDO:
-                # The one card that a packet shows goes to pile 0.
-                card, target = _card(numbers, _PACKET0 + 3 * (action - DEAL) + 1), 0
-                lands = _in_order(card, 1, tops[0, _LOW]) * (card > 0)
-                features = (1.0, 0.0, lands + 0.5 * (tops[0, _LOW] == card + 1), (card & RANK) / RANKS)
-                _write(move, MOVE_ROW - 4, features)
-            else:
-                source, target = numbers[_LAST_TARGET] - 1, numbers[_LAST_SOURCE] - 1
-                _write(
-                    move, MOVE_ROW - 4, (0.0, 1.0, numbers[_LAST_REVEALED] / 1, numbers[_LAST_POINTS] / 100)
-                )
-            _copy_pile(move, 0, piles[game], source)
-            _copy_pile(move, FEATURES, piles[game], target)
+        own = piles[game], tables[game], moves[row:], actions
+        row += describe_game(observations[game], masks[game], numbers, tops, own)
+
+
+def scratch() -> tuple[Array, Array]:
+    """The `numbers` and `tops` of `describe_game`."""
+    return np.empty(len(_DIVISORS), np.int64), np.empty((JOKER + 1, 4), np.int64)
+
+
+def check_tables(observations: Array, masks: Array) -> None:
+    size = len(observations)
+    if observations.shape not in ((size, len(_DIVISORS)), (size, COMPACT)) or masks.shape != (size, ACTIONS):
+        raise ValueError(
+            f'the structured policy takes "features" or "compact" observations and their masks, '
+            f"not the shapes {observations.shape} and {masks.shape}"
+        )
 
 
 def describe(observations: Array, masks: Array) -> tuple[Array, Array, Array]:
     """Of the piles [n, 10, FEATURES], the tables [n, FEATURES], and the legal moves in order [m, MOVE_ROW].
 
-    observations: float32[n, 192]; masks: bool[n, 236]
+    observations: float32[n, 192] or uint8[n, 199]; masks: bool[n, 236]
     """
-    size = len(observations)
-    if observations.shape != (size, len(_DIVISORS)) or masks.shape != (size, ACTIONS):
-        raise ValueError(
-            f'the structured policy takes "features" observations and their masks, '
-            f"not the shapes {observations.shape} and {masks.shape}"
-        )
-    piles, tables = np.empty((size, PILES * FEATURES), np.float32), np.empty((size, FEATURES), np.float32)
+    check_tables(observations, masks)
+    size, masks = len(masks), np.ascontiguousarray(masks, np.bool_)
+    piles, tables = np.empty((size, PILES, FEATURES), np.float32), np.empty((size, FEATURES), np.float32)
     moves = np.empty((np.count_nonzero(masks), MOVE_ROW), np.float32)
-    scratch = np.empty(len(_DIVISORS), np.int64), np.empty((JOKER + 1, 4), np.int64)
-    _describe(observations, masks, *scratch, (piles, tables, moves))
-    return piles.reshape(size, PILES, FEATURES), tables, moves
+    _describe(observations, masks, *scratch(), (piles, tables, moves, np.empty(ACTIONS, np.int64)))
+    return piles, tables, moves

@@ -6,13 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from spider_agents.models.features import FEATURES, MOVE_ROW, describe
+from spider_agents.models.features import COMPACT, FEATURES, MOVE_ROW, describe
 from spider_gym import layout
 from spider_gym.kernels import ACTIONS, PILES
 from spider_gym.support import Array
 
 VALUE_SCALE = 4.0  # returns are of about this size, so the last layer's weights can stay small
-_ADVANTAGE_SCALE = 0.1  # so that scores are of one size as logits and as advantages, and `init` carries over
+ADVANTAGE_SCALE = 0.1  # so that scores are of one size as logits and as advantages, and `init` carries over
+POOLING = 0.25  # of the sum over the piles
 
 
 class Scores(NamedTuple):
@@ -37,8 +38,8 @@ class Scores(NamedTuple):
         largest = self.scores.new_zeros(len(self.values)).scatter_reduce(
             0, self.games, self.scores, "amax", include_self=False
         )
-        offsets = self.values.flatten() - _ADVANTAGE_SCALE * largest
-        return offsets.index_select(0, self.games) + _ADVANTAGE_SCALE * self.scores
+        offsets = self.values.flatten() - ADVANTAGE_SCALE * largest
+        return offsets.index_select(0, self.games) + ADVANTAGE_SCALE * self.scores
 
 
 def check_untraced() -> None:
@@ -53,6 +54,13 @@ def legal_moves(masks: Array, device: torch.device) -> tuple[Tensor, Tensor]:
     check_untraced()
     games, actions = np.divmod(np.flatnonzero(masks), ACTIONS)
     return torch.as_tensor(games, device=device), torch.as_tensor(actions, device=device)
+
+
+def as_features(observations: Tensor) -> Tensor:
+    """From "features" or "compact"."""
+    if observations.dtype != torch.uint8 and observations.shape[-1] != COMPACT:
+        return observations.float()
+    return torch.from_numpy(layout.expand_compact(observations.numpy(force=True))).to(observations.device)
 
 
 def layer(inputs: int, outputs: int, gain: float = 2**0.5) -> nn.Linear:
@@ -77,6 +85,10 @@ class Structured(BuiltIn):
         self.move, self.move_context = layer(MOVE_ROW, width), layer(2 * width, width, 0.5)
         self.move_hidden, self.score = layer(width, width // 2), layer(width // 2, 1, 0.01)
 
+    @property
+    def width(self) -> int:
+        return self.pile.out_features
+
     def forward(self, observations: Tensor, masks: Array) -> Scores:
         """masks: bool[n, 236]"""
         check_untraced()
@@ -85,11 +97,12 @@ class Structured(BuiltIn):
                 "the structured network decodes its observation to whole numbers, so no gradient can reach "
                 "one with requires_grad: detach it, or use network='mlp'"
             )
-        features = describe(np.ascontiguousarray(observations.detach().cpu(), np.float32), masks)
+        dtype = np.uint8 if observations.shape[-1] == COMPACT else np.float32
+        features = describe(np.ascontiguousarray(observations.detach().cpu(), dtype), masks)
         piles, tables, moves = (torch.as_tensor(array, device=observations.device) for array in features)
         games, actions = legal_moves(masks, observations.device)
 
-        pooled = self.pile(piles.flatten(0, 1)).relu_().unflatten(0, (-1, PILES)).sum(1) * 0.25
+        pooled = self.pile(piles.flatten(0, 1)).relu_().unflatten(0, (-1, PILES)).sum(1) * POOLING
         context = self.context(torch.cat([pooled, tables], 1)).relu_()
         values = self.value(self.value_hidden(context).relu_()) * VALUE_SCALE
         hidden = self.move(moves).add_(self.move_context(context).index_select(0, games)).relu_()
@@ -110,6 +123,6 @@ class Mlp(BuiltIn):
 
     def forward(self, observations: Tensor, masks: Array) -> Scores:
         games, actions = legal_moves(masks, observations.device)
-        observations = observations.float()
+        observations = as_features(observations)
         scores = self.score(observations)[games, actions]
         return Scores(games, actions, scores, self.value(observations) * VALUE_SCALE)

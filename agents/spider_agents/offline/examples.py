@@ -24,7 +24,11 @@ from spider_gym.support.files import notify, user_path
 
 FORMAT, FORMAT_KEY = 1, "spider_gym_format"
 
-_STORED = {"features": ("f2", len(layout.FEATURE_NAMES)), "cards": ("u1", CARDS_BYTES)}
+_STORED = {
+    "features": ("f2", len(layout.FEATURE_NAMES)),
+    "cards": ("u1", CARDS_BYTES),
+    "compact": ("u1", len(layout.COMPACT_TABLE)),
+}
 
 
 def _example_type(observation: str) -> np.dtype:

@@ -8,7 +8,7 @@ import numpy as np
 
 from spider_agents.models import WIDTHS
 from spider_agents.models.any_network import build_network
-from spider_agents.models.devices import usable_device, weights_of
+from spider_agents.models.devices import torch_threads, usable_device, weights_of
 from spider_agents.models.masked_network import MaskedNetwork
 from spider_agents.models.model import Model
 from spider_agents.support.seeding import seed_libraries
@@ -21,12 +21,21 @@ from spider_agents.training.curve import Recent
 from spider_agents.training.optimizer_state import under
 from spider_agents.training.run_folder import steps_in
 from spider_agents.training.settings import DEALS, NETWORK, ROLLOUT, OnPolicySettings, PlayingSettings
+from spider_gym.kernels import WON
 from spider_gym.support import Array
 
 Row = dict[str, float]  # of the log
 
-_OF_GAMES = {"win_rate": "is_success", "mean_score": "score", "mean_moves": "time"}
+_OF_GAMES = ("win_rate", "mean_score", "mean_moves")
 _OURS = ("steps", "seconds", "games", "stage", *_OF_GAMES)
+
+
+def _how_it_went(ended: list[Array]) -> Row:
+    if not ended:
+        return {"games": 0, **dict.fromkeys(_OF_GAMES, math.nan)}
+    scores, times, _, outcomes = np.hstack(ended)
+    means = (float(each.mean()) for each in (outcomes == WON, scores, times))
+    return {"games": len(scores), **dict(zip(_OF_GAMES, means, strict=True))}
 
 
 class Learner:
@@ -38,13 +47,14 @@ class Learner:
 
         seed_libraries(settings.seed_for(NETWORK) % 2**32)
         design = settings.policy, settings.width, settings.observation, settings.policy_kwargs
-        policy, *twin = networks = [build_network(*design) for _ in range(1 + settings.privileged)]
+        with torch_threads(1):  # more would round an orthogonal matrix otherwise
+            policy, *twin = networks = [build_network(*design) for _ in range(1 + settings.privileged)]
         for network in networks if start else ():
             network.load_state_dict(start.network.state_dict())  # type: ignore[union-attr]
         weight = getattr(settings, "value_weight", OnPolicySettings.value_weight)
         self._critic = PrivilegedCritic(policy, twin[0], settings.observation, weight) if twin else None
 
-        self._dealer = Dealer(settings, self._device) if isinstance(settings, PlayingSettings) else None
+        self._dealer = Dealer(settings) if isinstance(settings, PlayingSettings) else None
         learns_from = settings if self._dealer else settings.open_dataset()
         self.model = Model(
             policy,
@@ -60,7 +70,9 @@ class Learner:
         if self._dealer:
             self._dealer.deal(settings.seed_for(DEALS))
         self._masked = MaskedNetwork(self.model, self._critic).to(self._device)
-        self.algorithm: Algorithm = kind(settings, self._masked, self._dealer and Games(self._dealer))
+        self.algorithm: Algorithm = kind(
+            settings, self._masked, self._dealer and Games(self._dealer, self._device)
+        )
         self.algorithm.setup()
         self._count_steps()  # it may have filled a buffer
         owned = {"self": self.algorithm, "games": self.algorithm.games, "settings": settings}
@@ -72,8 +84,8 @@ class Learner:
         parameters = {} if self.settings.algo in ALGORITHMS else dict(self._masked.named_parameters())
         return {"parameters": parameters, "self": self.algorithm.state_dict()}
 
-    def _count_steps(self) -> list[dict[str, Any]]:
-        """Returns the infos of the games that have ended since the last count."""
+    def _count_steps(self) -> list[Array]:
+        """Returns the numbers of the games that have ended since the last count."""
         if not (dealer := self._dealer):
             return []
         self.algorithm.steps += dealer.steps
@@ -112,12 +124,8 @@ class Learner:
             raise ValueError(
                 f"{self.settings.algo} replaced self.network: name a network with `policy` instead"
             )
-        means = {
-            name: float(np.mean([info[key] for info in ended])) if ended else math.nan
-            for name, key in _OF_GAMES.items()
-        }
         staged = {"stage": stage} if getattr(self.settings, "curriculum", None) else {}
-        return {"games": len(ended), **means, **staged, **self._numbers(metrics)}
+        return {**_how_it_went(ended), **staged, **self._numbers(metrics)}
 
     def _numbers(self, metrics: Any) -> Row:
         algo, numbers = self.settings.algo, {}

@@ -19,7 +19,7 @@ from spider_agents.support.own_code import built_in_or_own, keywords
 from spider_agents.training.curriculum import Curriculum, checked_curriculum, stage_at, stage_rules
 from spider_agents.variants import DEFAULT_ENV, env_id, rules_of
 from spider_gym import RULES, TEST_DEALS, TRAINING_DEALS, Rules
-from spider_gym.kernels import OBSERVATIONS, REWARDS, batch_bytes, observation_space
+from spider_gym.kernels import OBSERVATIONS, REWARDS, batch_bytes, cores, observation_space
 from spider_gym.support.checks import SEED_RANGE, flag, one_of, real_number, whole_number
 from spider_gym.support.extras import require
 from spider_gym.support.memory import check_memory
@@ -27,13 +27,13 @@ from spider_gym.support.memory import check_memory
 if TYPE_CHECKING:
     from spider_agents.offline.examples import Dataset
 
-NETWORK, DEALS, ROLLOUT, ORDER = range(4)  # what a seed is for
+NETWORK, DEALS, ROLLOUT, ORDER, DICE = range(5)  # what a seed is for
 DEFAULT_MINUTES = 5.0
 
 # Bytes at a run's peak, from measurements.
 _LIBRARIES = 500_000_000
 _WEIGHT = 40  # with its gradient, Adam's moments, and their copies in a checkpoint and in model.zip
-_ROLLOUT_STEP = 1500  # and twice the observation: SB3 keeps it with the mask as floats, and shuffles a copy
+_ROLLOUT_STEP = 500  # and the observation
 
 
 class Whole(NamedTuple):
@@ -69,7 +69,7 @@ class RunSettings:
     seed: Annotated[int, Whole(*SEED_RANGE)] = 0
     steps: Annotated[int | None, Whole(1, 10**13)] = None  # rounded up to whole rollouts
     minutes: Annotated[float | None, real(1e-3, 1e6)] = None
-    threads: Annotated[int, Whole(1, 256)] = 1
+    threads: Annotated[int, Whole(1, 256)] = min(2, cores())
     device: Annotated[str, lambda _, device: str(device)] = "cpu"  # a stored one may not be at hand
     eval_games: Annotated[int, Whole(0, len(TEST_DEALS))] = 1000
 
@@ -204,7 +204,7 @@ class OnlineSettings(PlayingSettings, BuiltInSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class OnPolicySettings(OnlineSettings):
-    """Of an actor-critic on MaskablePPO's rollouts. Without a `batch_size`, a rollout is one batch."""
+    """Of an actor-critic. Without a `batch_size`, a rollout is one batch."""
 
     critic: Critic = "ordinary"
     gae_lambda: Share = 0.9
@@ -214,7 +214,7 @@ class OnPolicySettings(OnlineSettings):
     def memory(self) -> dict[str, int]:
         step = (
             _ROLLOUT_STEP
-            + 2 * self.training_space.high.nbytes
+            + self.training_space.high.nbytes
             + (0 if hasattr(self, "batch_size") else self.example_bytes)
         )
         return super().memory() | {"num_envs or rollout_steps": self.rollout_size * step}

@@ -1,11 +1,11 @@
-"""A2C. SB3's own takes no masks, so this puts its update on the masked rollouts of MaskablePPO."""
+"""A2C: one gradient step on each whole rollout."""
 
 from dataclasses import dataclass
 
-from stable_baselines3.common.utils import explained_variance
-from torch.nn.functional import mse_loss
+import numpy as np
 
-from spider_agents.training.algorithms.built_in import Metrics, OnPolicyAlgorithm
+from spider_agents.training.algorithms.built_in import Metrics
+from spider_agents.training.algorithms.rollout import OnPolicyAlgorithm, critic_metrics
 from spider_agents.training.settings import OnPolicySettings
 
 
@@ -20,22 +20,7 @@ class A2c(OnPolicyAlgorithm):
     SETTINGS = A2cSettings
 
     def learn(self) -> Metrics:
-        """One gradient step on the whole rollout."""
-        self.collect()
-        settings, buffer = self.settings, self.sb3.rollout_buffer
-        (rollout,) = buffer.get()
-        values, log_probs, entropies = self.sb3.policy.evaluate_actions(
-            rollout.observations, rollout.actions.long().flatten(), rollout.action_masks
-        )
-        advantages = (rollout.advantages - rollout.advantages.mean()) / (rollout.advantages.std() + 1e-8)
-        policy_loss = -(advantages * log_probs).mean()
-        value_loss, entropy_loss = mse_loss(values.flatten(), rollout.returns), -entropies.mean()
-        self.descend(
-            policy_loss + settings.value_weight * value_loss + settings.entropy_weight * entropy_loss
-        )
-        return {
-            "policy_gradient_loss": policy_loss.item(),
-            "value_loss": value_loss.item(),
-            "entropy_loss": entropy_loss.item(),
-            "explained_variance": explained_variance(buffer.values.flatten(), buffer.returns.flatten()),
-        }
+        rollout = self.collect()
+        lessons, verdicts = self.study(rollout, np.arange(self.settings.rollout_size)[None])
+        policy_loss = -(lessons["advantage"] * verdicts["log_prob"]).mean()
+        return {"policy_gradient_loss": policy_loss, **critic_metrics(rollout, lessons, verdicts)}

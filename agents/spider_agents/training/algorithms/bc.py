@@ -5,13 +5,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.nn.functional import mse_loss
 
-from spider_agents.integrations.policy import legal_log_probabilities
-from spider_agents.models.any_network import legal_scores
 from spider_agents.models.packing import unpacked, unpacked_cards
 from spider_agents.training.algorithms.built_in import BuiltInAlgorithm, Metrics
 from spider_agents.training.settings import ORDER, LossWeight, OfflineSettings
+from spider_agents.training.trainees.losses import Loss, lessons_of
 from spider_gym.support import Array
 
 
@@ -34,28 +32,25 @@ class Bc(BuiltInAlgorithm):
         self._epoch, self._order = -1, np.empty(0, np.int64)
 
     def learn(self) -> Metrics:
-        size, metrics = self.settings.batch_size, []
-        for start in range(self.steps, self.steps + self.settings.rollout_size, size):
-            batch, cards = (
-                self._examples.read(self._indexes(start, start + size)),
-                self.settings.observation == "cards",
-            )
-            seen = unpacked_cards(batch["observation"]) if cards else batch["observation"]
-            observations, actions, returns = (
-                torch.from_numpy(each.copy()).to(self.sb3.device)
-                for each in (seen, batch["action"], batch["return"])
-            )
-            out = legal_scores(
-                self.module, observations if cards else observations.float(), unpacked(batch["mask"])
-            )
-            imitation_loss = -legal_log_probabilities(out)[out.actions == actions[out.games]].mean()
-            value_loss = mse_loss(out.values.flatten(), returns)
-            self.descend(imitation_loss + self.settings.value_weight * value_loss)
-            agreement = (out.best() == actions).float().mean()
-            metrics.append([imitation_loss.item(), value_loss.item(), agreement.item()])
-        self.steps += self.settings.rollout_size
-        means = np.mean(metrics, axis=0).tolist()
-        return dict(zip(("imitation_loss", "value_loss", "agreement"), means, strict=True))
+        settings = self.settings
+        examples = self._examples.read(self._indexes(self.steps, self.steps + settings.rollout_size))
+        observations, masks = examples["observation"].copy(), unpacked(examples["mask"])
+        if settings.observation == "cards":
+            observations = unpacked_cards(observations)
+        elif settings.observation == "features":
+            observations = torch.from_numpy(observations).float().numpy()  # NumPy's halves are slow
+        lessons = lessons_of(len(masks), examples["action"], advantage=1, target=examples["return"])
+        loss = Loss(policy=1.0, value=settings.value_weight)
+        batches = np.arange(len(masks)).reshape(-1, settings.batch_size)
+        verdicts = np.concatenate(
+            [self.trainee.descend(observations, masks, rows, lessons.take(rows), loss) for rows in batches]
+        )
+        self.steps += settings.rollout_size
+        return {
+            "imitation_loss": -verdicts["log_prob"].mean(),
+            "value_loss": np.square(verdicts["value"] - lessons["target"]).mean(),
+            "agreement": (verdicts["best"] == lessons["action"]).mean(),
+        }
 
     def _indexes(self, start: int, stop: int) -> Array:
         """A stretch of an endless row of shuffles of all the examples."""

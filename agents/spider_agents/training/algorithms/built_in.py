@@ -3,24 +3,23 @@
 from io import BytesIO
 from typing import Any, ClassVar
 
-import torch
+import numpy as np
 from gymnasium.spaces import Box, Discrete
 from sb3_contrib import MaskablePPO
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import ConstantSchedule, update_learning_rate
-from torch import Tensor, nn
+from torch import nn
 
 from spider_agents.integrations.policy import SpiderPolicy
-from spider_agents.models.any_network import has_memory, legal_scores
+from spider_agents.models.any_network import has_memory
 from spider_agents.models.devices import device_of, on_cpu
 from spider_agents.models.masked_network import trained_module
 from spider_agents.models.model import Model
-from spider_agents.models.networks import BuiltIn
 from spider_agents.training.algorithms.base import Algorithm
 from spider_agents.training.optimizer_state import optimizer_state, restore_optimizer
-from spider_agents.training.settings import OnPolicySettings, Settings
-from spider_gym.kernels import ACTIONS, observation_space
-from spider_gym.support import Array
+from spider_agents.training.settings import DICE, Settings
+from spider_agents.training.trainees import trainee_of
+from spider_gym.kernels import ACTIONS, StepThreads, observation_space
 
 Metrics = dict[str, float]
 
@@ -62,64 +61,23 @@ class BuiltInAlgorithm(Algorithm):
         shared = {"env": None, "learning_rate": settings.learning_rate, "gamma": settings.gamma}
         sb3 = self.make_sb3(**shared, _init_setup_model=False)
         self.sb3 = _set_up(sb3, self.module, settings.training_space, getattr(settings, "num_envs", 1))
+        self.threads = StepThreads(settings.threads)
+        self.trainee = trainee_of(self.module, self.sb3.policy.optimizer, self.threads)
 
     def update(self) -> Metrics:
         first, last = self.settings.learning_rate, self.settings.final_learning_rate
         rate = first + (last - first) * self.share_done
         self.sb3.lr_schedule = ConstantSchedule(rate)
         update_learning_rate(self.sb3.policy.optimizer, rate)
-        return {"learning_rate": rate, **self.learn()}
-
-    def descend(self, loss: Tensor) -> None:
-        """One step of the optimiser, with clipped gradients."""
-        self.sb3.policy.optimizer.zero_grad()
-        loss.backward()
-        nn.utils.clip_grad_norm_(self.module.parameters(), self.sb3.max_grad_norm)
-        self.sb3.policy.optimizer.step()
+        self.rng = np.random.default_rng(self.settings.seed_for(DICE, self.steps))
+        with self.trainee.at_work():
+            return {"learning_rate": rate, **self.learn()}
 
     def state_dict(self) -> dict[str, Any]:
         return optimizer_state(self.module, self.sb3.policy.optimizer)
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         restore_optimizer(self.module, self.sb3.policy.optimizer, state)
-
-
-class OnPolicyAlgorithm(BuiltInAlgorithm):
-    """An actor-critic on MaskablePPO's rollout buffer."""
-
-    settings: OnPolicySettings
-
-    def make_sb3(self, **shared: Any) -> Any:
-        settings = self.settings
-        weights = {"ent_coef": settings.entropy_weight, "vf_coef": settings.value_weight}
-        return super().make_sb3(
-            n_steps=settings.rollout_steps, gae_lambda=settings.gae_lambda, **weights, **shared
-        )
-
-    @torch.no_grad()
-    def collect(self) -> None:
-        """Fills the rollout buffer. Dropout and batch norm act as they do in play."""
-        games, policy, buffer = self.games, self.sb3.policy, self.sb3.rollout_buffer
-        policy.set_training_mode(False)
-        buffer.reset()
-        # Cut-off games to value at once. A batch rounds otherwise, and would change a built-in seed's model.
-        together = 1 if isinstance(self.module, BuiltIn) else len(games)
-        for _ in range(self.settings.rollout_steps):
-            observations, masks, starts = games.observations, games.masks.numpy(force=True), games.starts
-            actions, values, log_probs = policy(observations, action_masks=masks)
-            step = games.step(actions)
-            for rows in step.truncated.nonzero().flatten().split(together) if step.truncated.any() else ():
-                last_values = self._values(step.next_observations[rows], step.next_masks[rows])
-                step.rewards[rows] += self.settings.gamma * last_values
-            arrays = (each.numpy(force=True) for each in (observations, actions, step.rewards, starts))
-            buffer.add(*arrays, values, log_probs, action_masks=masks)
-        last_values = self._values(games.observations, games.masks)
-        buffer.compute_returns_and_advantage(last_values, games.starts.numpy(force=True))
-        policy.set_training_mode(True)
-
-    def _values(self, observations: Tensor, masks: Tensor) -> Tensor:
-        legal: Array = masks.numpy(force=True) & (not isinstance(self.module, BuiltIn))  # saves their scores
-        return legal_scores(self.module, observations, legal).values.flatten()
 
 
 def sb3_archive(algorithm: Algorithm, model: Model) -> bytes:

@@ -8,19 +8,20 @@ import numpy as np
 import torch
 from stable_baselines3 import DQN
 from stable_baselines3.common.type_aliases import Schedule
-from torch import Tensor
-from torch.nn.functional import smooth_l1_loss
 
 from spider_agents.integrations.policy import SpiderPolicy
-from spider_agents.models.any_network import legal_scores
 from spider_agents.models.devices import weights_of
-from spider_agents.models.networks import Scores
 from spider_agents.training.algorithms.built_in import BuiltInAlgorithm, Metrics
+from spider_agents.training.algorithms.games import dealer_of
 from spider_agents.training.algorithms.replay_buffer import MaskedReplayBuffer, Transitions
 from spider_agents.training.optimizer_state import under
 from spider_agents.training.settings import BatchSize, OnlineSettings, Share, Whole, real
+from spider_agents.training.trainees import trainee_of
+from spider_agents.training.trainees.losses import Loss, lessons_of
+from spider_gym.support import Array
 
-_REPLAYED_STEP = {"features": 2500, "cards": 7000}  # bytes, with two copies while a checkpoint is written
+# Bytes, with two copies while a checkpoint is written.
+_REPLAYED_STEP = {"features": 2500, "cards": 7000, "compact": 1400}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,11 +59,6 @@ class QPolicy(SpiderPolicy):
         return self.network
 
 
-def _q_value(out: Scores, actions: Tensor) -> Tensor:
-    """Of one legal action in each game."""
-    return out.q_values()[out.actions == actions.index_select(0, out.games)]
-
-
 class Dqn(BuiltInAlgorithm):
     SETTINGS = DqnSettings
     Q_VALUES = True
@@ -81,60 +77,58 @@ class Dqn(BuiltInAlgorithm):
     def setup(self) -> None:
         super().setup()
         self.target, self.replay = self.sb3.q_net_target.eval(), self.sb3.replay_buffer
+        self.target_trainee = trainee_of(self.target, None, self.threads)
 
     def learn(self) -> Metrics:
         settings = self.settings
         first, last = settings.exploration, settings.final_exploration
         exploration = first + (last - first) * min(1.0, self.share_done / settings.exploration_share)
-        self.module.eval()
         for _ in range(settings.rollout_steps):
             self._play(exploration)
             if self.replay.added % max(settings.target_interval // settings.num_envs, 1) == 0:
                 self.target.load_state_dict(self.module.state_dict())
 
-        metrics = []
-        for _ in range(max(1, round(settings.replay_ratio * settings.rollout_size / settings.batch_size))):
-            batch = self.replay.sample(settings.batch_size, settings.return_steps, settings.gamma)
-            targets = self.targets(batch)
-            values = _q_value(
-                legal_scores(self.module.train(), batch.observations, batch.masks), batch.actions
-            )
-            self.descend(loss := smooth_l1_loss(values, targets))
-            metrics.append([loss.item(), values.mean().item()])
-        value_loss, mean_q_value = np.mean(metrics, axis=0)
-        return {"value_loss": value_loss, "mean_q_value": mean_q_value, "exploration": exploration}
+        loss = Loss(q_value=1.0, max_gradient_norm=float(self.sb3.max_grad_norm))
+        rows, values, targets = np.arange(settings.batch_size), [], []
+        with self.target_trainee.at_work():
+            for _ in range(max(1, round(settings.replay_ratio * settings.rollout_size / len(rows)))):
+                batch = self.replay.sample(len(rows), settings.return_steps, settings.gamma, self.rng)
+                targets.append(self.targets(batch))
+                lessons = lessons_of(len(rows), batch.actions, target=targets[-1])
+                values.append(
+                    self.trainee.descend(batch.observations, batch.masks, rows, lessons, loss)["q_value"]
+                )
+        errors = np.abs(np.subtract(values, targets))
+        value_loss = np.where(errors < 1, errors**2 / 2, errors - 0.5).mean()
+        return {"value_loss": value_loss, "mean_q_value": np.mean(values).item(), "exploration": exploration}
 
-    @torch.no_grad()
     def _play(self, exploration: float) -> None:
         """Each game explores by itself, among its legal actions."""
-        games = self.games
-        observations, masks = games.observations, games.masks
-        out = legal_scores(self.module, observations, masks.numpy(force=True))
-        explores = torch.rand(len(games), device=masks.device) < exploration
-        actions = out._replace(
-            scores=torch.where(explores[out.games], torch.rand_like(out.scores), out.scores)
-        ).best()
-        step = games.step(actions)
+        dealer = dealer_of(self.games)
+        observations, masks = dealer.observations, dealer.masks
+        dice, explores = self.rng.random((2, len(masks)), np.float32)
+        verdicts = self.trainee.assess(observations, masks, lessons_of(len(masks), dice=dice))
+        actions = np.where(explores < exploration, verdicts["random"], verdicts["best"])
+        step = dealer.step(actions)
         # A game that was cut off is valued where it stood. A terminated one's mask would only cost time.
         cut_off = step.truncated[:, None]
-        columns = {
-            "observations": observations,
-            "masks": masks,
-            "actions": actions,
-            "rewards": step.rewards,
-            "terminated": step.terminated,
-            "ended": games.starts,
-            "next_observations": torch.where(cut_off, step.next_observations, games.observations),
-            "next_masks": torch.where(cut_off, step.next_masks, games.masks),
-        }
-        self.replay.add(**{name: column.numpy(force=True) for name, column in columns.items()})
+        self.replay.add(
+            observations=observations,
+            masks=masks,
+            actions=actions,
+            rewards=step.rewards,
+            terminated=step.terminated,
+            ended=dealer.starts,
+            next_observations=np.where(cut_off, step.next_observations, dealer.observations),
+            next_masks=np.where(cut_off, step.next_masks, dealer.masks),
+        )
 
-    @torch.no_grad()
-    def targets(self, batch: Transitions) -> Tensor:
+    def targets(self, batch: Transitions) -> Array:
         """The learning network picks the next action, and the target network values it."""
-        following = batch.next_observations, batch.next_masks
-        choice = legal_scores(self.module.eval(), *following).best()
-        return batch.rewards + batch.discounts * _q_value(legal_scores(self.target, *following), choice)
+        following, size = (batch.next_observations, batch.next_masks), len(batch.masks)
+        choice = self.trainee.assess(*following, lessons_of(size))["best"]
+        worth = self.target_trainee.assess(*following, lessons_of(size, choice))["q_value"]
+        return batch.rewards + batch.discounts * worth
 
     def state_dict(self) -> dict[str, Any]:
         target = {f"target.{name}": weights for name, weights in weights_of(self.target).items()}
@@ -148,4 +142,4 @@ class Dqn(BuiltInAlgorithm):
             column.numpy()[...] = state[f"replay.{name}"]
         self.replay.added = self.steps // len(self.games)
         if self.steps:  # all of them, if the stored games could not be read
-            self.replay.cut_off(self.games.starts.numpy(force=True))
+            self.replay.cut_off(dealer_of(self.games).starts)

@@ -34,37 +34,59 @@ class Games:
         starts: true for the games that have just been dealt, whose memory is to be reset.
     """
 
-    def __init__(self, dealer: "Dealer") -> None:
-        self._dealer = dealer
+    def __init__(self, dealer: "Dealer", device: torch.device) -> None:
+        self._dealer, self._device = dealer, device
+        self._shown: dict[str, tuple[Array, Tensor]] = {}
 
     def __len__(self) -> int:
-        return len(self.masks)
+        return self._dealer.batch.size
+
+    def _tensor(self, name: str) -> Tensor:
+        array = getattr(self._dealer, name)
+        if name not in self._shown or self._shown[name][0] is not array:
+            self._shown[name] = array, torch.from_numpy(array).to(self._device)
+        return self._shown[name][1]
 
     @property
     def observations(self) -> Tensor:
-        return self._dealer.observations
+        return self._tensor("observations")
 
     @property
     def masks(self) -> Tensor:
-        return self._dealer.masks
+        return self._tensor("masks")
 
     @property
     def starts(self) -> Tensor:
-        return self._dealer.starts
+        return self._tensor("starts")
 
     def step(self, actions: Any) -> Transition:
         """An action for each game."""
-        return self._dealer.step(actions.numpy(force=True) if isinstance(actions, Tensor) else actions)
+        step = self._dealer.step(actions.numpy(force=True) if isinstance(actions, Tensor) else actions)
+        return Transition(*(torch.from_numpy(array).to(self._device) for array in step))
 
     def view(self, index: int) -> View:
         """What the player of one game knows, for an algorithm that plans."""
         return self._dealer.batch.game(index).view()
 
 
-class Dealer:
-    """The run's side of `Games`: it deals, keeps count, and stores the games."""
+def dealer_of(games: Games) -> "Dealer":
+    return games._dealer  # noqa: SLF001 (a method would be public)
 
-    def __init__(self, settings: PlayingSettings, device: torch.device) -> None:
+
+class Step(NamedTuple):
+    """A `Transition` as arrays."""
+
+    rewards: Array
+    terminated: Array
+    truncated: Array
+    next_observations: Array
+    next_masks: Array
+
+
+class Dealer:
+    """The run's side of `Games`, in NumPy: it deals, keeps count, and stores the games."""
+
+    def __init__(self, settings: PlayingSettings) -> None:
         self.batch = Batch(
             settings.num_envs,
             reward=settings.reward,
@@ -73,8 +95,8 @@ class Dealer:
             prune=settings.prune,
             stall_limit=settings.stall_limit or None,
         )
-        self._device, self._privileged = device, settings.privileged
-        self.steps, self.ended = 0, list[dict[str, Any]]()
+        self._privileged = settings.privileged
+        self.steps, self.ended = 0, list[Array]()  # the `Report.numbers` of the games that have ended
 
     def set_rules(self, rules: Rules) -> None:
         """From each game's next deal on."""
@@ -84,18 +106,18 @@ class Dealer:
         report = self.batch.reset({i: (seed + i, {}) for i in range(self.batch.size)})
         self._show(report)
 
-    def step(self, actions: Array) -> Transition:
+    def step(self, actions: Array) -> Step:
         rewards, report = self.batch.step(actions)
         self.steps += self.batch.size
         terminated, ended = report.flags[0].copy(), report.ended
         following = None
-        if ended.any():
-            following = self._tensors(self._seen(report).copy(), report.masks != 0)
-            self.ended += report.select(np.flatnonzero(ended)).infos()
+        if len(games := ended.nonzero()[0]):
+            following = self._seen(report).copy(), report.masks != 0
+            self.ended.append(report.numbers[:, games])
             self.batch.restart(ended, report)
         self._show(report)
-        outcome = self._tensors(rewards.astype(np.float32), terminated, ended & ~terminated)
-        return Transition(*outcome, *(following or (self.observations, self.masks)))
+        tables = following or (self.observations, self.masks)
+        return Step(rewards.astype(np.float32), terminated, ended ^ terminated, *tables)
 
     def _seen(self, report: Report) -> Array:
         """A privileged critic's observation follows the policy's. `PrivilegedCritic` takes them apart."""
@@ -106,12 +128,8 @@ class Dealer:
         )
 
     def _show(self, report: Report) -> None:
-        starts = self.batch.episodes["steps"] == 0
-        shown = self._tensors(self._seen(report), report.masks.view(np.bool_), starts)
-        self.observations, self.masks, self.starts = shown
-
-    def _tensors(self, *arrays: Array) -> list[Tensor]:
-        return [torch.from_numpy(array).to(self._device) for array in arrays]
+        self.observations, self.masks = self._seen(report), report.masks.view(np.bool_)
+        self.starts = self.batch.episodes["steps"] == 0
 
     def state(self) -> dict[str, Array]:
         return {f"{_STORED}.states": self.batch.states, f"{_STORED}.episodes": self.batch.episode_bytes}

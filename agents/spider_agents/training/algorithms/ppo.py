@@ -1,19 +1,13 @@
-"""PPO: the update of sb3-contrib's MaskablePPO, as it is."""
+"""PPO: the update of sb3-contrib's MaskablePPO."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from spider_agents.training.algorithms.built_in import Metrics, OnPolicyAlgorithm
-from spider_agents.training.settings import BatchSize, OnPolicySettings, Whole, real
+import numpy as np
 
-_METRICS = (
-    "policy_gradient_loss",
-    "value_loss",
-    "entropy_loss",
-    "approx_kl",
-    "clip_fraction",
-    "explained_variance",
-)
+from spider_agents.training.algorithms.built_in import Metrics
+from spider_agents.training.algorithms.rollout import OnPolicyAlgorithm, critic_metrics
+from spider_agents.training.settings import BatchSize, OnPolicySettings, Whole, real
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +37,19 @@ class Ppo(OnPolicyAlgorithm):
         )
 
     def learn(self) -> Metrics:
-        self.collect()
-        self.sb3.train()
-        return {name: self.sb3.logger.name_to_value[f"train/{name}"] for name in _METRICS}
+        settings, rollout, epochs = self.settings, self.collect(), []
+        for _ in range(settings.epochs):
+            rows = self.rng.permutation(settings.rollout_size).reshape(-1, settings.batch_size)
+            lessons, verdicts = self.study(rollout, rows, settings.clip_range)
+            log_ratios = verdicts["log_prob"] - lessons["log_prob"]
+            ratios, advantages = np.exp(log_ratios), lessons["advantage"]
+            clipped = ratios.clip(1 - settings.clip_range, 1 + settings.clip_range)
+            epochs.append(
+                {
+                    "policy_gradient_loss": -np.minimum(advantages * ratios, advantages * clipped).mean(),
+                    **critic_metrics(rollout, lessons, verdicts),
+                    "approx_kl": (ratios - 1 - log_ratios).mean(),
+                    "clip_fraction": (ratios != clipped).mean(),
+                }
+            )
+        return {name: sum(epoch[name] for epoch in epochs) / len(epochs) for name in epochs[0]}

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from spider_agents.models.any_network import dense_scores, initial_state
-from spider_agents.models.networks import layer
+from spider_agents.models.networks import as_features, layer
 from spider_gym import layout
 from spider_gym.kernels import PACKETS, PILES, observation_space
 
@@ -50,7 +50,7 @@ class _UnseenCards(nn.Module):
         self.value = nn.Sequential(layer(_WIDTH + self._parts[1], _WIDTH), nn.ReLU(), layer(_WIDTH, 1, 0.1))
 
     def forward(self, revealed: Tensor) -> Tensor:
-        piles, table, face_down, packets = revealed.split(self._parts, 1)
+        piles, table, face_down, packets = as_features(revealed).split(self._parts, 1)
         dealt_on = packets.unflatten(1, (PACKETS, PILES, 2)).transpose(1, 2).flatten(2)
         piles = torch.cat([piles.unflatten(1, (PILES, -1)), face_down.unflatten(1, (PILES, -1)), dealt_on], 2)
         values: Tensor = self.value(torch.cat([self.pile(piles).relu().sum(1) * 0.25, table], 1))
@@ -68,7 +68,7 @@ class PrivilegedCritic(nn.Module):
         self.policy, self.twin, self._value_weight = policy, twin, value_weight
         self._plain = observation_space(observation).shape[0]
         # Revealed "features" are longer than those that the twin was written for.
-        self.unseen = _UnseenCards() if observation == "features" else None
+        self.unseen = _UnseenCards() if observation != "cards" else None
         self._batch = _Batch()
 
     def train(self, mode: bool = True) -> Self:

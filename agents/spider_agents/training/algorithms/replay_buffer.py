@@ -21,12 +21,12 @@ from spider_gym.support import Array
 class Transitions(NamedTuple):
     """Each spans one or more steps of a game."""
 
-    observations: Tensor
+    observations: Array
     masks: Array
-    actions: Tensor
-    rewards: Tensor  # discounted, and summed
-    discounts: Tensor  # of what follows: 0 if the game ended, but not if it was only cut off
-    next_observations: Tensor
+    actions: Array
+    rewards: Array  # discounted, and summed
+    discounts: Array  # of what follows: 0 if the game ended, but not if it was only cut off
+    next_observations: Array
     next_masks: Array
 
 
@@ -40,17 +40,18 @@ class MaskedReplayBuffer:
         action_space: Any,
         *,
         n_envs: int,
-        device: Any = "cpu",
         **unused: Any,
     ) -> None:
         self._rows, self._games, self.added = -(-size // n_envs), n_envs, 0
-        self._device, self._cards = device, observation_space.dtype == np.int32
+        self._cards = observation_space.dtype == np.int32
 
         def column(dtype: torch.dtype, *shape: int) -> Tensor:
             return torch.zeros(self._rows * n_envs, *shape, dtype=dtype)
 
         # Half precision keeps each count of an observation apart from the next, and halves a checkpoint.
-        seen = (torch.uint8, CARDS_BYTES) if self._cards else (torch.float16, observation_space.shape[0])
+        # The columns are tensors because NumPy is slow to convert to it.
+        dtype = torch.float16 if observation_space.dtype == np.float32 else torch.uint8
+        seen = dtype, CARDS_BYTES if self._cards else observation_space.shape[0]
         self.columns = {
             "observations": column(*seen),
             "masks": column(torch.uint8, MASK_BYTES),
@@ -75,11 +76,11 @@ class MaskedReplayBuffer:
         start = (self.added - 1) % self._rows * self._games
         self.columns["ended"][start : start + self._games] |= torch.from_numpy(games)
 
-    def sample(self, count: int, steps: int, gamma: float) -> Transitions:
+    def sample(self, count: int, steps: int, gamma: float, rng: np.random.Generator) -> Transitions:
         """Of `steps` steps, or fewer where the episode or the buffer ends."""
         rewards, ended = self.columns["rewards"].numpy(), self.columns["ended"].numpy()
         newest = (self.added - 1) % self._rows
-        first = last = torch.randint(min(self.added, self._rows) * self._games, (count,)).numpy()
+        first = last = rng.integers(min(self.added, self._rows) * self._games, size=count)
         total, discounts = rewards[first], np.full(count, gamma, np.float32)
         for _ in range(steps - 1):
             goes_on = ~ended[last] & (last // self._games != newest)
@@ -87,21 +88,21 @@ class MaskedReplayBuffer:
             total += goes_on * discounts * rewards[last]
             discounts[goes_on] *= gamma
 
-        def pick(name: str, at: Array) -> Tensor:
-            return self.columns[name].index_select(0, torch.from_numpy(at))
+        def pick(name: str, at: Array) -> Array:
+            return self.columns[name].numpy().take(at, 0)
 
-        def seen(name: str, at: Array) -> Tensor:
+        def seen(name: str, at: Array) -> Array:
             rows = pick(name, at)
-            return (torch.from_numpy(unpacked_cards(rows.numpy())) if self._cards else rows.float()).to(
-                self._device
-            )
+            if rows.dtype == np.float16:
+                return torch.from_numpy(rows).float().numpy()
+            return unpacked_cards(rows) if self._cards else rows
 
         return Transitions(
             seen("observations", first),
-            unpacked(pick("masks", first).numpy()),
-            pick("actions", first).to(self._device),
-            torch.from_numpy(total).to(self._device),
-            (torch.from_numpy(discounts) * ~pick("terminated", last)).to(self._device),
+            unpacked(pick("masks", first)),
+            pick("actions", first),
+            total,
+            discounts * ~pick("terminated", last),
             seen("next_observations", last),
-            unpacked(pick("next_masks", last).numpy()),
+            unpacked(pick("next_masks", last)),
         )

@@ -110,6 +110,7 @@ class Plan:
             "steps": self.steps,
             "seed": run.seed,
             "eval_games": 0,
+            "threads": 1,
         } | run.entry.run_settings
 
     def share(self, steps: int) -> int:

@@ -5,6 +5,7 @@ All of it follows from one observation. Stored models need these columns to stay
 
 import numpy as np
 
+from spider_agents.models.openings import COVERS, LENGTH, LOW, OPENINGS, UNDER, count_openings, top_cards
 from spider_gym import layout
 from spider_gym.kernels import (
     ACTIONS,
@@ -52,11 +53,6 @@ _LAST_SOURCE, _LAST_TARGET, _LAST_COUNT, _LAST_POINTS, _LAST_REVEALED = (
     layout.FEATURE_NAMES.index(f"last_{name}") for name in ("source", "target", "count", "points", "revealed")
 )
 
-# The top of each pile and of the joker: its run's lowest card (0 if none) and length, the face-up card under
-# that run, and whether face-down cards lie below. Cards are coded as in the engine.
-_LOW, _LENGTH, _UNDER, _COVERS = range(4)
-_OPENINGS = 7
-
 
 @inlined
 def _card(numbers: Array, at: int) -> int:
@@ -92,30 +88,6 @@ def _in_order(low: int, length: int, under: int) -> int:
 
 
 @inlined
-def _top_cards(tops: Array) -> int:
-    cards = 0
-    for pile in range(PILES):
-        cards |= _bit(tops[pile, _LOW])
-    return cards
-
-
-@inner
-def _openings(tops: Array) -> tuple[int, ...]:
-    """Counts of the useful moves on offer, without an empty pile."""
-    cards = _top_cards(tops)
-    joins = tidies = turns = clears = 0
-    for pile in range(PILES):
-        low, length, under = tops[pile, _LOW], tops[pile, _LENGTH], tops[pile, _UNDER]
-        own_suit, any_suit = _fits(cards, low, length)
-        joins += own_suit
-        tidies += any_suit & (under > 0) & (1 - _in_order(low, length, under))
-        turns += any_suit & (under == 0) & tops[pile, _COVERS]
-        clears += any_suit & (under == 0) & (1 - tops[pile, _COVERS])
-    own_suit, any_suit = _fits(cards, tops[JOKER, _LOW], tops[JOKER, _LENGTH])
-    return joins, tidies, turns, clears, own_suit, any_suit, count_bits(ranks_in(cards))
-
-
-@inlined
 def _write(out: Array, at: int, features: tuple[float, ...]) -> None:
     for i in range(len(features)):
         out[at + i] = features[i]
@@ -132,22 +104,22 @@ def _read(observation: Array, numbers: Array, tops: Array) -> None:
         for i in range(len(_DIVISORS)):
             numbers[i] = observation[i] * _DIVISORS[i] + np.float32(0.5)
     for pile in range(PILES):
-        tops[pile, _LOW], tops[pile, _LENGTH] = _run(numbers, pile, 0)
-        tops[pile, _UNDER] = _run(numbers, pile, 1)[0]
-        tops[pile, _COVERS] = numbers[_PER_PILE * pile + _FACE_DOWN] > 0
-    tops[JOKER, _LOW] = _card(numbers, _JOKER_CARD)
-    tops[JOKER, _LENGTH], tops[JOKER, _UNDER], tops[JOKER, _COVERS] = tops[JOKER, _LOW] > 0, 0, 0
+        tops[LOW, pile], tops[LENGTH, pile] = _run(numbers, pile, 0)
+        tops[UNDER, pile] = _run(numbers, pile, 1)[0]
+        tops[COVERS, pile] = numbers[_PER_PILE * pile + _FACE_DOWN] > 0
+    tops[LOW, JOKER] = _card(numbers, _JOKER_CARD)
+    tops[LENGTH, JOKER], tops[UNDER, JOKER], tops[COVERS, JOKER] = tops[LOW, JOKER] > 0, 0, 0
 
 
 @inner
 def _describe_piles(numbers: Array, tops: Array, out: Array) -> None:
     """out: float32[PILES, FEATURES]"""
-    cards, joker = _top_cards(tops), tops[JOKER, _LOW]
+    cards, joker = top_cards(tops[LOW]), tops[LOW, JOKER]
     wanted = needed = in_runs = ranks = twins = 0
     for place in range(JOKER + 1):
-        low, length = tops[place, _LOW], tops[place, _LENGTH]
+        low, length = tops[LOW, place], tops[LENGTH, place]
         wanted |= _bit(low + length)
-        needed |= _bit(low + length) * (1 - _in_order(low, length, tops[place, _UNDER]))
+        needed |= _bit(low + length) * (1 - _in_order(low, length, tops[UNDER, place]))
         in_runs |= _bit(low + length) - _bit(low)
         twins |= ranks & (_bit(low & RANK) * (place < PILES))
         ranks |= _bit(low & RANK)
@@ -177,7 +149,7 @@ def _describe_piles(numbers: Array, tops: Array, out: Array) -> None:
         )
         flags = (
             wide(low == 0),
-            1 - tops[pile, _COVERS],
+            1 - tops[COVERS, pile],
             wide(numbers[at + _RUNS] == 1),
             wide(rank + length > RANKS),
             wide((low1 & RANK) + length1 > RANKS),
@@ -209,13 +181,13 @@ def _total(numbers: Array, first: int, step: int, count: int) -> int:
 @inner
 def _describe_table(numbers: Array, tops: Array, out: Array) -> bool:
     """out: float32[FEATURES]. Returns whether completing a run would leave too few cards to deal on."""
-    packets, joker = _total(numbers, _PACKET0, 3, PACKETS), tops[JOKER, _LOW]
+    packets, joker = _total(numbers, _PACKET0, 3, PACKETS), tops[LOW, JOKER]
     face_down = _total(numbers, _FACE_DOWN, _PER_PILE, PILES)
     cards = face_down + _total(numbers, _FACE_UP, _PER_PILE, PILES) + (joker > 0)
     trap = cannot_deal_again(packets, cards - RANKS)
     gaps = 0
     for pile in range(PILES):
-        gaps += tops[pile, _LOW] == 0
+        gaps += tops[LOW, pile] == 0
     sizes = (
         packets / 3,
         (joker & RANK) / RANKS,
@@ -247,9 +219,9 @@ def _describe_table(numbers: Array, tops: Array, out: Array) -> bool:
     )
     _write(out, 0, sizes)
     _write(out, len(sizes), flags)
-    openings = _openings(tops)
-    for i in range(_OPENINGS):
-        out[FEATURES - _OPENINGS + i] = openings[i] / 3
+    openings = count_openings(tops)
+    for i in range(OPENINGS):
+        out[FEATURES - OPENINGS + i] = openings[i] / 3
     return trap
 
 
@@ -260,7 +232,7 @@ def _copy_pile(out: Array, at: int, piles: Array, pile: int) -> None:
             copy_lanes(out, at + lane, piles, FEATURES * pile + lane)
 
 
-@inner
+@inlined
 def _describe_move(
     numbers: Array, tops: Array, before: tuple[int, ...], trap: bool, action: int, out: Array
 ) -> None:
@@ -268,29 +240,29 @@ def _describe_move(
     source, target = ACTION_SOURCE[action], ACTION_TARGET[action]
     if target == EMPTY_PILE:
         target = 0
-        while target < PILES - 1 and tops[target, _LOW]:
+        while target < PILES - 1 and tops[LOW, target]:
             target += 1
-    old_source = low, length, under = tops[source, _LOW], tops[source, _LENGTH], tops[source, _UNDER]
-    old_target = onto, onto_length, _ = tops[target, _LOW], tops[target, _LENGTH], tops[target, _UNDER]
+    old_source = low, length, under = tops[LOW, source], tops[LENGTH, source], tops[UNDER, source]
+    old_target = onto, onto_length, _ = tops[LOW, target], tops[LENGTH, target], tops[UNDER, target]
     count = ACTION_COUNT[action] or ((onto & RANK) - (low & RANK) if onto else length)
     whole, joins = count == length, onto == low + count
     joined = count + joins * onto_length
     bares = whole and under == 0 and source != JOKER
-    turns, empties = bares and tops[source, _COVERS] > 0, bares and tops[source, _COVERS] == 0
+    turns, empties = bares and tops[COVERS, source] > 0, bares and tops[COVERS, source] == 0
 
     if not whole:
-        tops[source, _LOW], tops[source, _LENGTH] = low + count, length - count
+        tops[LOW, source], tops[LENGTH, source] = low + count, length - count
     elif source == JOKER:
-        tops[source, _LOW], tops[source, _LENGTH] = 0, 0
+        tops[LOW, source], tops[LENGTH, source] = 0, 0
     else:
-        tops[source, _LOW], tops[source, _LENGTH] = _run(numbers, source, 1)
-        tops[source, _UNDER] = _run(numbers, source, 2)[0]
-    tops[target, _LOW], tops[target, _LENGTH] = low, joined
+        tops[LOW, source], tops[LENGTH, source] = _run(numbers, source, 1)
+        tops[UNDER, source] = _run(numbers, source, 2)[0]
+    tops[LOW, target], tops[LENGTH, target] = low, joined
     if not joins:
-        tops[target, _UNDER] = onto
-    after = _openings(tops)
-    tops[source, _LOW], tops[source, _LENGTH], tops[source, _UNDER] = old_source
-    tops[target, _LOW], tops[target, _LENGTH], tops[target, _UNDER] = old_target
+        tops[UNDER, target] = onto
+    after = count_openings(tops)
+    tops[LOW, source], tops[LENGTH, source], tops[UNDER, source] = old_source
+    tops[LOW, target], tops[LENGTH, target], tops[UNDER, target] = old_target
 
     last_source, last_target = numbers[_LAST_SOURCE] - 1, numbers[_LAST_TARGET] - 1
     again = source == last_target and count == numbers[_LAST_COUNT]
@@ -316,11 +288,11 @@ def _describe_move(
     sizes = (count / 6, joined / 6, (joined - length) / 6, ((low & RANK) + count - 1) / RANKS)
     _write(out, 0, flags)
     _write(out, len(flags), sizes)
-    for i in range(_OPENINGS):
+    for i in range(OPENINGS):
         out[len(flags) + len(sizes) + i] = after[i] - before[i]
 
 
-@inner
+@inlined
 def _describe_action(
     numbers: Array, tops: Array, before: tuple[int, ...], trap: bool, action: int, piles: Array, out: Array
 ) -> None:
@@ -330,13 +302,13 @@ def _describe_action(
         out[i] = 0
     if action < DEAL:
         _describe_move(numbers, tops, before, trap, action, out[2 * FEATURES :])
-        if target < PILES and tops[target, _LOW] == 0:
+        if target < PILES and tops[LOW, target] == 0:
             target = -1  # all empty piles read alike, also as the target of a split
     elif action < UNDO:
         # The one card that a packet shows goes to pile 0.
         card, target = _card(numbers, _PACKET0 + 3 * (action - DEAL) + 1), 0
-        lands = _in_order(card, 1, tops[0, _LOW]) * (card > 0)
-        features = (1.0, 0.0, lands + 0.5 * (tops[0, _LOW] == card + 1), (card & RANK) / RANKS)
+        lands = _in_order(card, 1, tops[LOW, 0]) * (card > 0)
+        features = (1.0, 0.0, lands + 0.5 * (tops[LOW, 0] == card + 1), (card & RANK) / RANKS)
         _write(out, MOVE_ROW - 4, features)
     else:
         source, target = numbers[_LAST_TARGET] - 1, numbers[_LAST_SOURCE] - 1
@@ -354,7 +326,7 @@ def describe_game(
     _read(observation, numbers, tops)
     _describe_piles(numbers, tops, piles)
     trap = _describe_table(numbers, tops, table)
-    before, count = _openings(tops), 0
+    before, count = count_openings(tops), 0
     for lane in range(0, ACTIONS, LANES):
         start = min(lane, ACTIONS - LANES)
         legal = (in_range(mask[start:], 0, 1) ^ (2**LANES - 1)) >> (lane - start)
@@ -378,7 +350,7 @@ def _describe(observations: Array, masks: Array, numbers: Array, tops: Array, ou
 
 def scratch() -> tuple[Array, Array]:
     """The `numbers` and `tops` of `describe_game`."""
-    return np.empty(len(_DIVISORS), np.int64), np.empty((JOKER + 1, 4), np.int64)
+    return np.empty(len(_DIVISORS), np.int64), np.zeros((4, LANES), np.int8)
 
 
 def check_tables(observations: Array, masks: Array) -> None:

@@ -14,7 +14,6 @@ from spider_agents.benchmarking import Benchmark, benchmark
 from spider_agents.evaluation.ceiling import solve_deals
 from spider_agents.evaluation.evaluate import evaluate
 from spider_agents.evaluation.results import Evaluation, GameResult, difference
-from spider_agents.evaluation.speed import measure_speed
 from spider_agents.evaluation.worth import worth
 from spider_agents.interactive.hints import Hint, hint
 from spider_agents.interactive.replays import Replay, replay
@@ -24,6 +23,7 @@ from spider_agents.players.agent import Agent, from_policy
 from spider_agents.players.scored import from_scores
 from spider_agents.players.solver import Solution, solve
 from spider_agents.registry import make
+from spider_agents.speed import measure_speed
 from spider_agents.torch_models import load_model, save_model
 from spider_agents.training.runs import train
 from spider_agents.training.search_fit import fit_search

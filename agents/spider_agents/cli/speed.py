@@ -12,11 +12,11 @@ def speed(
     num_envs: Annotated[
         int, options.whole(help="Games in a batch; 4 and 10 times as many are timed too.")
     ] = 1024,
-    threads: Annotated[int, options.whole(help="For the one row that uses several cores.")] = 2,
+    threads: Annotated[int, options.whole(help="For the rows that use several cores.")] = 2,
     seconds: Annotated[float, Option(help="How long to measure, in all.")] = 30.0,
     as_json: options.Json = False,
 ) -> None:
-    """Time the single and vector envs beside their peers."""
+    """Time the single and vector envs beside their peers, and training beside its limit."""
     with display.progress_display() as progress:
         report = spider_agents.measure_speed(
             env, num_envs=num_envs, threads=threads, seconds=seconds, progress=progress

@@ -1,1 +1,1 @@
-"""Measuring: playing deals, their results and statistics, the solver's ceiling, and speed."""
+"""Measuring: playing deals, their results and statistics, and the solver's ceiling."""

@@ -1,7 +1,7 @@
-"""The useful moves that the tops of the piles offer. They are counted anew for each legal move, so in vectors.
+"""The useful moves that the tops of the piles offer. They are counted for each legal move, so in vectors.
 
-`tops` is int8[4, LANES], with a column for each pile and the joker. Its rows are the top run's lowest card (0 if
-none) and length, the face-up card under that run, and whether face-down cards lie below.
+`tops` is int8[4, LANES], with a column for each pile and the joker. Its rows are the top run's lowest card
+(0 if none) and length, the face-up card under that run, and whether face-down cards lie below.
 """
 
 from typing import Any
@@ -70,7 +70,7 @@ def _out_of_order(code: Code, lows: Any, lengths: Any, unders: Any) -> Any:
 
 @inlined
 def count_openings(tops: Array) -> tuple[int, ...]:
-    """Of the moves that need no empty pile: those that join a run, mend a break, turn a card and clear a pile.
+    """Without an empty pile: the moves that join a run, mend a break, turn a card and clear a pile.
 
     Then whether the joker's card fits its own suit, and any; and the number of ranks on top.
     """

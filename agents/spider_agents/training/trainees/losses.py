@@ -1,4 +1,4 @@
-"""What follows from a network's outputs for one table: its choices, and the gradient of an algorithm's loss."""
+"""What follows from a network's outputs for one table: its choices, and the gradient of a loss."""
 
 import math
 from typing import Any, NamedTuple

@@ -87,6 +87,9 @@ def _compile(function: F, **options: bool) -> F:
     # Without the runtime (_nrt), slicing an array costs no atomic reference count.
     settings = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
     compiled = numba.njit(**settings)(function)
+    # Or each constant that a caller passes would have the callee compiled once more.
+    template = compiled.get_call_template
+    compiled.get_call_template = lambda kinds, named: template(tuple(map(types.unliteral, kinds)), named)
     with suppress(RuntimeError):  # no writable folder for the cache
         compiled._cache = KernelCache(function)
     _kernels[compiled] = folders

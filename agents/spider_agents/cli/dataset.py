@@ -27,7 +27,7 @@ def dataset(
         Path | None, Option(help="The folder of all datasets.", show_default="where Minari looks")
     ] = None,
     reward: Annotated[str, Option(help="shaped, score or win.")] = "shaped",
-    observation: Annotated[str, Option(help="features or cards.")] = "features",
+    observation: Annotated[str, Option(help="features, compact or cards.")] = "features",
     nodes: options.Nodes = None,
     changes: options.AgentOptions = None,
     jobs: options.Jobs = 1,

@@ -77,13 +77,15 @@ search-weights: .venv/train
 	$(FIT) --out classic.npz $(CLASSIC) --init classic-4.npz --games 250 --nodes 100000 $(CALIBRATE)
 
 TRAIN := cd runs/policies && PYTHONPATH="$(CURDIR)" ../../$(BIN)/spider-gym train --resume --eval-games 0
-TUNING := --set batch_size=2048 --set num_envs=1024 --set learning_rate=0.001
+PPO := --set stall_limit=40 --set gamma=0.995 --set entropy_weight=0.005 --set value_weight=0.1
+TUNING := $(PPO) --set batch_size=2048 --set num_envs=1024 --set learning_rate=0.001
 DISTIL := --algo examples.expert_iteration:Distil
 PRACTISE := --algo examples.expert_iteration:Practise
 POLISH := $(PRACTISE) --set batch_size=2048 --set entropy_weight=0.002
 policies: .venv/train
 	mkdir -p runs/policies
-	$(TRAIN) --out two-ppo $(TWO) --steps 7000000 --set width=96 --set batch_size=1024 --set num_envs=512
+	$(TRAIN) --out two-ppo $(TWO) --steps 7000000 $(PPO) --set learning_rate=0.002 \
+		--set width=96 --set batch_size=1024 --set num_envs=512
 	$(TRAIN) --out light --init two-ppo --steps 3000000 $(TUNING)
 	$(TRAIN) --out four-ppo $(FOUR) --init two-ppo --steps 30000000 $(TUNING)
 	$(TRAIN) --out four-taught $(FOUR) --init four-ppo --steps 2000000 $(DISTIL)

@@ -17,6 +17,9 @@ from spider_gym.engine.shares import LINE, UNFINISHED, spin
 # many seconds, a helper stays awake between them.
 _AWAKE = 2e-3
 _BRIEFLY = 20_000  # spins
+# If the caller has had its core for less than this share of a trial, the machine is busy, and helpers only
+# take turns with it. They then rest. Both times are in seconds.
+_FAIR_SHARE, _TRIAL, _REST = 0.7, 0.1, 1.0
 
 
 def cores() -> int:
@@ -42,7 +45,7 @@ class StepThreads:
         self._queues: list[SimpleQueue[Any]] = []
         self._bell = np.zeros(LINE, np.int64)
         self._process = self._calls = self._spins = 0
-        self._returned = 0.0
+        self._returned = self._rest_until = self._wall = self._cpu = 0.0
         weakref.finalize(self, _dismiss, self._queues)
 
     def run(self, kernel: Callable[..., int], shares: int, *arguments: Any, own: Sequence[Any] = ()) -> None:
@@ -52,15 +55,23 @@ class StepThreads:
         """
         self._calls += 1
         call = np.zeros(LINE * (self.size + 1), np.int64), self._bell, self._calls
-        if self.size > 1 and shares > 1:
+        started = time.perf_counter()
+        if helped := self.size > 1 and shares > 1 and started >= self._rest_until:
             if self._process != os.getpid():
                 self._start()
-            spins = self._spins * (time.perf_counter() - self._returned < _AWAKE)
+            spins = self._spins * (started - self._returned < _AWAKE)
             for thread, queue in enumerate(self._queues, 1):
                 queue.put((kernel, *arguments, (*call, spins, shares, thread), *own[thread : thread + 1]))
+            self._cpu -= time.thread_time()
         while kernel(*arguments, (*call, _BRIEFLY, shares, 0), *own[:1]) == UNFINISHED:
-            time.sleep(0)  # a helper lost its core in the middle of its share
+            time.sleep(0)  # a helper is late with its last share
         self._returned = time.perf_counter()
+        if helped:
+            self._cpu += time.thread_time()
+            self._wall += self._returned - started
+            if self._wall > _TRIAL:
+                self._rest_until = self._returned + _REST * (self._cpu < _FAIR_SHARE * self._wall)
+                self._wall = self._cpu = 0.0
 
     def _start(self) -> None:
         self._queues[:], self._process = (SimpleQueue() for _ in range(1, self.size)), os.getpid()

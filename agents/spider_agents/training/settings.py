@@ -64,7 +64,7 @@ class RunSettings:
     policy: Annotated[str, partial(built_in_or_own, built_in=WIDTHS)] = "structured"
     policy_kwargs: Annotated[dict[str, Any] | None, lambda name, value: keywords(name, value) or None] = None
     observation: Annotated[str, partial(one_of, choices=OBSERVATIONS)] = "features"
-    width: Annotated[int | None, Whole(2, MAX_WIDTH)] = None  # by default, the policy's in WIDTHS
+    width: Annotated[int | None, Whole(2, MAX_WIDTH)] = None  # by default, `usual_width`
     init: Annotated[str | None, lambda _, path: str(path)] = None  # a model; it decides the network
     seed: Annotated[int, Whole(*SEED_RANGE)] = 0
     steps: Annotated[int | None, Whole(1, 10**13)] = None  # rounded up to whole rollouts
@@ -99,7 +99,11 @@ class Settings(RunSettings):
             values["minutes"] = DEFAULT_MINUTES
         if self.policy_kwargs and self.policy in WIDTHS:
             raise ValueError(f"policy_kwargs are for a network of your own: {self.policy} takes only width")
-        values["width"] = self.width or WIDTHS.get(self.policy)
+        values["width"] = self.width or self.usual_width
+
+    @property
+    def usual_width(self) -> int | None:
+        return WIDTHS.get(self.policy)
 
     @property
     def game_rules(self) -> Rules:

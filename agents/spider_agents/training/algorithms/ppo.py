@@ -12,6 +12,11 @@ from spider_agents.training.settings import BatchSize, OnPolicySettings, Whole, 
 
 @dataclass(frozen=True, kw_only=True)
 class PpoSettings(OnPolicySettings):
+    stall_limit: int = 100
+    learning_rate: float = 5e-3
+    gamma: float = 0.998  # with a shorter horizon, it risks games to save seconds
+    entropy_weight: float = 0.02
+    value_weight: float = 0.02
     num_envs: int = 256
     rollout_steps: int = 32
     epochs: Annotated[int, Whole(1, 1000)] = 1
@@ -24,6 +29,11 @@ class PpoSettings(OnPolicySettings):
             raise ValueError(
                 f"batch_size ({self.batch_size}) must divide num_envs * rollout_steps ({self.rollout_size})"
             )
+
+    @property
+    def usual_width(self) -> int | None:
+        """It learns as much from a step as with twice that, which A2C and DQN do not."""
+        return 32 if self.policy == "structured" and self.observation != "cards" else super().usual_width
 
 
 class Ppo(OnPolicyAlgorithm):

@@ -14,6 +14,7 @@ from spider_agents.training.trainees.losses import Loss, blame, judge
 from spider_agents.training.trainees.matrices import add_gradient, add_rows, backward, dot, forward, pass_back
 from spider_gym.kernels import (
     ACTIONS,
+    CACHE_LINE,
     LANES,
     PILES,
     Team,
@@ -22,6 +23,7 @@ from spider_gym.kernels import (
     inlined,
     kernel,
     next_share,
+    prefetch,
     wide,
 )
 from spider_gym.support import Array
@@ -115,8 +117,17 @@ def _backward(
 
 
 @inlined
+def _fetch(row: Array) -> None:
+    for at in range(0, len(row), CACHE_LINE // row.itemsize):
+        prefetch(row, at)
+
+
+@inlined
 def _describe(block: Block, observations: Array, masks: Array, rows: Array) -> None:
     for i in range(len(rows)):
+        ahead = rows[min(i + 2, len(rows) - 1)]
+        _fetch(observations[ahead])
+        _fetch(masks[ahead])
         piles, table = block.piles[PILES * i :], block.tables[i, block.tables.shape[1] - FEATURES :]
         out = piles, table, block.moves[block.starts[i] :], block.actions[block.starts[i] :]
         count = describe_game(observations[rows[i]], masks[rows[i]], block.numbers, block.tops, out)

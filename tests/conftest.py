@@ -1,9 +1,12 @@
 """Every run is alike: Hypothesis plays the same few examples, and Ctrl-C works as in a terminal."""
 
+import os
 import signal
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
+
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # as the command does: tests run side by side
 
 # No deadline: an example's first call may compile a kernel. No shrinking: examples are seeds, none simpler.
 settings.register_profile(

@@ -1,5 +1,7 @@
 """Envs in random legal play: ours, and their peers. Choosing the actions is not timed."""
 
+import os
+import sys
 from importlib.machinery import PathFinder
 from importlib.util import find_spec, module_from_spec
 from pathlib import Path
@@ -88,7 +90,12 @@ def triad_core() -> Any:
     folders = [str(Path(package.origin).parent / "ocean/tripletriad")] if package and package.origin else []
     if not (spec := PathFinder.find_spec("cy_tripletriad", folders)) or not spec.loader:
         return None
-    spec.loader.exec_module(module := module_from_spec(spec))
+    flags = sys.getdlopenflags()
+    sys.setdlopenflags(flags | getattr(os, "RTLD_DEEPBIND", 0))  # or it calls glibc's `step` for its own
+    try:
+        spec.loader.exec_module(module := module_from_spec(spec))
+    finally:
+        sys.setdlopenflags(flags)
     return module.CyTripleTriad
 
 

@@ -1,4 +1,4 @@
-"""Lets Ctrl-C end the command without a traceback while it still imports. The package imports this first."""
+"""What the command must settle before its imports. The package imports this first."""
 
 import os
 import signal
@@ -12,5 +12,8 @@ def _is_the_command() -> bool:
     return program.removesuffix(".exe").endswith(f"{os.sep}spider-gym")
 
 
-if _is_the_command() and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-    signal.signal(signal.SIGINT, lambda number, frame: os._exit(130))
+if _is_the_command():
+    # Torch's threads would spin while they wait, and two runs side by side take eight times as long.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # so that Ctrl-C prints no traceback
+        signal.signal(signal.SIGINT, lambda number, frame: os._exit(130))

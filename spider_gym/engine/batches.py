@@ -27,7 +27,7 @@ Outputs = tuple[Array, ...]  # observations, masks, events, numbers, flags
 
 # Each stage of a step runs over a block of games before the next begins: its loop is then short enough for
 # the processor to work on several games at once, and reads nothing that is still being written.
-_BLOCK = 8
+_BLOCK = 16
 SHARE = 64  # games that a thread takes at a time
 _UNCACHED_GAMES = 3000  # so many observations would push the games out of the caches
 

@@ -28,6 +28,7 @@ Outputs = tuple[Array, ...]  # observations, masks, events, numbers, flags
 # Each stage of a step runs over a block of games before the next begins: its loop is then short enough for
 # the processor to work on several games at once, and reads nothing that is still being written.
 _BLOCK = 16
+_AHEAD = 4  # games
 SHARE = 64  # games that a thread takes at a time
 _UNCACHED_GAMES = 3000  # so many observations would push the games out of the caches
 
@@ -113,7 +114,7 @@ def _play(games: Games, actions: Array, first: int, last: int, rewards: Array) -
     states, episodes, deals = games
     tables = states.view(GAME)[:, 0]
     for i in range(first, last):
-        i, ahead = unsigned(i), unsigned(min(i + _BLOCK, len(states) - 1))
+        i, ahead = unsigned(i), unsigned(min(i + _AHEAD, len(states) - 1))
         _fetch(states[ahead], unsigned(actions[ahead]))
         if is_over(tables[i], episodes[i]):
             begin(states[i], episodes[i], deals, True)

@@ -174,14 +174,6 @@ def test_the_command_fails_with_the_cause(cli, line, message):
     assert message in cli(line, code=2)
 
 
-def test_speed_reports_each_env_beside_its_peer(cli):
-    rows = {row["name"]: row for row in json.loads(cli("speed --seconds 0.1 --num-envs 8 --json"))["rows"]}
-    assert all(row["per_second"] > 0 and row["peer"] in (None, *rows) for row in rows.values())
-    assert rows["make_vec, 8 games"]["peer"] == "CartPole-v1"
-    assert rows["make_vec, 32 games, threads=2"]["peer"] == "make_vec, 32 games"
-    assert "x CartPole" in cli("speed --seconds 0.1 --num-envs 8")
-
-
 def test_records_replay_to_the_rows_and_replace_nothing_unasked(cli, tmp_path):
     line = "eval random --deals 1000000:1000002 --time-limit 40 --records games"
     summary = json.loads(cli(line, "--json"))

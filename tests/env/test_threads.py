@@ -6,6 +6,7 @@ import multiprocessing
 import pickle
 import sys
 import threading
+from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
@@ -14,6 +15,7 @@ from gymnasium.utils.env_checker import data_equivalence
 from patience import PATIENCE
 
 from spider_gym import observe
+from spider_gym.threads import StepThreads
 
 
 def started(size=200, **keywords):
@@ -95,6 +97,27 @@ def test_the_threads_end_with_their_env(closed):
     for thread in ours:
         thread.join(PATIENCE)
     assert not helpers() & ours
+
+
+@pytest.mark.parametrize(("share_of_core", "helped"), [(1.0, True), (0.5, False)])
+def test_helpers_rest_while_the_machine_is_busy(monkeypatch, share_of_core, helped):
+    clock, asked = SimpleNamespace(wall=0.0, cpu=0.0), []
+    clocks = SimpleNamespace(perf_counter=lambda: clock.wall, thread_time=lambda: clock.cpu)
+    monkeypatch.setattr("spider_gym.threads.time", clocks)
+    monkeypatch.setattr("spider_gym.threads._spins_awake", int)
+    monkeypatch.setattr("spider_gym.threads._work", id)
+    monkeypatch.setattr("spider_gym.threads.SimpleQueue", lambda: SimpleNamespace(put=asked.append))
+
+    def kernel(team):
+        clock.wall, clock.cpu = clock.wall + 0.2, clock.cpu + 0.2 * share_of_core
+
+    threads = StepThreads(2)
+    for _ in range(3):
+        threads.run(kernel, 2)
+    assert len(asked) == (3 if helped else 1)
+    clock.wall += 2
+    threads.run(kernel, 2)
+    assert len(asked) == (4 if helped else 2)
 
 
 @pytest.mark.parametrize("threads", [0, -1, 1.5, True, 10**6])

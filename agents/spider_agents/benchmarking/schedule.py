@@ -23,7 +23,7 @@ from spider_agents.training.settings import check_fits
 from spider_gym.support.files import write_atomically, write_json
 
 # Rough CPU seconds, which only weigh the jobs against each other for the time left.
-_STEP, _GAME, _SEARCHED_GAME = 4e-5, 0.02, 0.4
+_STEP, _GAME, _SEARCHED_GAME = 2e-5, 0.02, 0.4
 
 
 class _Work(NamedTuple):

@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import cgutils, event, types
 from numba.core.dispatcher import Dispatcher
+from numba.core.types import containers, misc
 from numba.extending import intrinsic
 
 from spider_gym.engine.cache import KernelCache
@@ -56,12 +57,12 @@ def by_output(**kernels: Any) -> Callable[..., None]:
 
     def typer(typing_context: Any, *kinds: Any) -> Any:
         chosen = types.Dispatcher(kernels[kinds[-1].dtype.name])
-        called = chosen.get_call_type(typing_context, kinds, {})
+        called: Any = chosen.get_call_type(typing_context, kinds, {})
 
         def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
             return context.get_function(chosen, called)(builder, cgutils.unpack_tuple(builder, packed[0]))
 
-        return called.return_type(types.StarArgTuple.from_types(kinds)), generate
+        return called.return_type(containers.StarArgTuple.from_types(kinds)), generate
 
     return cast(Callable[..., None], intrinsic(typer))
 
@@ -89,7 +90,7 @@ def _compile(function: F, **options: bool) -> F:
     compiled = numba.njit(**settings)(function)
     # Or each constant that a caller passes would have the callee compiled once more.
     template = compiled.get_call_template
-    compiled.get_call_template = lambda kinds, named: template(tuple(map(types.unliteral, kinds)), named)
+    compiled.get_call_template = lambda kinds, named: template(tuple(map(misc.unliteral, kinds)), named)
     with suppress(RuntimeError):  # no writable folder for the cache
         compiled._cache = KernelCache(function)
     _kernels[compiled] = folders

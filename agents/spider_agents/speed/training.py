@@ -2,7 +2,6 @@
 
 from time import perf_counter
 
-import numpy as np
 import torch
 
 from spider_agents.models.devices import torch_threads
@@ -22,15 +21,15 @@ def multiply_adds(network: Structured, moves: float) -> float:
     """Of a step with so many legal moves: forward to act, and forward and back to learn from it."""
     first = PILES * network.pile.weight.numel() + moves * network.move.weight.numel()
     of_table = network.context, network.value_hidden, network.value, network.move_context
-    later = sum(layer.weight.numel() for layer in of_table)
+    later: float = sum(layer.weight.numel() for layer in of_table)
     later += moves * (network.move_hidden.weight.numel() + network.score.weight.numel())
     return float(3 * first + 4 * later)  # the features need no gradient
 
 
 @kernel
-def _multiply(out: Array, inputs: Array, weights: Array, times: int) -> None:
+def _multiply(times: int, out: Array, inputs: Array, weights: Array) -> None:
     for _ in range(times):
-        forward(out, inputs, weights, len(inputs), out.shape[1], np.bool_(False))
+        forward(out, inputs, weights, len(inputs), out.shape[1], False)
 
 
 def _arithmetic(learner: Learner) -> Calls:
@@ -39,7 +38,7 @@ def _arithmetic(learner: Learner) -> Calls:
     matrices = [torch.ones(_SIDE + bias, _SIDE, dtype=torch.float32).numpy() for bias in (0, 0, 1)]
     while True:
         started = perf_counter()
-        _multiply(*matrices, _PRODUCTS)
+        _multiply(_PRODUCTS, *matrices)
         seconds = (perf_counter() - started) / (_PRODUCTS * _SIDE**3)
         yield seconds * multiply_adds(network, dealer_of(learner.algorithm.games).masks.sum(1).mean())
 

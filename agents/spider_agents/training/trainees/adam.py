@@ -1,6 +1,7 @@
 """A step of torch's Adam with clipped gradients, as one kernel: torch's own takes as long as a minibatch."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,7 @@ def _gather(shards: Array, count: int) -> float:
 
 
 @inner
-def _move(weights: Array, gradient: Array, means: Array, squares: Array, numbers: tuple[float, ...]) -> None:
+def _move(weights: Array, gradient: Array, means: Array, squares: Array, numbers: tuple[Any, ...]) -> None:
     scale, rate, forget, forget_squares, correction, epsilon = numbers
     for i in range(len(weights)):
         clipped, gradient[i] = scale * gradient[i], 0

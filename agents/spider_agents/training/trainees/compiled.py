@@ -48,14 +48,15 @@ def _layers(width: int, *leading: int) -> Layers:
 
 def _block(width: int) -> Block:
     full, half, moves = _whole_lanes(width), _whole_lanes(width // 2), BLOCK * ACTIONS
-    return Block(
+    arrays = [
         *(_zeros(BLOCK * PILES, columns) for columns in (FEATURES, full)),
         *(_zeros(BLOCK, columns) for columns in (full + FEATURES, 2 * full, 2 * full)),
         *(_zeros(moves, columns) for columns in (MOVE_ROW, full, half)),
         *(_zeros(count) for count in (moves, moves, BLOCK)),
         *(np.zeros(count, np.int64) for count in (moves, BLOCK + 1)),
         *scratch(),
-    )
+    ]
+    return Block(*arrays)
 
 
 def _places(network: Structured, layers: Layers) -> list[tuple[Tensor, slice, Array]]:

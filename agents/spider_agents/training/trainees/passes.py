@@ -67,19 +67,19 @@ class Block(NamedTuple):
 
 @inlined
 def _forward(block: Block, weights: Layers, tables: int) -> None:
-    width, moves, onto = weights.pile.shape[1], block.starts[tables], np.bool_(False)
-    forward(block.embedded, block.piles, weights.pile, PILES * tables, width, onto)
+    width, moves = weights.pile.shape[1], block.starts[tables]
+    forward(block.embedded, block.piles, weights.pile, PILES * tables, width, False)
     for i in range(tables):
         block.tables[i, :width] = 0
         add_rows(block.tables[i, :width], block.embedded, _POOLING, PILES * i, PILES * (i + 1))
-    forward(block.contexts, block.tables, weights.context, tables, 2 * width, onto)
-    forward(block.heads, block.contexts, weights.heads, tables, width, onto)
+    forward(block.contexts, block.tables, weights.context, tables, 2 * width, False)
+    forward(block.heads, block.contexts, weights.heads, tables, width, False)
     for i in range(tables):
         for move in range(block.starts[i], block.starts[i + 1]):
             for at in range(0, width, LANES):
                 copy_lanes(block.joined[move], at, block.heads[i], width + at)
-    forward(block.joined, block.moves, weights.move, moves, width, not onto)
-    forward(block.hidden, block.joined, weights.move_hidden, moves, width, onto)
+    forward(block.joined, block.moves, weights.move, moves, width, True)
+    forward(block.hidden, block.joined, weights.move_hidden, moves, width, False)
     for move in range(moves):
         block.scores[move] = dot(weights.score[0], block.hidden[move]) + weights.score[1, 0]
 

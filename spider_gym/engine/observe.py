@@ -127,7 +127,9 @@ HIGH = {
     CARDS: _CARDS_HIGH,
     CARDS + REVEALED: _CARDS_HIGH,
     COMPACT: _COMPACT_HIGH,
-    COMPACT + REVEALED: np.append(_COMPACT_HIGH, np.resize(np.array([RANKS, 4], np.uint8), REVEALED_FEATURES)),
+    COMPACT + REVEALED: np.append(
+        _COMPACT_HIGH, np.resize(np.array([RANKS, 4], np.uint8), REVEALED_FEATURES)
+    ),
 }
 _PLAIN_FEATURES, _PLAIN_BYTES = len(_FEATURES_HIGH), len(_COMPACT_HIGH)
 

@@ -21,7 +21,7 @@ MODULES = {
     "spider_agents.experiments.results": "spider_agents.evaluation.results",
     "spider_agents.experiments.runs": "spider_agents.training.runs",
     "spider_agents.experiments.search_fit": "spider_agents.training.search_fit",
-    "spider_agents.experiments.speed": "spider_agents.evaluation.speed",
+    "spider_agents.experiments.speed": "spider_agents.speed",
     "spider_agents.experiments.worth": "spider_agents.evaluation.worth",
     "spider_agents.hints": "spider_agents.interactive.hints",
     "spider_agents.learning": "spider_agents.training",

@@ -4,7 +4,6 @@ from time import perf_counter
 
 import torch
 
-from spider_agents.models.devices import torch_threads
 from spider_agents.models.networks import Structured
 from spider_agents.speed.stopwatch import Calls, Runner
 from spider_agents.training.algorithms import make_settings
@@ -45,11 +44,9 @@ def _arithmetic(learner: Learner) -> Calls:
 
 def _updates(learner: Learner) -> Calls:
     while True:
-        with torch_threads(learner.settings.threads):
-            started = perf_counter()
-            learner.improve(0.0)
-            seconds = perf_counter() - started
-        yield seconds
+        started = perf_counter()
+        learner.improve(0.0)
+        yield perf_counter() - started
 
 
 def training_runners(env: str, threads: int) -> list[Runner]:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
+from spider_agents.models.devices import torch_threads
 from spider_agents.models.features import FEATURES, MOVE_ROW, check_tables, scratch
 from spider_agents.models.networks import Structured
 from spider_agents.training.trainees import adam, passes
@@ -128,7 +129,8 @@ class CompiledTrainee(Trainee):
             return
         counts = [self._torch_state(parameter)["step"].numpy() for parameter in self.network.parameters()]
         self._steps = int(counts[0])
-        yield
+        with torch_threads(1):  # torch's own would compete with ours for the cores
+            yield
         for theirs, ours in pairs:
             theirs[...] = ours
         for count in counts:

@@ -179,7 +179,7 @@ def _total(numbers: Array, first: int, step: int, count: int) -> int:
 
 
 @inner
-def _describe_table(numbers: Array, tops: Array, out: Array) -> bool:
+def _describe_table(numbers: Array, tops: Array, openings: tuple[int, ...], out: Array) -> bool:
     """out: float32[FEATURES]. Returns whether completing a run would leave too few cards to deal on."""
     packets, joker = _total(numbers, _PACKET0, 3, PACKETS), tops[LOW, JOKER]
     face_down = _total(numbers, _FACE_DOWN, _PER_PILE, PILES)
@@ -219,7 +219,6 @@ def _describe_table(numbers: Array, tops: Array, out: Array) -> bool:
     )
     _write(out, 0, sizes)
     _write(out, len(sizes), flags)
-    openings = count_openings(tops)
     for i in range(OPENINGS):
         out[FEATURES - OPENINGS + i] = openings[i] / 3
     return trap
@@ -325,8 +324,8 @@ def describe_game(
     piles, table, moves, actions = out
     _read(observation, numbers, tops)
     _describe_piles(numbers, tops, piles)
-    trap = _describe_table(numbers, tops, table)
     before, count = count_openings(tops), 0
+    trap = _describe_table(numbers, tops, before, table)
     for lane in range(0, ACTIONS, LANES):
         start = min(lane, ACTIONS - LANES)
         legal = (in_range(mask[start:], 0, 1) ^ (2**LANES - 1)) >> (lane - start)

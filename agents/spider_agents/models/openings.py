@@ -14,6 +14,7 @@ from spider_gym.kernels import (
     FACE,
     PILES,
     RANK,
+    WORD,
     Code,
     count_bits,
     in_range,
@@ -28,17 +29,16 @@ LOW, LENGTH, UNDER, COVERS = range(4)
 OPENINGS = 7
 
 _PLACES = 12  # the piles and the joker, in whole registers
-_WORD = ir.IntType(64)
-_WORDS = ir.VectorType(_WORD, _PLACES)
+_WORDS = ir.VectorType(WORD, _PLACES)
 
 
 def _masked(code: Code, row: Any, bits: Any) -> Any:
-    return code.builder.and_(code.load(row, _WORD(0)), code.spread(bits))
+    return code.builder.and_(code.load(row, WORD(0)), code.spread(bits))
 
 
 def _as_shifts(code: Code, cards: Any) -> Any:
     """Below 64, whatever the observation held."""
-    cards = code.builder.and_(cards, code.spread(_WORD(FACE)))
+    cards = code.builder.and_(cards, code.spread(WORD(FACE)))
     return code.builder.zext(code.pick(cards, range(_PLACES)), _WORDS)
 
 
@@ -46,26 +46,26 @@ def _as_shifts(code: Code, cards: Any) -> Any:
 def top_cards(code: Code, lows: Any) -> Any:
     """A bit for each card on top of a pile."""
     builder, ones = code.builder, _WORDS([int(place < PILES) for place in range(_PLACES)])
-    bits = builder.shl(ones, _as_shifts(code, code.load(lows, _WORD(0))))
+    bits = builder.shl(ones, _as_shifts(code, code.load(lows, WORD(0))))
     name = f"llvm.vector.reduce.or.v{_PLACES}i64"
-    union = cgutils.get_or_insert_function(builder.module, ir.FunctionType(_WORD, [_WORDS]), name)
-    return builder.and_(builder.call(union, [bits]), _WORD(~1))
+    union = cgutils.get_or_insert_function(builder.module, ir.FunctionType(WORD, [_WORDS]), name)
+    return builder.and_(builder.call(union, [bits]), WORD(~1))
 
 
 @operation
 def _fitting(code: Code, cards: Any, lows: Any, lengths: Any, matter: Any) -> Any:
     """A bit for each place whose run goes on one of these cards. Only some bits of a card `matter`."""
     builder = code.builder
-    wanted = _as_shifts(code, builder.add(_masked(code, lows, matter), code.load(lengths, _WORD(0))))
-    cards = code.pick(builder.insert_element(_WORDS(ir.Undefined), cards, _WORD(0)), [0] * _PLACES)
+    wanted = _as_shifts(code, builder.add(_masked(code, lows, matter), code.load(lengths, WORD(0))))
+    cards = code.pick(builder.insert_element(_WORDS(ir.Undefined), cards, WORD(0)), [0] * _PLACES)
     return code.bits(builder.trunc(builder.lshr(cards, wanted), ir.VectorType(ir.IntType(1), _PLACES)))
 
 
 @operation
 def _out_of_order(code: Code, lows: Any, lengths: Any, unders: Any) -> Any:
     """A bit for each place whose run does not lie on the next rank."""
-    wanted = code.builder.add(_masked(code, lows, _WORD(RANK)), code.load(lengths, _WORD(0)))
-    return code.bits(code.builder.icmp_unsigned("!=", wanted, _masked(code, unders, _WORD(RANK))))
+    wanted = code.builder.add(_masked(code, lows, WORD(RANK)), code.load(lengths, WORD(0)))
+    return code.bits(code.builder.icmp_unsigned("!=", wanted, _masked(code, unders, WORD(RANK))))
 
 
 @inlined

@@ -10,7 +10,6 @@ from spider_gym.kernels import Struct, inner, kernel
 from spider_gym.support import Array
 
 SAMPLE = -1  # as a lesson's action: one is drawn from the policy
-MAX_GRADIENT_NORM = 0.5
 
 LESSON = np.dtype(
     [
@@ -44,7 +43,7 @@ class Loss(NamedTuple):
     entropy: float = 0.0  # its negative
     value: float = 0.0  # the squared error
     q_value: float = 0.0  # the Huber loss
-    max_gradient_norm: float = MAX_GRADIENT_NORM
+    max_gradient_norm: float = 0.5
 
 
 def lessons_of(shape: int | tuple[int, ...], action: Any = SAMPLE, **fields: Any) -> Array:

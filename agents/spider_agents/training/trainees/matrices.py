@@ -12,7 +12,7 @@ from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 
-from spider_gym.kernels import LANES, Code, inner, operation
+from spider_gym.kernels import LANES, WORD, Code, inner, operation
 from spider_gym.support import Array
 
 TALLEST_TILE = 8
@@ -20,7 +20,7 @@ TALLEST_TILE = 8
 _ROWS = TALLEST_TILE if binding.get_host_cpu_features().get("avx512f") else TALLEST_TILE // 2
 _STRETCH = 48  # rows that stay in the fastest cache while their part of a gradient is added
 
-_WORD, _VECTOR = ir.IntType(64), ir.VectorType(ir.FloatType(), LANES)
+_VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _ZEROS = _VECTOR([0.0] * LANES)
 
 
@@ -48,7 +48,7 @@ def _sums(code: Code, starts: list[Any], first: Any, last: Any, factors: Callabl
 
 def _tile(code: Code, out: Any, row: Any, column: Any) -> tuple[list[Any], list[Any]]:
     """Its rows, and where each begins in `out`."""
-    rows = [code.builder.add(row, _WORD(i)) for i in range(_ROWS)]
+    rows = [code.builder.add(row, WORD(i)) for i in range(_ROWS)]
     return rows, [_at(code, out, each, column) for each in rows]
 
 
@@ -77,7 +77,7 @@ def _forward_tile(
     biases, floors = code.load(weights, _at(code, weights, depth, column)), code.spread(floor)
     onto = builder.trunc(onto, ir.IntType(1))
     starts = [builder.select(onto, builder.fadd(biases, code.load(out, at)), biases) for at in places]
-    sums = _sums(code, starts, _WORD(0), depth, _times(code, inputs, rows, weights, column))
+    sums = _sums(code, starts, WORD(0), depth, _times(code, inputs, rows, weights, column))
     for at, total in zip(places, sums, strict=True):
         code.store(out, at, builder.select(builder.fcmp_ordered("<", total, floors), floors, total))
 
@@ -85,7 +85,7 @@ def _forward_tile(
 @operation
 def _backward_tile(code: Code, inputs: Any, gradients: Any, transposed: Any, row: Any, column: Any) -> None:
     (rows, places), depth = _tile(code, inputs, row, column), code.builder.extract_value(gradients.shape, 1)
-    sums = _sums(code, [_ZEROS] * _ROWS, _WORD(0), depth, _times(code, gradients, rows, transposed, column))
+    sums = _sums(code, [_ZEROS] * _ROWS, WORD(0), depth, _times(code, gradients, rows, transposed, column))
     for at, total in zip(places, sums, strict=True):
         code.store(inputs, at, _gated(code, code.load(inputs, at), total))
 
@@ -104,7 +104,7 @@ def _gradient_tile(
 @operation
 def add_rows(code: Code, out: Any, matrix: Any, factors: Any, first: Any, last: Any) -> None:
     """`out += factors[first:last] @ matrix[first:last, : len(out)]`"""
-    with cgutils.for_range_slice(code.builder, _WORD(0), out.nitems, _WORD(LANES)) as (column, _):
+    with cgutils.for_range_slice(code.builder, WORD(0), out.nitems, WORD(LANES)) as (column, _):
 
         def pair(i: Any) -> list[tuple[Any, Any]]:
             return [(_number(code, factors, i), code.load(matrix, _at(code, matrix, i, column)))]
@@ -115,7 +115,7 @@ def add_rows(code: Code, out: Any, matrix: Any, factors: Any, first: Any, last: 
 @operation
 def pass_back(code: Code, outputs: Any, gradient: Any, factor: Any) -> None:
     """The first outputs of a ReLU become the gradient of its inputs, given `factor * gradient` as theirs."""
-    with cgutils.for_range_slice(code.builder, _WORD(0), gradient.nitems, _WORD(LANES)) as (at, _):
+    with cgutils.for_range_slice(code.builder, WORD(0), gradient.nitems, WORD(LANES)) as (at, _):
         scaled = code.builder.fmul(code.load(gradient, at), code.spread(factor))
         code.store(outputs, at, _gated(code, code.load(outputs, at), scaled))
 
@@ -125,12 +125,12 @@ def _dot(code: Code, weights: Any, inputs: Any) -> Any:
     builder = code.builder
 
     def pair(i: Any) -> list[list[Any]]:
-        return [[code.load(each, builder.mul(i, _WORD(LANES))) for each in (weights, inputs)]]
+        return [[code.load(each, builder.mul(i, WORD(LANES))) for each in (weights, inputs)]]
 
-    (total,) = _sums(code, [_ZEROS], _WORD(0), builder.udiv(weights.nitems, _WORD(LANES)), pair)
+    (total,) = _sums(code, [_ZEROS], WORD(0), builder.udiv(weights.nitems, WORD(LANES)), pair)
     while half := total.type.count // 2:
         total = builder.fadd(code.pick(total, range(half)), code.pick(total, range(half, 2 * half)))
-    return builder.extract_element(total, _WORD(0))
+    return builder.extract_element(total, WORD(0))
 
 
 dot = operation(_dot, types.float32)

@@ -42,6 +42,14 @@ def test_a_sweep_crosses_its_lists():
     assert names(algos=["ppo"], sweep=[sweep]) == ["ppo", "small reward=score", "small reward=win"]
 
 
+def test_a_run_gets_one_thread_unless_its_entry_asks_for_more():
+    plan = make_plan({"algos": "ppo", "sweep": [{"algo": "a2c", "threads": 2}]})
+    assert {(run.entry.algo, plan.settings(run)["threads"]) for run in plan.runs()} == {
+        ("ppo", 1),
+        ("a2c", 2),
+    }
+
+
 def test_runs_have_seeds_of_their_own_that_depend_on_no_other_run():
     seeds = {run.name: run.seed for run in make_plan({"seeds": 50}).runs()}
     ordered = sorted(seeds.values())

@@ -44,6 +44,7 @@ class Descent(spider_agents.Algorithm):
 class Distil(Descent):
     """The policy and the search take turns, and the network learns the search's moves (DAgger)."""
 
+    uses = ("search",)
     defaults = {  # noqa: RUF012
         "num_envs": 256,
         "rollout_steps": 8,

@@ -1,13 +1,13 @@
 """Masked PPO on the Gymnasium vector env, in one file: copy it, change it, and benchmark it.
 
     python examples/masked_ppo.py
-    spider-gym benchmark --algos ppo,examples.masked_ppo:train --out runs/mine
+    spider-gym benchmark --track standard --algos examples.masked_ppo:train --out runs/mine
 
 `train` is all that the benchmark needs: it takes `env`, `steps` and `seed`, and yields `(steps, agent)`.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 import spider_agents
-from spider_gym import VALIDATION_DEALS, layout
+from spider_gym import TRAINING_DEALS, VALIDATION_DEALS, layout
 
 PILES, PILE_FEATURES = 10, len(layout.PILE_FEATURE_NAMES)
 TABLE_FEATURES = len(layout.FEATURE_NAMES) - PILES * PILE_FEATURES
@@ -86,10 +86,16 @@ def train(
     clip_range: float = 0.2,
     entropy_weight: float = 0.005,
     value_weight: float = 0.1,
+    reward: str = "shaped",  # the sparse track sets this,
+    deals: int | None = None,  # and the generalisation track this
+    **rules: Any,
 ) -> Iterator[tuple[int, spider_agents.Agent]]:
     torch.manual_seed(seed)
+    keywords = {"reward": reward, "deals": TRAINING_DEALS[:deals] if deals else None, **rules}
     # With same-step resets, every step is a real move. The stall limit cuts lost games short.
-    envs = gymnasium.make_vec(env, num_envs, autoreset_mode="SameStep", prune=True, stall_limit=40)
+    envs = gymnasium.make_vec(
+        env, num_envs, autoreset_mode="SameStep", prune=True, stall_limit=40, **keywords
+    )
     network = Network(width)
     optimizer = torch.optim.Adam(network.parameters(), learning_rate, eps=1e-5, fused=True)
 

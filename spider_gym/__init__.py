@@ -27,7 +27,7 @@ from spider_gym.rules import (
 from spider_gym.text.moves import action_to_words, words_to_action
 from spider_gym.vector import SpiderVectorEnv
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "EVENT_POINTS",

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from spider_agents.support import startup as _startup  # noqa: F401
 
 # isort: split
-from spider_agents.benchmarking import Benchmark, benchmark
+from spider_agents.benchmarking import Benchmark, benchmark, load_benchmark, report
 from spider_agents.evaluation.ceiling import solve_deals
 from spider_agents.evaluation.evaluate import evaluate
 from spider_agents.evaluation.results import Evaluation, GameResult, difference
@@ -49,12 +49,14 @@ __all__ = [
     "from_policy",
     "from_scores",
     "hint",
+    "load_benchmark",
     "load_model",
     "make",
     "make_dataset",
     "measure_speed",
     "play",
     "replay",
+    "report",
     "save_model",
     "solve",
     "solve_deals",

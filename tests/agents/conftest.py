@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from spider_agents.cli import main
+from spider_agents.parallel.jobs import Place, attempt
 
 
 @pytest.fixture
@@ -30,3 +31,18 @@ def toys(cli, tmp_path, monkeypatch):
     shutil.copy(Path(__file__).with_name("toy_networks.py"), tmp_path / "toys.py")
     yield
     sys.modules.pop("toys", None)
+
+
+@pytest.fixture
+def jobs_in_this_process(cli, tmp_path, monkeypatch):
+    """So that a test can stop a benchmark's run at an exact step, and starts no worker. Nothing is drawn."""
+
+    def run(self, jobs):
+        for index, job in enumerate(jobs):
+            yield index, attempt(job, Place(job.inputs, job.folder, lambda share: None))
+
+    monkeypatch.setattr("spider_agents.parallel.local_workers.LocalWorkers.run", run)
+    monkeypatch.setattr("spider_agents.training.loop.CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr("spider_agents.training.curve.draw_curve", lambda *arguments: None)
+    monkeypatch.setattr("spider_agents.benchmarking.reports.files.draw_all", lambda *arguments: {})
+    shutil.copy(Path(__file__).with_name("toy_algorithms.py"), tmp_path)

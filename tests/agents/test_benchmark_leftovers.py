@@ -7,7 +7,6 @@ import pytest
 
 import spider_agents
 from spider_agents.benchmarking.run import learn
-from spider_agents.parallel.jobs import Place, attempt
 from spider_agents.training.run_folder import RunFolder
 
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -16,23 +15,11 @@ PPO = {"name": "p", "algo": "ppo", "num_envs": 8, "rollout_steps": 16, "batch_si
 RUN = Path("out/runs/SpiderLight-v0/p/seed-0")
 ASIDE = Path("out/set-aside") / RUN.relative_to("out")
 
+pytestmark = pytest.mark.usefixtures("jobs_in_this_process")
+
 
 class Killed(BaseException):
     pass
-
-
-@pytest.fixture(autouse=True)
-def _jobs_in_this_process(cli, monkeypatch):
-    """So that a test can stop a run at an exact step, however fast the machine is."""
-
-    def run(self, jobs):
-        for index, job in enumerate(jobs):
-            yield index, attempt(job, Place(job.inputs, job.folder, lambda share: None))
-
-    monkeypatch.setattr("spider_agents.parallel.local_workers.LocalWorkers.run", run)
-    monkeypatch.setattr("spider_agents.training.loop.CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr("spider_agents.training.curve.draw_curve", lambda *arguments: None)
-    monkeypatch.setattr("spider_agents.benchmarking.report.draw_all", lambda *arguments: {})
 
 
 def benchmark(out="out", **keys):
@@ -107,7 +94,6 @@ def test_a_run_that_cannot_go_on_is_set_aside_whole(leave, caplog):
 
 
 def test_each_attempt_of_an_own_algorithm_is_kept():
-    shutil.copy(Path(__file__).with_name("toy_algorithms.py"), ".")
     for attempt_number in range(3):
         benchmark(sweep={"name": "p", "algo": "toy_algorithms:guess"})
         (RUN / "result.json").rename(RUN / f"attempt-{attempt_number}")

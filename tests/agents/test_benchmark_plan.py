@@ -1,3 +1,4 @@
+import json
 import re
 import shutil
 from itertools import pairwise
@@ -7,24 +8,56 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spider_agents.benchmarking.plan import KEYS, Plan, make_plan
+from spider_agents.benchmarking.plan import Plan, make_plan
 from spider_agents.benchmarking.plan_file import parse_plan
+from spider_agents.benchmarking.sweeps import KEYS
 from spider_agents.registry import file_name
 from spider_agents.training.algorithms import setting_names
 
 ROOT = Path(__file__).parents[2]
-STANDARD = (ROOT / "benchmarks/standard.toml").read_text()
+TUNING = (ROOT / "benchmarks/tuning.toml").read_text()
 
 
 def names(**keys):
     return [entry.name for entry in make_plan(keys).entries]
 
 
-def test_the_published_sweep_trains_plain_ppo_only_once():
-    plan = make_plan(parse_plan(STANDARD.encode()))
-    others = ["ppo policy=mlp", "ppo reward=score", "ppo reward=win"]
-    assert [entry.name for entry in plan.entries] == [*names(), *others]
-    assert plan == Plan(plan.entries)
+def seeds_of(**keys):
+    plan = make_plan(keys)
+    return {run.name: plan.seed_of(run) for run in plan.runs()}
+
+
+def test_entries_that_would_train_alike_run_once_with_the_most_seeds():
+    plan = make_plan({"algos": "ppo", "sweep": {"algo": "ppo", "reward": ["shaped", "win"], "seeds": 7}})
+    assert [entry.name for entry in plan.entries] == ["ppo", "ppo reward=win"]
+    assert len(plan.runs()) == 2 * 2 * 7
+
+
+def test_a_track_sets_its_keys_and_own_entries_replace_its_baselines():
+    hard = make_plan({"track": "hard", "algos": "a2c", "seeds": 2})
+    assert (hard.steps, hard.envs, hard.references) == (10**7, ("SpiderFourSuit-v0", "SpiderClassic-v0"), ())
+    assert [run.entry.name for run in hard.runs()] == ["a2c"] * 4
+    assert names(track="generalisation", algos="dqn") == [f"dqn deals={size}" for size in (1, 100, 10_000)]
+    assert names(track="sparse", sweep={"algo": "a2c", "gamma": 1}) == ["a2c gamma=1 reward=win"]
+    assert len(make_plan({"track": "standard"}).runs()) == 2 * (4 * 10 + 3 * 5)
+    assert len(make_plan({"track": "standard", "seeds": 1}).runs()) == 2 * 7
+
+
+def test_without_a_track_the_defaults_are_those_of_the_first_release():
+    plan = make_plan({})
+    assert [(entry.name, entry.settings) for entry in plan.entries] == [
+        (n, {}) for n in ("ppo", "a2c", "dqn", "bc")
+    ]
+    assert (len(plan.runs()), plan.steps, plan.games, len(plan.references)) == (24, 10**6, 300, 4)
+
+
+def test_aids_come_from_the_settings_and_from_what_code_declares():
+    sweeps = [
+        {"algo": ["ppo", "bc", "examples.expert_iteration:Distil"]},
+        {"algo": "a2c", "critic": "privileged", "init": "pretrained"},
+    ]
+    uses = [entry.uses for entry in make_plan({"sweep": sweeps}).entries]
+    assert uses == [(), ("teacher",), ("search",), ("teacher", "unseen cards")]
 
 
 def test_the_manuals_file_gives_the_names_that_it_lists():
@@ -51,28 +84,28 @@ def test_a_run_gets_one_thread_unless_its_entry_asks_for_more():
 
 
 def test_runs_have_seeds_of_their_own_that_depend_on_no_other_run():
-    seeds = {run.name: run.seed for run in make_plan({"seeds": 50}).runs()}
+    seeds = seeds_of(seeds=50)
     ordered = sorted(seeds.values())
     # A vector env seeds its games seed + i.
     assert min(b - a for a, b in pairwise(ordered)) > 1024
-    few = make_plan({"algos": "dqn", "envs": "SpiderTwoSuit-v0", "seeds": 2}).runs()
-    assert all(seeds[run.name] == run.seed for run in few)
-    assert not {run.seed for run in make_plan({"seed": 1}).runs()} & set(ordered)
+    assert seeds_of(algos="dqn", envs="SpiderTwoSuit-v0", seeds=2).items() <= seeds.items()
+    assert not set(seeds_of(seed=1).values()) & set(ordered)
+    assert seeds["ppo on SpiderLight-v0, seed 0"] == 698145843  # as in the stored sample of format 1
 
 
 @pytest.mark.parametrize(
     "content",
     [
-        STANDARD.encode("utf-8-sig"),
-        STANDARD.replace("\n", "\r\n").encode("utf-16"),
-        STANDARD.encode("utf-16-le"),
-        ("# año\n" + STANDARD.replace(" = ", " =\t")).encode("cp1252"),
-        f"format = 1\nsteps = 1e6\n{STANDARD}".rstrip().encode(),
+        TUNING.encode("utf-8-sig"),
+        TUNING.replace("\n", "\r\n").encode("utf-16"),
+        TUNING.encode("utf-16-le"),
+        ("# año\n" + TUNING.replace(" = ", " =\t")).encode("cp1252"),
+        f"format = 1\nsteps = 1e6\n{TUNING}".rstrip().encode(),
     ],
     ids=range(5),
 )
 def test_a_file_reads_the_same_however_it_was_saved(content):
-    assert make_plan(parse_plan(content)) == make_plan(parse_plan(STANDARD.encode()))
+    assert make_plan(parse_plan(content)) == make_plan(parse_plan(TUNING.encode()))
 
 
 @pytest.mark.parametrize(
@@ -92,6 +125,15 @@ def test_a_file_reads_the_same_however_it_was_saved(content):
         ("sweep = [{name='a', algo='ppo'}, {name='a', algo='dqn'}]", "both named 'a'"),
         (f"[[sweep]]\nalgo = 'ppo'\nwidth = {list(range(99))}\nepochs = {list(range(99))}", "combinations"),
         ("reward = 'win'", "put it in a [[sweep]]"),
+        ("jokers = 0", "put it in a [[sweep]]"),
+        ("[[sweep]]\nalgo = 'ppo'\njokers = 7", "jokers must be"),
+        ("[[sweep]]\nalgo = 'ppo'\nseeds = [1, 2]", "a sweep's seeds must be an integer"),
+        ("[[sweep]]\nalgo = 'toy_algorithms:guess'\njokers = 0", "needs a parameter jokers"),
+        ("[[sweep]]\nalgo = 'toy_algorithms:any_rules'\njoker = 0", "did you mean 'jokers'"),
+        ("algos = ['toy_algorithms:misdeclared']", "did you mean 'search'"),
+        ("track = 'generalization'", "did you mean 'generalisation'"),
+        ("track = 'sparse'\nalgos = ['toy_algorithms:guess']", "needs a parameter reward"),
+        ("track = 'sparse'\n[[sweep]]\nalgo = 'ppo'\nreward = 'score'", "reward is 'win', and not 'score'"),
         ("seeds = 0", "seeds must be an integer"),
         ("steps = 1.5", "steps must be an integer"),
         ("algos = []", "one name or several"),
@@ -140,7 +182,7 @@ def test_any_file_gives_a_plan_or_a_value_error(content, place, noise):
     except ValueError:
         return
     assert plan.entries
-    assert plan.as_json()["seeds"] >= 1
+    assert Plan.from_json(json.loads(json.dumps(plan.as_json()))) == plan
 
 
 @given(st.text(max_size=200), st.text(max_size=200))
@@ -152,4 +194,4 @@ def test_names_become_safe_and_distinct_folders(first, second):
 
 def test_a_whole_float_changes_no_name_and_no_seed():
     first, second = (make_plan({"sweep": {"algo": "dqn", "buffer_size": size}}) for size in (1e5, 100_000))
-    assert repr(first.runs()) == repr(second.runs())
+    assert repr(first) == repr(second)

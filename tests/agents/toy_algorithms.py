@@ -25,6 +25,22 @@ def guess(env, steps, seed, folder, pauses=4):
         yield steps * pause // pauses, _agent([seed, pause])
 
 
+def any_rules(env, steps, seed, folder, reward="shaped", deals=None, **rules):
+    (folder / "given.txt").write_text(f"{reward} {deals} {rules}")
+    yield steps, _agent(seed)
+
+
+def searches(env, steps, seed):
+    yield steps, spider_agents.make("greedy")
+
+
+def misdeclared(env, steps, seed):
+    yield steps, _agent(seed)
+
+
+searches.uses, misdeclared.uses = ("search",), "serch"
+
+
 def greedy_at_last(env, steps, seed):
     yield steps, spider_agents.make("greedy")
 

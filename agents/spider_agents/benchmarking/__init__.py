@@ -5,7 +5,8 @@ from typing import Any
 from spider_agents.benchmarking.folder import BenchmarkFolder
 from spider_agents.benchmarking.plan import make_plan
 from spider_agents.benchmarking.plan_file import read_plan_file
-from spider_agents.benchmarking.results import Benchmark, gather
+from spider_agents.benchmarking.reports import load_benchmark, report, report_in_place
+from spider_agents.benchmarking.results import Benchmark
 from spider_agents.benchmarking.schedule import finish
 from spider_agents.parallel.jobs import job_count
 from spider_agents.parallel.ray_session import check_address
@@ -16,7 +17,7 @@ from spider_gym.support.checks import flag
 from spider_gym.support.extras import require
 from spider_gym.support.files import PathLike
 
-__all__ = ["Benchmark", "benchmark"]
+__all__ = ["Benchmark", "benchmark", "load_benchmark", "report"]
 
 
 def benchmark(
@@ -29,11 +30,11 @@ def benchmark(
     progress: Progress = no_progress,
     **keys: Any,
 ) -> Benchmark:
-    """Run a benchmark in the folder `out`, or finish the one that is there, and write its report.
+    """Run a benchmark in the folder `out`, or grow the one there, and write its report.
 
-    `keys` are those of the TOML `file`, and override it: `algos`, `envs`, `steps`, `seeds`, `games`, `sweep`
-    and the others of docs/benchmark.md. Runs use `jobs` processes (0: every core), or the Ray cluster at the
-    address `ray`. A run that fails raises nothing: it is listed in the result's `failures`.
+    `keys` are those of the TOML `file`, and override it: `algos`, `envs`, `steps`, `seeds`, `games`, `sweep`,
+    `track` and the others of docs/benchmark.md. Runs use `jobs` processes (0: every core), or the Ray
+    cluster at the address `ray`. A run that fails raises nothing: it is listed in the result's `failures`.
     A model of `init` or `references` that has a user's network needs `trust_code`.
     """
     require("benchmark", "A benchmark")
@@ -42,15 +43,12 @@ def benchmark(
     if ray is not None:
         check_address(ray)
     folder = BenchmarkFolder(out)
+    folder.grown(plan)  # another protocol is refused first
     if ray in (None, "local"):  # a cluster may have a device that this machine lacks
         for run in plan.runs():
-            if run.entry.uses_train and "device" in run.entry.settings and not folder.result(run):
+            if run.entry.uses_train and "device" in run.entry.settings and not folder.result(plan, run):
                 check_device(make_settings(run.entry.run_settings))
-    with folder.claimed(plan):
+    with folder.claimed(plan) as whole:
         failures = finish(plan, folder, jobs, ray, trust_code, progress)
         progress("writing the report", 1.0)
-        from spider_agents.benchmarking.report import write_report
-
-        results = gather(plan, folder, failures)
-        write_report(plan, results)
-    return results
+        return report_in_place(folder, whole, failures)

@@ -1,60 +1,42 @@
-"""A benchmark's folder: its plan, and what has finished so far."""
+"""A benchmark's folder, as the benchmark writes it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-from spider_agents.benchmarking.plan import Plan, Run
-from spider_agents.evaluation import results
-from spider_agents.evaluation.results import check_like, check_summary, read_result
+from spider_agents.benchmarking.entry import Entry
+from spider_agents.benchmarking.plan import SHARED, Plan, Run
+from spider_agents.benchmarking.stored import (
+    PLAN_FILE,
+    StoredBenchmark,
+    reference_place,
+    run_place,
+    task_folder,
+)
 from spider_agents.registry import file_name
 from spider_agents.support.folders import holding, is_occupied, set_aside
-from spider_agents.training import run_folder
-from spider_agents.training.run_folder import RunFolder
-from spider_gym.support.files import PathLike, notify, read_json, remove_drafts, user_path, write_json
+from spider_gym import Rules
+from spider_gym.support.files import PathLike, notify, remove_drafts, user_path, write_json
 
-FORMAT = 1
-
-
-def _read(file: Path, newest_format: int, check: Callable[[Any], None]) -> dict[str, Any] | None:
-    way_out = "Move that file away, and the same command does its job again"
-    return read_result(file, newest_format, check, way_out) if file.exists() else None
+FORMAT = 1  # of the files about inputs and teachers
 
 
-def _check_run(result: dict[str, Any]) -> None:
-    if "curve" in result:
-        check_like(result, {"seed": 0, "steps": 0, "cpu_seconds": 0, "evaluation": {}, "curve": []})
-        check_summary(result["evaluation"])
-        if "pool" in result:
-            check_summary(result["pool"])
-        for point in result["curve"] or [{}]:
-            check_like(point, dict.fromkeys(("steps", "cpu_seconds", "win_rate", "mean_score"), 0))
-
-
-class BenchmarkFolder:
+class BenchmarkFolder(StoredBenchmark):
     def __init__(self, path: PathLike) -> None:
         self.path = user_path(path).absolute()
-        self._plan = self.path / "benchmark.json"
+        super().__init__(self.path)
 
     def run(self, run: Run) -> Path:
-        return self.path / "runs" / run.env / file_name(run.entry.name) / f"seed-{run.number}"
+        return self.path / run_place(run)
 
-    def reference(self, agent: str, env: str) -> Path:
-        return self.path / "references" / env / f"{file_name(agent)}.json"
+    def has_runs(self, entry: Entry) -> bool:
+        return any(map(is_occupied, self.path.glob(f"runs/*/{file_name(entry.name)}/seed-*/")))
 
-    def dataset(self, env: str, observation: str) -> Path:
-        return self.path / "datasets" / (env if observation == "features" else f"{env}-{observation}")
+    def reference_file(self, agent: str, rules: Rules) -> Path:
+        return self.path / reference_place(agent, rules)
 
-    def result(self, run: Run) -> dict[str, Any] | None:
-        """None until the run has finished."""
-        file = RunFolder(self.run(run)).result
-        result = _read(file, run_folder.FORMAT, _check_run) or {}
-        return result if "curve" in result else None
-
-    def reference_result(self, agent: str, env: str) -> dict[str, Any] | None:
-        file = self.reference(agent, env)
-        return _read(file, results.FORMAT, check_summary)
+    def dataset(self, rules: Rules, observation: str) -> Path:
+        return self.path / "datasets" / (task_folder(rules) + f"-{observation}" * (observation != "features"))
 
     def input(self, name: str, suffix: str) -> Path:
         return self.path / "inputs" / f"{file_name(name)}{suffix}"
@@ -65,41 +47,34 @@ class BenchmarkFolder:
         notify(f"moved {work} to {place}, to start that job again: {why}")
 
     @contextmanager
-    def claimed(self, plan: Plan) -> Iterator[None]:
-        """Locked, and new or begun with the same plan."""
-        self._check(plan)
+    def claimed(self, plan: Plan) -> Iterator[Plan]:
+        """Locked, and grown by this plan. Yields the plan of the whole folder."""
         with holding(self.path / ".lock", f"{self.path} is in use by another benchmark"):
-            self._check(plan)  # again: another may have begun and ended meanwhile
+            whole = self.grown(plan)
             for pattern in ("", "inputs", "references/*", "runs/*/*", "datasets", "datasets/*"):
                 for each in self.path.glob(f"{pattern}/") if pattern else [self.path]:
-                    remove_drafts(
-                        each, "*.json", "*.csv", "*.png", "report.md", "*.error.txt", "*.safetensors"
-                    )
-            if not self._plan.exists():
-                write_json(self._plan, {"format": FORMAT, **plan.as_json()})
-            yield
+                    remove_drafts(each, "*.json", "*.error.txt", "*.safetensors")
+            if whole != self.plan():
+                write_json(self.path / PLAN_FILE, whole.as_json())
+            yield whole
 
-    def _check(self, plan: Plan) -> None:
-        if not self._plan.exists():
+    def grown(self, plan: Plan) -> Plan:
+        """The stored plan with the runs of this one. Refuses a plan that does not fit."""
+        if not (stored := self.plan()):
             if is_occupied(self.path):
                 raise ValueError(
                     f"{self.path} is not an empty folder, and holds no benchmark: choose another"
                 )
-            return
-        stored = read_json(self._plan, FORMAT)
-        for key, value in plan.as_json().items():
-            if key not in stored:
-                raise ValueError(f"{self._plan} is damaged: it lacks {key}")
-            if stored[key] != value:
-                old, new = _in_words(stored[key]), _in_words(value)
-                change = f"was {old}, and is now {new}" if old != new else f"{new} has changed"
+            return plan
+        different = f"{self.path} holds a benchmark with different settings"
+        for key in SHARED:
+            if (old := getattr(stored, key)) != (new := getattr(plan, key)):
+                raise ValueError(f"{different}: {key} was {old}, and is now {new}. Choose another folder")
+        earlier = {entry.name: entry for entry in stored.entries}
+        for entry in plan.entries:
+            if not entry.trains_like(old := earlier.get(entry.name, entry)) and self.has_runs(entry):
                 raise ValueError(
-                    f"{self.path} holds a benchmark with different settings: "
-                    f"{'algos' if key == 'entries' else key} {change}. Choose another folder"
+                    f"{different}: {entry.name!r} was {old.algo} with {old.settings}, and is now "
+                    f"{entry.algo} with {entry.settings}. Give it another name, or choose another folder"
                 )
-
-
-def _in_words(value: Any) -> str:
-    if isinstance(value, list):
-        return f"[{', '.join(map(_in_words, value))}]"
-    return str(value.get("name") if isinstance(value, dict) else value)
+        return stored.grown_by(plan)

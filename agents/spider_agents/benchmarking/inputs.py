@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from spider_agents.benchmarking.entry import inputs_of
 from spider_agents.benchmarking.folder import FORMAT, BenchmarkFolder
-from spider_agents.benchmarking.plan import Plan, inputs_of
+from spider_agents.benchmarking.plan import Plan
 from spider_agents.models import policy_file
 from spider_agents.registry import Recipe, is_model
 from spider_gym.support.files import Snapshot, notify, read_json, write_atomically, write_json
@@ -11,7 +12,7 @@ from spider_gym.support.files import Snapshot, notify, read_json, write_atomical
 
 class Inputs:
     def __init__(self, plan: Plan, folder: BenchmarkFolder, trust_code: bool) -> None:
-        self._folder, self.trust_code = folder, trust_code
+        self._plan, self._folder, self.trust_code = plan, folder, trust_code
         names = [str(entry.settings["init"]) for entry in plan.entries if "init" in inputs_of(entry)]
         names += filter(is_model, plan.references)
         self.models = {name: self._copy(name) for name in dict.fromkeys(names)}
@@ -29,7 +30,7 @@ class Inputs:
         now, copy = Snapshot(policy_file(name)), self._folder.input(name, ".safetensors")
         if not copy.exists():
             read_tensors(now, model.FORMAT)
-            if any(self._folder.path.glob("references/*/*.json")) or any(self._folder.path.glob("runs/*")):
+            if self._was_used(name):
                 notify(
                     f"{self._folder.path} has no copy of {name}, so it cannot tell whether that has changed"
                 )
@@ -47,6 +48,11 @@ class Inputs:
                 f"was, {copy}: for the new one, choose another folder"
             )
         return copy
+
+    def _was_used(self, name: str) -> bool:
+        plan, folder = self._plan, self._folder
+        started = any(entry.settings.get("init") == name and folder.has_runs(entry) for entry in plan.entries)
+        return started or any(folder.reference_file(name, rules).exists() for rules in plan.tasks().values())
 
     def _checksum(self, name: str) -> str:
         """A dataset may be too large to copy."""

@@ -1,14 +1,18 @@
 """What earlier attempts, and users, left in the folders of unfinished jobs: gone on with, or set aside."""
 
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from spider_agents.benchmarking import teacher
+from spider_agents.benchmarking.entry import Entry
 from spider_agents.benchmarking.folder import BenchmarkFolder
 from spider_agents.benchmarking.plan import Plan, Run
 from spider_agents.support.folders import is_occupied
 from spider_agents.support.own_code import Trust
+from spider_agents.training.algorithms import ALGORITHMS, make_settings
 from spider_agents.training.run_folder import FORMAT, RunFolder, steps_in
-from spider_gym.support.files import read_json
+from spider_gym.support.files import notify, read_json
 
 
 def clear_run(plan: Plan, benchmark: BenchmarkFolder, run: Run, trust: Trust, resumes: bool) -> None:
@@ -42,6 +46,30 @@ def _check_resumable(plan: Plan, run: Run, folder: RunFolder) -> None:
     watched = max((point["steps"] for point in read_json(folder.snapshots, FORMAT)["points"]), default=0)
     if before >= plan.steps or plan.share(steps) > plan.share(watched):
         raise ValueError("it was trained further outside the benchmark")
+
+
+def earlier_defaults(benchmark: BenchmarkFolder, entry: Entry) -> dict[str, Any]:
+    """Those that a built-in algorithm had in this entry's runs so far, where they have changed since."""
+    whole = benchmark.plan()
+    if entry.algo not in ALGORITHMS or not whole:
+        return {}
+    runs = (run for run in whole.runs() if run.entry.name == entry.name)
+    begun = next(
+        filter(None, (benchmark.result(whole, run) or benchmark.begun_with(run) for run in runs)), {}
+    )
+    decided = {
+        "observation",
+        *entry.settings,
+        *("policy", "policy_kwargs", "width") * ("init" in entry.settings),
+    }
+    now, then = asdict(make_settings(entry.run_settings)), begun.get("all_settings", {})
+    changed = {
+        key: value for key, value in then.items() if key not in decided and now.get(key, value) != value
+    }
+    if changed:
+        words = ", ".join(f"{key}={value}" for key, value in changed.items())
+        notify(f"{entry.name} began with other defaults than today's, and its new runs keep them: {words}")
+    return changed
 
 
 def clear_teacher(benchmark: BenchmarkFolder, place: Path) -> None:

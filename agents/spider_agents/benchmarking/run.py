@@ -3,13 +3,16 @@
 import inspect
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from spider_agents.benchmarking.inputs import check_dataset
 from spider_agents.benchmarking.plan import Plan, Run
+from spider_agents.benchmarking.stored import GAMES_FILE, shared_settings
 from spider_agents.evaluation.evaluate import evaluate
 from spider_agents.evaluation.playing import play_all
+from spider_agents.evaluation.results import rows_as_csv
 from spider_agents.parallel.jobs import Place
 from spider_agents.players.agent import Agent
 from spider_agents.players.scored import ScoredAgent
@@ -18,11 +21,12 @@ from spider_agents.support.clock import cpu_time, wall_time
 from spider_agents.support.own_code import Trust, imported
 from spider_agents.support.progress import no_progress
 from spider_agents.support.seeding import seed_libraries
+from spider_agents.support.versions import imported_versions
 from spider_agents.training.run_folder import FORMAT, RunFolder
 from spider_agents.training.runs import pool_summary, train_watched
-from spider_gym import RULES, VALIDATION_DEALS, Game, Rules
+from spider_gym import VALIDATION_DEALS, Game, Rules
 from spider_gym.support.checks import whole_number
-from spider_gym.support.files import read_json, write_json
+from spider_gym.support.files import read_json, write_atomically, write_json
 
 if TYPE_CHECKING:
     from spider_agents.training.loop import Training
@@ -62,7 +66,7 @@ class _Curve:
         if last or plan.share(steps) > plan.share(before):
             # Each seed has its own deals, so that their luck shows in the bands. Algorithms share them.
             deals = VALIDATION_DEALS[self._run.number * plan.curve_games :][: plan.curve_games]
-            metrics = _snapshot(agent, RULES[self._run.env], deals)
+            metrics = _snapshot(agent, self._run.rules, deals)
             self.points.append({"steps": steps, "cpu_seconds": cpu_seconds, **metrics})
             self._save()
         if time.monotonic() - self._reported > 0.5:
@@ -70,54 +74,65 @@ class _Curve:
             self._report(0.9 * min(steps / plan.steps, 1))
 
 
-def learn(task: tuple[Plan, Run, str | None, Trust], place: Place) -> None:
-    """The task has the checksum that the run's dataset must have, if the user gave one."""
-    plan, run, checksum, trust = task
-    if checksum:
-        check_dataset(str(place.inputs["dataset"]), checksum)
-    folder = RunFolder(place.folder, trust)
+class Task(NamedTuple):
+    plan: Plan
+    run: Run
+    trust: Trust
+    checksum: str | None  # that the run's dataset must have, if the user gave one
+    earlier_defaults: dict[str, Any]  # that its entry's other runs had
+
+
+def learn(task: Task, place: Place) -> None:
+    plan, run = task.plan, task.run
+    if task.checksum:
+        check_dataset(str(place.inputs["dataset"]), task.checksum)
+    folder = RunFolder(place.folder, task.trust)
     folder.path.mkdir(parents=True, exist_ok=True)
     curve = _Curve(plan, run, place, resume=run.entry.uses_train)
     if run.entry.uses_train:
-        result, agent = _train(plan, run, place, folder, curve)
+        result, agent = _train(task, place, folder, curve)
     else:
         result, agent = _generate(plan, run, place, curve)
     if not curve.points or curve.points[-1]["steps"] < result["steps"]:
         curve.look(result["steps"], result["cpu_seconds"], agent, last=True)
+    result |= pool_summary(agent, run.rules, result.get("all_settings", run.entry.settings), plan.games)
     # One game at a time, as `eval` plays: a batch of tables rounds otherwise.
-    evaluation = evaluate(agent, run.env, games=plan.games, seed=run.seed).summary()
-    notes = [] if isinstance(agent, ScoredAgent) else ["chooses its actions in its own way"]
-    evaluation |= {"agent": run.entry.name, "notes": notes}
+    played = evaluate(agent, run.rules, games=plan.games, seed=result["seed"])
+    notes = () if isinstance(agent, ScoredAgent) else ("chooses its actions in its own way",)
+    played = replace(played, agent=run.entry.name, notes=notes)
+    write_atomically(folder.path / GAMES_FILE, rows_as_csv([played]))
     about = {"env": run.env, "name": run.entry.name, "settings": run.entry.settings, "number": run.number}
-    write_json(folder.result, {**result, "evaluation": evaluation, **about, "curve": curve.points})
+    about |= {"budget": plan.steps, "versions": imported_versions()}
+    write_json(folder.result, {**result, "evaluation": played.summary(), **about, "curve": curve.points})
     curve.file.unlink(missing_ok=True)
 
 
-def _train(
-    plan: Plan, run: Run, place: Place, folder: RunFolder, curve: _Curve
-) -> tuple[dict[str, Any], Agent]:
+def _train(task: Task, place: Place, folder: RunFolder, curve: _Curve) -> tuple[dict[str, Any], Agent]:
     from spider_agents.models.model import ModelAgent
 
     def watch(training: "Training") -> None:
         curve.look(training.learner.steps, training.cpu_seconds, ModelAgent(training.learner.model))
 
-    settings = plan.settings(run) | {name: str(path) for name, path in place.inputs.items()}
+    settings = task.plan.settings(task.run) | {name: str(path) for name, path in place.inputs.items()}
     if resume := folder.settings.exists():
         settings.pop("init", None)  # the checkpoint has it, and the benchmark's folder may have moved
-    result = train_watched(folder, resume, no_progress, settings, watch, run.entry.settings.get("callback"))
+    else:
+        settings |= task.earlier_defaults
+    callback = task.run.entry.settings.get("callback")
+    result = train_watched(folder, resume, no_progress, settings, watch, callback)
     folder.result.unlink()  # it would mark the run as finished, and the test deals are yet to be played
     agent = Recipe.of(folder.policy, trust=folder.trust).make(None)
-    return result | pool_summary(agent, RULES[run.env], folder.read_settings(), plan.games), agent
+    return result | {"all_settings": shared_settings(asdict(folder.read_settings()))}, agent
 
 
 def _generate(plan: Plan, run: Run, place: Place, curve: _Curve) -> tuple[dict[str, Any], Agent]:
-    name = run.entry.algo
+    name, seed = run.entry.algo, plan.seed_of(run)
     factory = imported(name)
     folder = {"folder": place.folder} if "folder" in inspect.signature(factory).parameters else {}
-    seed_libraries(run.seed)
+    seed_libraries(seed)
     steps, agent, seconds, cpu_seconds = 0, None, 0.0, 0.0
     started, cpu_started = wall_time(), cpu_time()
-    updates = factory(env=run.env, steps=plan.steps, seed=run.seed, **run.entry.settings, **folder)
+    updates = factory(env=run.env, steps=plan.steps, seed=seed, **run.entry.settings, **folder)
     if not isinstance(updates, Iterator):
         raise ValueError(f"{name} must yield (steps, agent) as it learns, but returned {updates!r}")
     for update in updates:
@@ -133,14 +148,14 @@ def _generate(plan: Plan, run: Run, place: Place, curve: _Curve) -> tuple[dict[s
             break
     if agent is None:
         raise ValueError(f"{name} yielded no agent")
-    about = {"format": FORMAT, "env": run.env, "algo": name, "seed": run.seed}
+    about = {"format": FORMAT, "env": run.env, "algo": name, "seed": seed}
     return {**about, "steps": steps, "seconds": seconds, "cpu_seconds": cpu_seconds}, agent
 
 
-def play_reference(task: tuple[Plan, str, str, bool], place: Place) -> dict[str, Any]:
-    plan, agent, env, trust_code = task
+def play_reference(task: tuple[Plan, str, Rules, bool], place: Place) -> dict[str, Any]:
+    plan, agent, rules, trust_code = task
     player = place.inputs.get("agent", agent)
     played = evaluate(
-        player, env, games=plan.games, trust_code=trust_code, progress=lambda _, share: place.report(share)
+        player, rules, games=plan.games, trust_code=trust_code, progress=lambda _, share: place.report(share)
     )
     return played.summary() | {"agent": agent}

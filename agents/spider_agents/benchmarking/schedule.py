@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from contextlib import closing, suppress
 from heapq import nlargest
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from spider_agents.benchmarking import teacher
+from spider_agents.benchmarking.entry import Entry, code_of, inputs_of
 from spider_agents.benchmarking.folder import BenchmarkFolder
 from spider_agents.benchmarking.inputs import Inputs
-from spider_agents.benchmarking.leftovers import clear_run, clear_teacher
-from spider_agents.benchmarking.plan import Entry, Plan, Run, code_of, inputs_of
-from spider_agents.benchmarking.run import learn, play_reference
+from spider_agents.benchmarking.leftovers import clear_run, clear_teacher, earlier_defaults
+from spider_agents.benchmarking.plan import Plan, Run
+from spider_agents.benchmarking.run import Task, learn, play_reference
 from spider_agents.parallel.jobs import Done, Failure, Job, Workers, gpus_for
 from spider_agents.parallel.local_workers import LocalWorkers
 from spider_agents.parallel.ray_workers import ray_workers
@@ -20,6 +21,8 @@ from spider_agents.support.progress import Progress
 from spider_agents.training.algorithms import make_settings
 from spider_agents.training.run_folder import RESULT_FILE
 from spider_agents.training.settings import check_fits
+from spider_agents.variants import name_of
+from spider_gym import Rules
 from spider_gym.support.files import write_atomically, write_json
 
 # Rough CPU seconds, which only weigh the jobs against each other for the time left.
@@ -35,7 +38,7 @@ class _Work(NamedTuple):
     needs: str | None = None  # the name of earlier work
 
 
-def _run_work(plan: Plan, folder: BenchmarkFolder, kept: Inputs, run: Run) -> _Work:
+def _run_work(plan: Plan, folder: BenchmarkFolder, kept: Inputs, run: Run, defaults: dict[str, Any]) -> _Work:
     inputs, needs, settings = inputs_of(run.entry), None, run.entry.settings
     checksum = kept.checksums[str(settings["dataset"])] if "dataset" in inputs else None
     if "init" in inputs:
@@ -43,7 +46,7 @@ def _run_work(plan: Plan, folder: BenchmarkFolder, kept: Inputs, run: Run) -> _W
     if run.entry.needs_teacher:
         lesson = _lesson(run)
         inputs["dataset"], needs = teacher.dataset_in(folder.dataset(*lesson)), _dataset_name(*lesson)
-    task = plan, run, checksum, _trust(kept, run)
+    task = Task(plan, run, _trust(kept, run), checksum, defaults)
     job = Job(learn, task, inputs, folder.run(run), RESULT_FILE, gpus_for(_device(run.entry)))
     cost = plan.steps * _STEP + plan.games * _GAME
     return _Work(run.name, job, cost, folder.run(run).with_suffix(".error.txt"), needs=needs)
@@ -57,33 +60,37 @@ def _device(entry: Entry) -> str:
     return make_settings(entry.run_settings).device if entry.uses_train else "cpu"
 
 
-def _lesson(run: Run) -> tuple[str, str]:
-    """The env and the observation of the dataset that a run needs."""
-    return run.env, make_settings(run.entry.run_settings).observation
+def _lesson(run: Run) -> tuple[Rules, str]:
+    """The rules and the observation of the dataset that a run needs."""
+    return run.rules, make_settings(run.entry.run_settings).observation
 
 
-def _dataset_name(env: str, observation: str) -> str:
-    return f"the teacher's dataset for {env}" + f", as {observation}" * (observation != "features")
+def _dataset_name(rules: Rules, observation: str) -> str:
+    return f"the teacher's dataset for {name_of(rules)}" + f", as {observation}" * (observation != "features")
 
 
-def _dataset_work(plan: Plan, folder: BenchmarkFolder, env: str, observation: str) -> _Work:
-    place, name = folder.dataset(env, observation), _dataset_name(env, observation)
-    job, cost = Job(teacher.record, (plan, env, observation), {}, place), teacher.episodes(plan) * 2 * _GAME
+def _dataset_work(plan: Plan, folder: BenchmarkFolder, rules: Rules, observation: str) -> _Work:
+    place, name = folder.dataset(rules, observation), _dataset_name(rules, observation)
+    job = Job(teacher.record, (plan, rules, observation), {}, place)
+    cost = teacher.episodes(plan.steps) * 2 * _GAME
     return _Work(name, job, cost, place.with_suffix(".error.txt"), teacher.marker_in(place))
 
 
-def _reference_work(plan: Plan, folder: BenchmarkFolder, kept: Inputs, agent: str, env: str) -> _Work:
+def _reference_work(plan: Plan, folder: BenchmarkFolder, kept: Inputs, agent: str, rules: Rules) -> _Work:
     inputs = {"agent": kept.models[agent]} if agent in kept.models else {}
-    job, file = Job(play_reference, (plan, agent, env, kept.trust_code), inputs), folder.reference(agent, env)
-    cost = plan.games * (_SEARCHED_GAME if agent == "search" else _GAME)
-    return _Work(f"{agent} on {env}", job, cost, file.with_suffix(".error.txt"), file)
+    job = Job(play_reference, (plan, agent, rules, kept.trust_code), inputs)
+    cost, file = (
+        plan.games * (_SEARCHED_GAME if agent == "search" else _GAME),
+        folder.reference_file(agent, rules),
+    )
+    return _Work(f"{agent} on {name_of(rules)}", job, cost, file.with_suffix(".error.txt"), file)
 
 
 def finish(
     plan: Plan, folder: BenchmarkFolder, jobs: int, ray: str | None, trust_code: bool, progress: Progress
 ) -> dict[str, str]:
     """Returns why each job failed, if any did."""
-    runs = [run for run in plan.runs() if not folder.result(run)]
+    runs = [run for run in plan.runs() if not folder.result(plan, run)]
     if ray is None:
         _check_memory(plan, runs, jobs)
     kept = Inputs(plan, folder, trust_code)
@@ -95,12 +102,14 @@ def finish(
         for lesson in taught
         if not teacher.marker_in(folder.dataset(*lesson)).exists()
     ]
-    rest = [_run_work(plan, folder, kept, run) for run in runs]
+    growing = {run.entry.name: run.entry for run in runs}
+    defaults = {name: earlier_defaults(folder, entry) for name, entry in growing.items()}
+    rest = [_run_work(plan, folder, kept, run, defaults[run.entry.name]) for run in runs]
     rest += [
-        _reference_work(plan, folder, kept, agent, env)
+        _reference_work(plan, folder, kept, agent, rules)
         for agent in plan.references
-        for env in plan.envs
-        if not folder.reference_result(agent, env)
+        for rules in plan.tasks().values()
+        if not folder.reference(plan, agent, rules)
     ]
     if not rest:
         return {}

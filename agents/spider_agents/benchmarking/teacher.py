@@ -7,13 +7,14 @@ from spider_agents.benchmarking.folder import FORMAT
 from spider_agents.benchmarking.plan import Plan
 from spider_agents.offline.datasets import make_dataset
 from spider_agents.parallel.jobs import Place
+from spider_gym import Rules
 
 TEACHER = "pretrained"
 _ID = "teacher-v0"
 
 
-def episodes(plan: Plan) -> int:
-    return min(max(plan.steps // 1000, 10), 2000)
+def episodes(steps: int) -> int:
+    return min(max(steps // 1000, 10), 2000)
 
 
 def dataset_in(folder: Path) -> Path:
@@ -25,13 +26,13 @@ def marker_in(folder: Path) -> Path:
     return folder / "teacher.json"
 
 
-def record(task: tuple[Plan, str, str], place: Place) -> dict[str, Any]:
-    plan, env, observation = task
-    about: dict[str, Any] = {"episodes": episodes(plan), "seed": plan.seed}
+def record(task: tuple[Plan, Rules, str], place: Place) -> dict[str, Any]:
+    plan, rules, observation = task
+    about: dict[str, Any] = {"episodes": episodes(plan.steps), "seed": plan.seed}
     make_dataset(
         TEACHER,
         _ID,
-        env,
+        rules,
         root=place.folder,
         observation=observation,
         progress=lambda _, share: place.report(share),

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import spider_gym
-from spider_agents.cli.benchmark import benchmark
+from spider_agents.cli.benchmark import benchmark, report
 from spider_agents.cli.dataset import dataset
 from spider_agents.cli.endings import plain_endings
 from spider_agents.cli.evaluate import evaluate
@@ -21,6 +21,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 app.command("train")(train)
 app.command("eval")(evaluate)
 app.command("benchmark")(benchmark)
+app.command("report")(report)
 app.command("solve")(solve)
 app.command("play")(play)
 app.command("hint")(hint)

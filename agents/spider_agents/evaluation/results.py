@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from spider_agents.evaluation.statistics import Interval, mean_interval, paired_rate_interval, rate_interval
 from spider_agents.variants import name_of
 from spider_gym import Record, Rules
+from spider_gym.support.checks import one_of
 from spider_gym.support.files import read_json
 
 FORMAT = 1
@@ -169,3 +170,27 @@ def rows_as_csv(evaluations: Iterable[Evaluation]) -> str:
             cells = row._replace(cpu_seconds=round(row.cpu_seconds, 5))
             writer.writerow([agent, name_of(evaluation.rules), *cells, FORMAT])
     return text.getvalue()
+
+
+def rows_in_csv(text: str) -> list[GameResult]:
+    """The games that `rows_as_csv` wrote."""
+    rows, games = csv.DictReader(text.splitlines()), []
+    if missing := [name for name in (*GameResult._fields, "format") if name not in (rows.fieldnames or ())]:
+        raise ValueError(f"its first line, split at commas, has no column {missing[0]}")
+    try:
+        for row in (row for row in rows if any(row.values())):
+            if int(row["format"]) > FORMAT:
+                raise ValueError("its format needs a newer spider-gym")
+            counts = {name: int(row[name]) for name in ("deal", "score", "moves", "undos", "illegal_actions")}
+            games.append(
+                GameResult(
+                    ending=one_of("ending", row["ending"], ENDINGS),
+                    joker_used=one_of("joker_used", str(row["joker_used"]).title(), ("True", "False"))
+                    == "True",
+                    cpu_seconds=float(row["cpu_seconds"]),
+                    **counts,
+                )
+            )
+    except (TypeError, ValueError, csv.Error) as error:
+        raise ValueError(f"line {rows.line_num}: {error}") from None
+    return games

@@ -3,18 +3,16 @@
 import csv
 import io
 import math
-import platform
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, replace
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import spider_gym
 from spider_agents.models import POLICY_FILE
 from spider_agents.support.folders import holding, is_occupied
 from spider_agents.support.own_code import Trust, check_trusted, names_code
+from spider_agents.support.versions import versions
 from spider_agents.training.algorithms import algo_name, make_settings
 from spider_agents.training.settings import Settings
 from spider_gym.support import Array
@@ -30,9 +28,8 @@ from spider_gym.support.files import (
 
 FORMAT = 1
 CHECKPOINT_FORMAT = 3
-RESULT_FILE = "result.json"
+RESULT_FILE, SETTINGS_FILE = "result.json", "settings.json"
 
-_LIBRARIES = ("gymnasium", "numpy", "numba", "torch", "stable-baselines3", "sb3-contrib")
 _CHANGEABLE = ("steps", "minutes", "threads", "device", "eval_games", "dataset")  # a dataset may move
 
 
@@ -57,7 +54,7 @@ def steps_in(checkpoint: Mapping[str, Array], settings: Any) -> tuple[int, int]:
 class RunFolder:
     def __init__(self, path: PathLike, trust: Trust = False) -> None:
         self.path, self.trust = user_path(path), trust
-        self.settings = self.path / "settings.json"
+        self.settings = self.path / SETTINGS_FILE
         self.checkpoint = self.path / "checkpoint.safetensors"
         self.policy = self.path / POLICY_FILE
         self.sb3_model = self.path / "model.zip"
@@ -98,9 +95,7 @@ class RunFolder:
             raise
 
     def _write_settings(self, settings: Settings) -> None:
-        versions = {"spider-gym": spider_gym.__version__, "python": platform.python_version()}
-        versions |= {library: version(library) for library in _LIBRARIES}
-        write_json(self.settings, {"format": FORMAT, "settings": asdict(settings), "versions": versions})
+        write_json(self.settings, {"format": FORMAT, "settings": asdict(settings), "versions": versions()})
 
     def read_settings(self) -> Settings:
         if not self.settings.is_file():

@@ -159,10 +159,10 @@ def check_device(settings: Settings) -> None:
     usable_device(settings.device)
 
 
-def pool_summary(agent: Any, rules: Rules, settings: Settings, games: int) -> dict[str, Any]:
+def pool_summary(agent: Any, rules: Rules, settings: Mapping[str, Any], games: int) -> dict[str, Any]:
     """With `deals`, the result's entry for the deals that the run has learned on."""
-    size = min(getattr(settings, "deals", None) or 0, games)
-    return {"pool": evaluate(agent, rules, deals=TRAINING_DEALS[:size]).summary()} if size else {}
+    size = min(deals, games) if isinstance(deals := settings.get("deals"), int) else 0
+    return {"pool": evaluate(agent, rules, deals=TRAINING_DEALS[:size]).summary()} if size > 0 else {}
 
 
 def _finish(
@@ -207,6 +207,6 @@ def _finish(
         "seconds": training.seconds,
         "cpu_seconds": training.cpu_seconds,
         "evaluation": evaluations.pop("trained", None),
-        **pool_summary(trained, rules, settings, settings.eval_games),
+        **pool_summary(trained, rules, vars(settings), settings.eval_games),
         "baselines": evaluations,
     }

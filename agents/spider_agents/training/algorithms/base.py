@@ -22,6 +22,7 @@ class Algorithm:
 
     defaults: ClassVar[Mapping[str, Any]] = {}  # new settings, and other defaults for the run's own
     transient: ClassVar[tuple[str, ...]] = ()  # attributes to leave out of checkpoints
+    uses: ClassVar[tuple[str, ...]] = ()  # "search", "teacher" or "unseen cards": a benchmark lists it apart
 
     def __init__(self, settings: Any, network: MaskedNetwork, games: Games) -> None:
         self.settings, self.network, self.games = settings, network, games

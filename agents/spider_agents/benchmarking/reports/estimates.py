@@ -14,6 +14,7 @@ from spider_gym.support import Array
 
 RESAMPLES = 2000
 _PERMUTATIONS = 20_000  # all of them, for up to eight seeds each
+_MOST_EXACT = 100  # runs of both, for the quick formula that holds without ties
 
 Samples = Sequence[Sequence[float]]
 
@@ -44,6 +45,17 @@ def probability_of_improvement(first: Samples, second: Samples) -> Estimate:
     return _estimate([*first, *second], statistic)
 
 
+def performance_profile(samples: Samples, thresholds: Sequence[float]) -> list[Estimate]:
+    """For each threshold, the share of an env's runs that score above it, averaged over the envs."""
+
+    def statistic(*drawn: Array, axis: int = -1) -> Array:
+        return np.asarray(np.mean([np.less.outer(thresholds, runs).mean(-1) for runs in drawn], 0))
+
+    shares = statistic(*map(np.asarray, samples)).tolist()
+    ends = _interval(samples, statistic) or [[None] * len(shares)] * 2
+    return [Estimate(*each) for each in zip(shares, *ends, strict=True)]
+
+
 def p_value(first: Sequence[float], second: Sequence[float]) -> float:
     """Of Mann and Whitney's two-sided test. Unlike the bootstrap, it knows how few the seeds are."""
     return _p_value(*sorted((tuple(first), tuple(second))))
@@ -53,17 +65,24 @@ def p_value(first: Sequence[float], second: Sequence[float]) -> float:
 def _p_value(first: tuple[float, ...], second: tuple[float, ...]) -> float:
     # With ties, SciPy's own choice is a normal approximation, which is far too small for a few seeds.
     permutations = stats.PermutationMethod(n_resamples=_PERMUTATIONS, batch=1000, random_state=0)
-    method = permutations if min(len(first), len(second)) > 1 else "exact"  # it permutes no single seed
+    untied = len({*first, *second}) == len(first) + len(second) <= _MOST_EXACT
+    method = (
+        "exact" if untied or min(len(first), len(second)) == 1 else permutations
+    )  # it permutes no one seed
     return float(stats.mannwhitneyu(first, second, method=method).pvalue)
 
 
 def _estimate(samples: Samples, statistic: Callable[..., Any]) -> Estimate:
-    arrays = [np.asarray(sample, float) for sample in samples]
-    value = float(statistic(*arrays))
-    if min(map(len, arrays)) < 2:
-        return Estimate(value, None, None)
+    value = float(statistic(*(np.asarray(sample, float) for sample in samples)))
+    return Estimate(value, *(_interval(samples, statistic) or (None, None)))
+
+
+def _interval(samples: Samples, statistic: Callable[..., Any]) -> list[Any]:
+    """Its two ends, or nothing."""
+    if min(map(len, samples)) < 2:
+        return []
     found = stats.bootstrap(
-        arrays,
+        [np.asarray(sample, float) for sample in samples],
         statistic,
         n_resamples=RESAMPLES,
         batch=500,
@@ -71,4 +90,4 @@ def _estimate(samples: Samples, statistic: Callable[..., Any]) -> Estimate:
         method="percentile",
         random_state=0,
     )
-    return Estimate(value, *map(float, found.confidence_interval))
+    return [end.tolist() for end in found.confidence_interval]

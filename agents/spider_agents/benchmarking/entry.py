@@ -1,0 +1,77 @@
+"""An algorithm with its settings: a line in a benchmark's plots."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from spider_agents.models import policy_file
+from spider_agents.support.own_code import imported
+from spider_agents.training.algorithms import ALGORITHMS, is_algorithm, make_settings, settings_class
+from spider_agents.training.settings import OfflineSettings
+from spider_agents.variants import rules_of
+from spider_gym import Rules
+from spider_gym.kernels import RULE_NAMES
+
+AIDS = ("search", "teacher", "unseen cards")  # in training, each sets an entry apart
+
+
+class Entry(NamedTuple):
+    name: str
+    algo: str
+    settings: dict[str, Any]
+    seeds: dict[str, int]  # by env
+    uses: tuple[str, ...] = ()  # of AIDS
+
+    def rules_on(self, env: str) -> Rules:
+        return rules_of(env, {name: value for name, value in self.settings.items() if name in RULE_NAMES})
+
+    @property
+    def uses_train(self) -> bool:
+        """Or else it is a generator, which runs by itself. This imports a user's code."""
+        return self.algo in ALGORITHMS or is_algorithm(imported(self.algo))
+
+    @property
+    def offline(self) -> bool:
+        return self.algo in ALGORITHMS and issubclass(settings_class(self.algo), OfflineSettings)
+
+    @property
+    def run_settings(self) -> dict[str, Any]:
+        """For `make_settings`."""
+        return {"algo": self.algo} | {key: value for key, value in self.settings.items() if key != "callback"}
+
+    @property
+    def needs_teacher(self) -> bool:
+        return self.offline and self.settings.get("dataset") is None
+
+    def trains_like(self, other: "Entry") -> bool:
+        return (self.algo, self.felt_settings) == (other.algo, other.felt_settings)
+
+    @property
+    def felt_settings(self) -> dict[str, Any]:
+        """Without those that say only where it runs and who watches."""
+        return {key: value for key, value in self.settings.items() if key not in ("callback", "device")}
+
+
+def evident_aids(algo: str, settings: dict[str, Any]) -> tuple[str, ...]:
+    """Those that show without a look at the code. A trained model to start from counts as a teacher."""
+    taught = algo == "bc" or settings.get("init") or settings.get("dataset")
+    peeks = settings.get("critic") == "privileged" or settings.get("reveal")
+    return ("teacher",) * bool(taught) + ("unseen cards",) * bool(peeks)
+
+
+def code_of(entry: Entry) -> list[str]:
+    """The names that its runs may have to import."""
+    if not entry.uses_train:
+        return [entry.algo]
+    return [entry.algo, make_settings(entry.run_settings).policy, entry.settings.get("callback") or ""]
+
+
+def inputs_of(entry: Entry) -> dict[str, Path]:
+    """The settings that name a file or a folder, which a run on another machine needs a copy of."""
+    inputs = {}
+    if entry.uses_train and entry.settings.get("init") not in (None, "pretrained"):
+        inputs["init"] = policy_file(str(entry.settings["init"])).absolute()
+    if entry.offline and not entry.needs_teacher:
+        from spider_agents.offline.examples import Dataset
+
+        inputs["dataset"] = Dataset(str(entry.settings["dataset"])).data.absolute()
+    return inputs

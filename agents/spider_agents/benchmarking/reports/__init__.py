@@ -1,0 +1,99 @@
+"""Reports on finished runs. They train nothing, and import no code that a folder names."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from spider_agents.benchmarking.folder import BenchmarkFolder
+from spider_agents.benchmarking.plan import Plan
+from spider_agents.benchmarking.reports.merging import Comparison, merged
+from spider_agents.benchmarking.reports.sources import (
+    check_alike,
+    published_beside,
+    read_source,
+    read_sources,
+)
+from spider_agents.benchmarking.reports.submissions import objections
+from spider_agents.benchmarking.results import Benchmark
+from spider_agents.benchmarking.stored import ARCHIVE, PLAN_FILE
+from spider_agents.benchmarking.tracks import track_name
+from spider_agents.support.folders import holding, is_occupied
+from spider_gym.support.checks import flag
+from spider_gym.support.extras import require
+from spider_gym.support.files import PathLike, notify, user_path
+
+PAGE = "report.md"
+
+Folders = PathLike | Iterable[PathLike]
+
+
+def report(*folders: Folders, out: PathLike, published: bool = False, track: str | None = None) -> Benchmark:
+    """Write one report on the runs of these benchmark folders, or their `results.zip`, in the folder `out`.
+
+    `published` adds the published runs that match them, and `track` those of one track. With no folder, it
+    reports that track, or the standard one. Runs under unlike budgets, rules or test deals are refused.
+    """
+    require("benchmark", "A report")
+    from spider_agents.benchmarking.reports.files import MANIFEST, report_files, write_files
+
+    out = user_path(out).absolute()
+    if is_occupied(out) and not any((out / name).is_file() for name in (MANIFEST, PLAN_FILE)):
+        raise ValueError(f"{out} is not an empty folder, and holds no report: choose another")
+    comparison = compared(_paths(folders), published, track)
+    results = _tables(comparison, out / PAGE)
+    with holding(out / ".lock", f"{out} is in use by a benchmark or another report"):
+        write_files(out, report_files(comparison, results))
+    return results
+
+
+def load_benchmark(*folders: Folders, published: bool = False, track: str | None = None) -> Benchmark:
+    """The tables that `report` would give, as lists of rows for `pandas.DataFrame`. It writes nothing.
+
+    The result's `report` is where the first folder keeps its own.
+    """
+    require("benchmark", "A benchmark's results")
+    paths = _paths(folders)
+    return _tables(compared(paths, published, track), (paths[0] if paths else Path()) / PAGE)
+
+
+def report_in_place(folder: BenchmarkFolder, plan: Plan, failures: dict[str, str]) -> Benchmark:
+    """For a benchmark that holds its folder."""
+    from spider_agents.benchmarking.reports.files import report_files, write_files
+
+    comparison = merged([read_source(folder.path, folder.path.name)])
+    results = _tables(comparison, folder.path / PAGE, failures)
+    write_files(folder.path, {ARCHIVE: folder.archive(plan), **report_files(comparison, results)})
+    return results
+
+
+def _paths(folders: Iterable[Any]) -> list[Path]:
+    paths = [path for each in folders for path in (each if _is_several(each) else [each])]
+    for path in paths:
+        if not isinstance(path, str | os.PathLike):
+            raise ValueError(f"a benchmark's folder must be a path, not {path!r}")
+    return list(map(user_path, paths))
+
+
+def _is_several(folders: Any) -> bool:
+    return isinstance(folders, Iterable) and not isinstance(folders, str | bytes)
+
+
+def compared(paths: list[Path], published: bool, track: str | None) -> Comparison:
+    track = None if track is None else track_name(track)
+    sources = read_sources(paths)
+    check_alike(sources)
+    wanted = flag("published", published) or track or not sources
+    comparison = merged([*sources, *(published_beside(sources, track) if wanted else ())])
+    for source in sources:
+        for objection in objections(source, track) if track else ():
+            notify(objection)
+    return comparison
+
+
+def _tables(comparison: Comparison, page: Path, failures: dict[str, str] | None = None) -> Benchmark:
+    from spider_agents.benchmarking.reports.tables import tables_of
+
+    if failures is None:
+        failures = {name: cause for source in comparison.sources for name, cause in source.failures.items()}
+    return tables_of(comparison, page, failures)

@@ -1,0 +1,120 @@
+"""Runs from several sources as one comparison: which are seeds of one entry, and what each is called."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any
+
+from spider_agents.benchmarking.entry import AIDS, Entry
+from spider_agents.benchmarking.plan import Plan
+from spider_agents.benchmarking.reports.sources import PUBLISHED, Finished, Source
+from spider_agents.benchmarking.results import Row
+
+
+@dataclass
+class Line:
+    """An entry, with its runs from all sources."""
+
+    entry: Entry
+    published: bool
+    sources: list[str] = field(default_factory=list)
+    runs: dict[tuple[str, int], Finished] = field(default_factory=dict)  # by task and seed
+
+    @property
+    def name(self) -> str:
+        return self.entry.name
+
+    @property
+    def origin(self) -> str:
+        return PUBLISHED if self.published else " + ".join(self.sources)
+
+    def takes(self, other: "Line") -> bool:
+        """One seed with two results shows that the code, or the machine, was another."""
+        alike = (self.name, self.published) == (other.name, other.published)
+        twins = ((self.runs[key], other.runs[key]) for key in self.runs.keys() & other.runs.keys())
+        ours, theirs = self.all_settings, other.all_settings
+        return (
+            alike
+            and self.entry.trains_like(other.entry)
+            and all(theirs.get(key, value) == value for key, value in ours.items())
+            and all(_scores(a) == _scores(b) for a, b in twins)
+        )
+
+    def add(self, other: "Line") -> None:
+        uses = tuple(aid for aid in AIDS if aid in self.entry.uses + other.entry.uses)
+        self.entry = self.entry._replace(uses=uses)
+        self.sources += other.sources
+        self.runs |= {key: run for key, run in other.runs.items() if key not in self.runs}
+
+    @property
+    def all_settings(self) -> dict[str, Any]:
+        return dict(next(iter(self.runs.values())).result.get("all_settings", {}))
+
+
+def _scores(finished: Finished) -> list[float]:
+    return [finished.result["evaluation"]["mean_score"], finished.result["evaluation"]["win_rate"]]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    sources: Sequence[Source]
+    tasks: list[str]
+    lines: list[Line]
+    references: list[Row]  # `env`, `name`, and what the agent's games gave
+
+    @property
+    def plan(self) -> Plan:
+        """For what all sources share."""
+        return self.sources[0].plan
+
+    def results(self) -> list[dict[str, Any]]:
+        return [finished.result for line in self.lines for finished in line.runs.values()]
+
+
+def merged(sources: Sequence[Source]) -> Comparison:
+    lines: list[Line] = []
+    for new in (line for source in sources for line in _lines(source)):
+        if same := next((line for line in lines if line.takes(new)), None):
+            same.add(new)
+        else:
+            lines.append(new)
+    names = _told_apart([(line.name, line.origin) for line in lines])
+    for line, name in zip(lines, names, strict=True):
+        line.entry = line.entry._replace(name=name)
+    references = list(_references(sources))
+    played = {task for line in lines for task, _ in line.runs} | {row["env"] for row in references}
+    tasks = dict.fromkeys(task for source in sources for task in source.plan.tasks() if task in played)
+    return Comparison(sources, list(tasks), lines, references)
+
+
+def _lines(source: Source) -> Iterator[Line]:
+    lines = {entry.name: Line(entry, source.published, [source.name]) for entry in source.plan.entries}
+    for finished in source.runs:
+        lines[finished.run.entry.name].runs[finished.run.task, finished.result["seed"]] = finished
+    return (line for line in lines.values() if line.runs)
+
+
+def _references(sources: Sequence[Source]) -> Iterator[Row]:
+    """An agent that played alike in two sources counts once."""
+    found: dict[str, dict[tuple[str, float], tuple[str, Row]]] = {}
+    for source in sources:
+        origin = PUBLISHED if source.published else source.name
+        for (task, agent), played in source.references.items():
+            found.setdefault(task, {}).setdefault((agent, played["mean_score"]), (origin, played))
+    for task, agents in found.items():
+        names = _told_apart([(agent, origin) for (agent, _), (origin, _) in agents.items()])
+        for name, (_, played) in zip(names, agents.values(), strict=True):
+            yield {**played, "env": task, "name": name}
+
+
+def _told_apart(named: Sequence[tuple[str, str]]) -> list[str]:
+    """Names with their origins, where they need them. Beside a published one, a user's keeps its own."""
+    labels: list[str] = []
+    for name, origin in named:
+        rivals = [
+            other for each, other in named if each == name and (other != PUBLISHED or origin == PUBLISHED)
+        ]
+        label = f"{name} ({origin})" if len(rivals) > 1 else name
+        numbered = (label + f" {number}" * (number > 1) for number in count(1))
+        labels.append(next(each for each in numbered if each not in labels))
+    return labels

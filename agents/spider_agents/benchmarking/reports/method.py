@@ -1,0 +1,65 @@
+"""A comparison's method, as a paragraph for a paper."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from spider_agents.benchmarking.reports.estimates import RESAMPLES
+from spider_agents.benchmarking.reports.merging import Comparison
+from spider_agents.players.cycle_guard import PATIENCE
+
+
+def counted(number: int, thing: str) -> str:
+    return f"{number:,} {thing}{'s' * (number != 1)}"
+
+
+def listed(words: Iterable[object], last: str = "and") -> str:
+    *others, final = map(str, words)
+    return f"{', '.join(others)} {last} {final}" if others else final
+
+
+def span(numbers: Iterable[int], thing: str) -> str:
+    low, *_, high = sorted([*numbers] * 2)
+    return f"{low:,} to " * (low < high) + counted(high, thing)
+
+
+def seeds_in(comparison: Comparison) -> str:
+    return span(
+        (n for line in comparison.lines for n in Counter(task for task, _ in line.runs).values()), "seed"
+    )
+
+
+def snapshots_in(comparison: Comparison) -> str:
+    games = span((source.plan.curve_games for source in comparison.sources), "validation deal")
+    return f"At up to {counted(comparison.plan.curve_points, 'point')} of a run, a snapshot played {games}."
+
+
+def _versions(comparison: Comparison, library: str) -> str:
+    found = sorted(
+        {str(result.get("versions", {}).get(library, "")) for result in comparison.results()} - {""}
+    )
+    return f"{library} {listed(found)}" if found else library
+
+
+def method(comparison: Comparison) -> str:
+    plan, lines = comparison.plan, comparison.lines
+    own_ways = any(result["evaluation"]["notes"] for result in comparison.results())
+    published = [line.name for line in lines if line.published]
+    aided = [f"{line.name} ({', '.join(line.entry.uses)})" for line in lines if line.entry.uses]
+    sentences = [
+        f"We used {listed(comparison.tasks)} of {_versions(comparison, 'spider-gym')}.",
+        f"Each algorithm had a budget of {counted(plan.steps, 'environment step')} a run, with "
+        f"{seeds_in(comparison)} on each environment.",
+        f"The final policy of each run played the first {counted(plan.games, 'test deal')}, which are apart "
+        "from the training deals; no checkpoint was chosen.",
+        f"A policy{' that has no rule of its own' * own_ways} plays its highest-scored legal action, passes "
+        f"over those that repeat a position, and resigns after {PATIENCE} moves without progress.",
+        snapshots_in(comparison),
+        "Following Agarwal et al. (2021), we report the interquartile mean over runs, performance profiles "
+        "and the probability of improvement, with 95% percentile bootstrap intervals from "
+        f"{RESAMPLES:,} resamples of the runs, stratified by environment. Scores are not normalised.",
+    ]
+    if published:
+        sentences.append(f"The runs of {listed(published)} are those published with spider-gym.")
+    if aided:
+        sentences.append(f"Ranked apart, for what they use in training, are {listed(aided)}.")
+    return " ".join(sentences)

@@ -1,0 +1,190 @@
+"""The report's figures."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter, StrMethodFormatter
+
+from spider_agents.benchmarking.plan import Plan
+from spider_agents.benchmarking.reports.estimates import interquartile_mean
+from spider_agents.benchmarking.reports.merging import Comparison
+from spider_agents.benchmarking.reports.ranking import ALL_ENVS, best_first, groups
+from spider_agents.benchmarking.reports.style import BLACK, GREY, LINE, Legend, saved, short, stacked, styled
+from spider_agents.benchmarking.results import Benchmark, Row, select
+
+_LABELS = {"mean_score": "score", "win_rate": "games won"}
+_MOST_PAIRED = 10  # more would not fit a column
+
+
+def draw_all(comparison: Comparison, results: Benchmark) -> dict[str, bytes]:
+    """PNG and PDF files, by name."""
+    plan, legend = comparison.plan, Legend(comparison, results)
+    with styled([*legend.names, *(row["name"] for row in results.references)]):
+        figures = {
+            "curves-by-steps": curves(plan, results, legend, "steps", "mean_score"),
+            "wins-by-steps": curves(plan, results, legend, "steps", "win_rate"),
+            "curves-by-time": curves(plan, results, legend, "cpu_seconds", "mean_score"),
+            "intervals": _intervals(results, legend),
+            "profiles": _profiles(results, legend),
+        }
+        if _envs_in(results.improvement):
+            figures["improvement"] = _improvement(results, legend)
+        return {
+            f"{name}.{kind}": saved(each, kind) for name, each in figures.items() for kind in ("png", "pdf")
+        }
+
+
+def _envs_in(rows: Sequence[Row]) -> list[str]:
+    return list(dict.fromkeys(row["env"] for row in rows if row["env"] != ALL_ENVS))
+
+
+def _formatter(metric: str) -> Any:
+    return PercentFormatter(1) if metric == "win_rate" else StrMethodFormatter("{x:,.0f}")
+
+
+def curves(plan: Plan, results: Benchmark, legend: Legend, across: str, metric: str) -> Figure:
+    envs = _envs_in(results.profiles)
+    figure, panels = legend.above(envs, 1.65)
+    for axes, env in zip(panels, envs, strict=True):
+        for place, name in enumerate(legend.names):
+            if points := select(results.curves, env=env, name=name):
+                x, middle, low, high = _curve(plan, points, across, metric)
+                look, every = legend.look(name), max(len(x) // 5, 1)
+                axes.fill_between(x, low, high, color=look["color"], alpha=0.16, linewidth=0)
+                axes.plot(x, middle, markevery=(place % every, every), **look)
+        fixed = select(results.references, env=env)
+        top = max(row[metric] for row in (*select(results.curves, env=env), *fixed)) or 1
+        _reference_lines(axes, fixed, metric, top)
+        axes.set(ylabel=_LABELS[metric], ylim=(-0.04 * top, 1.05 * top))
+        axes.set_xlim(left=0)
+        axes.xaxis.set_major_formatter(
+            EngFormatter(sep="") if across == "steps" else StrMethodFormatter("{x:,g}")
+        )
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=across == "steps"))
+        axes.yaxis.set_major_formatter(_formatter(metric))
+        axes.grid()
+    panels[-1].set_xlabel("steps" if across == "steps" else "CPU seconds of training")
+    return figure
+
+
+def on_grid(plan: Plan, points: Sequence[Row], column: str) -> list[float]:
+    """For each share of the budget, the value of the snapshot that was due: the next one, or the last."""
+    shares = [plan.share(point["steps"]) for point in points]
+    due = np.searchsorted(shares, np.arange(plan.curve_points) + 1).clip(max=len(points) - 1)
+    return [points[i][column] for i in due]
+
+
+def _curve(plan: Plan, points: Sequence[Row], across: str, metric: str) -> Any:
+    """Four rows: x, the IQM over seeds, and the two ends of its interval."""
+    runs = [select(points, seed=seed) for seed in dict.fromkeys(point["seed"] for point in points)]
+    x = np.mean([on_grid(plan, run, across) for run in runs], 0)
+    values = np.transpose([on_grid(plan, run, metric) for run in runs])
+    return [x, *np.array([interquartile_mean([each]) for each in values], float).T]
+
+
+def _reference_lines(axes: Axes, references: Sequence[Row], metric: str, top: float) -> None:
+    height = -np.inf
+    for row in sorted(references, key=lambda row: row[metric]):
+        axes.axhline(row[metric], color=GREY, linewidth=0.4, zorder=1)
+        height = max(row[metric], height + 0.075 * top)  # labels of close lines must not overlap
+        place = axes.get_yaxis_transform()
+        axes.text(1.015, height, short(row["name"], 16), transform=place, color=GREY, size=6.5, va="center")
+
+
+def _intervals(results: Benchmark, legend: Legend) -> Figure:
+    envs = _envs_in(results.profiles)
+    labels = {name: textwrap.fill(label, 20) for name, label in legend.labels.items()}
+    shown = [[name for name in legend.names if select(results.profiles, env=env, name=name)] for env in envs]
+    heights = [[LINE * (labels[name].count("\n") + 1.3) for name in names] for names in shown]
+    sizes = list(map(sum, heights))
+    figure, panels = stacked(envs, 2, sum(sizes) + 0.45 * len(envs) + 0.2, sharey="row", height_ratios=sizes)
+    for row, env, names, height in zip(panels, envs, shown, heights, strict=True):
+        places = np.cumsum(height) - np.divide(height, 2)
+        for axes, metric in zip(row, _LABELS, strict=True):
+            for name, y in zip(names, places, strict=True):
+                (each,), colour = (
+                    select(results.summary, env=env, name=name, metric=metric),
+                    legend.look(name)["color"],
+                )
+                if each["low"] is not None:
+                    axes.barh(y, each["high"] - each["low"], LINE, each["low"], color=colour, alpha=0.4)
+                seeds = [run[metric] for run in select(results.runs, env=env, name=name)]
+                axes.plot(seeds, [y] * len(seeds), "o", color=GREY, markersize=1.8, markeredgewidth=0)
+                axes.vlines(each["iqm"], y - LINE / 2, y + LINE / 2, color=BLACK, linewidth=0.8, zorder=3)
+            axes.use_sticky_edges = False
+            axes.xaxis.set_major_locator(MaxNLocator(2, steps=[1, 2, 5, 10], integer=metric != "win_rate"))
+            axes.xaxis.set_major_formatter(_formatter(metric))
+            axes.tick_params(axis="y", length=0)
+            axes.grid()
+        row[0].set_yticks(places, [labels[name] for name in names])
+        row[0].set_ylim(sum(height), 0)
+    for axes, label in zip(panels[-1], _LABELS.values(), strict=True):
+        axes.set_xlabel(label)
+    return figure
+
+
+def _profiles(results: Benchmark, legend: Legend) -> Figure:
+    envs = {title: env for title, env in groups(results).items() if select(results.profiles, env=env)}
+    figure, panels = legend.above(list(envs), 1.4)
+    for axes, env in zip(panels, envs.values(), strict=True):
+        for place, name in enumerate(legend.names):
+            if not (rows := select(results.profiles, env=env, name=name)):
+                continue
+            x, *shares = (
+                np.array([row[key] for row in rows], float) for key in ("threshold", "share", "low", "high")
+            )
+            margin = 0.04 * (x[-1] - x[0]) or 1
+            x, (share, low, high) = (
+                np.r_[x[0] - margin, x, x[-1] + margin],
+                (np.r_[1, each, 0] for each in shares),
+            )
+            look = legend.look(name, marker="")
+            axes.fill_between(x, low, high, step="post", color=look["color"], alpha=0.16, linewidth=0)
+            axes.step(x, share, where="post", **look)
+            # Markers sit where a line falls, since all lines run together at the top and the bottom.
+            levels = np.array([0.2, 0.5, 0.8]) + 0.05 * (place % 4 - 1.5)
+            axes.plot(x[np.searchsorted(-share, -levels)], levels, **legend.look(name, linestyle=""))
+        axes.set(ylabel="runs above", ylim=(-0.03, 1.03), xmargin=0)
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
+        axes.xaxis.set_major_formatter(_formatter("mean_score"))
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.grid()
+    panels[-1].set_xlabel("score")
+    return figure
+
+
+def _improvement(results: Benchmark, legend: Legend) -> Figure:
+    envs, best = _envs_in(results.improvement), best_first(results.summary)
+    shown = [
+        [name for name in best if select(results.improvement, env=env, first=name)][:_MOST_PAIRED]
+        for env in envs
+    ]
+    labels = [
+        [f"{textwrap.fill(legend.labels[name], 18)} ({i})" for i, name in enumerate(names, 1)]
+        for names in shown
+    ]
+    sizes = [LINE * len(each) * (max(label.count("\n") for label in each) + 1.4) for each in labels]
+    figure, panels = stacked(envs, 1, sum(sizes) + 0.45 * len(envs) + 0.3, height_ratios=sizes)
+    for axes, env, names, label in zip(panels[:, 0], envs, shown, labels, strict=True):
+        chances = np.full((len(names), len(names)), np.nan)
+        for row in select(results.improvement, env=env):
+            if row["first"] in names and row["second"] in names:
+                y, x, chance = names.index(row["first"]), names.index(row["second"]), row["probability"]
+                chances[y, x] = chance
+                colour = "white" if chance > 0.65 else BLACK
+                axes.text(x, y, f"{100 * chance:.0f}", ha="center", va="center", size=6.5, color=colour)
+        edges = np.arange(len(names) + 1) - 0.5
+        axes.pcolormesh(
+            edges, edges, chances, cmap="Blues", vmin=-0.1, vmax=1.1, edgecolor="white", linewidth=1
+        )
+        axes.set_xticks(range(len(names)), [f"({i + 1})" for i in range(len(names))])
+        axes.set_yticks(range(len(names)), label)
+        axes.invert_yaxis()
+        axes.tick_params(length=0)
+        axes.spines[:].set_visible(False)
+    figure.supxlabel("% chance that a run of the row beats one of the column", size=7)
+    return figure

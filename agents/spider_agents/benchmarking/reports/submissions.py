@@ -1,0 +1,33 @@
+"""What the scoreboard asks of runs, beyond what any report does."""
+
+from collections.abc import Iterator
+
+from spider_agents.benchmarking.reports.sources import Source
+from spider_agents.benchmarking.tracks import TRACKS
+
+FEWEST_SEEDS = 5
+MOST_OVERRUN = 0.02  # of the budget, since a run ends with a whole update
+
+
+def objections(source: Source, track: str) -> Iterator[str]:
+    """Why its entries cannot be listed on this track."""
+    protocol, conditions = TRACKS[track].protocol, TRACKS[track].conditions
+    for entry in source.plan.entries:
+        runs = [finished for finished in source.runs if finished.run.entry.name == entry.name]
+        tasks = [finished.run.task for finished in runs]
+        faults = [
+            f"it has under {FEWEST_SEEDS} seeds on {env}"
+            for env in protocol["envs"]
+            if tasks.count(env) < FEWEST_SEEDS
+        ]
+        faults += [
+            f"its {key} is not {' or '.join(map(repr, values))}"
+            for key, values in conditions.items()
+            if entry.settings.get(key) not in values
+        ]
+        if any(finished.result["steps"] > (1 + MOST_OVERRUN) * protocol["steps"] for finished in runs):
+            faults.append(f"a run took over {1 + MOST_OVERRUN:.0%} of the budget")
+        if not all(finished.games and finished.result.get("versions") for finished in runs):
+            faults.append("a run lacks its versions or its games.csv")
+        if faults:
+            yield f"{entry.name} of {source.name} is not ready for the {track} scoreboard: {'; '.join(faults)}"

@@ -1,0 +1,134 @@
+"""From a comparison's runs to its tables."""
+
+from collections.abc import Iterator, Sequence
+from itertools import permutations
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+
+from spider_agents.benchmarking.reports import estimates
+from spider_agents.benchmarking.reports.merging import Comparison, Line
+from spider_agents.benchmarking.reports.ranking import ALL_ENVS, best_first
+from spider_agents.benchmarking.results import Benchmark, Row, select
+from spider_gym import RULES
+
+_BETTER = {
+    "mean_score": 1,
+    "curve_area": 1,
+    "win_rate": 1,
+    "cpu_seconds": -1,
+    "pool_mean_score": 1,
+    "gap": -1,
+}
+_OF_A_POINT = ("steps", "cpu_seconds", "win_rate", "mean_score")
+_THRESHOLDS = 200  # of a profile, at most
+
+Samples = dict[str, list[list[float]]]  # by name, and then by env
+
+
+def tables_of(comparison: Comparison, report: Path, failures: dict[str, str]) -> Benchmark:
+    runs, curves, games = [], [], []
+    swept = list(dict.fromkeys(key for line in comparison.lines for key in line.entry.settings))
+    pooled = any("pool" in result for result in comparison.results())
+    for task in comparison.tasks:
+        for line in comparison.lines:
+            source = {"source": line.origin} if len(comparison.sources) > 1 else {}
+            for run, result, rows in (each for key, each in line.runs.items() if key[0] == task):
+                about = {"env": task, "name": line.name, "algo": line.entry.algo, "number": run.number}
+                seed = {"seed": result["seed"]}
+                runs.append(
+                    about | _run_metrics(line, result, swept) | _pool_metrics(result, pooled) | source
+                )
+                curves += [
+                    about | {key: point[key] for key in _OF_A_POINT} | seed for point in result["curve"]
+                ]
+                games += [about | seed | row._asdict() | {"won": row.won} for row in rows]
+    references = [
+        {"env": task, "name": played["name"], **_game_metrics(played)}
+        for task in comparison.tasks
+        for played in select(comparison.references, env=task)
+    ]
+    summary = list(_summary(comparison, runs))
+    best = best_first(summary)
+    scores = list(_samples(comparison, [run for run in runs if run["name"] in best], "mean_score"))
+    improvement = [row for env, samples in scores for row in _improvement(env, samples)]
+    profiles = [row for env, samples in scores for row in _profiles(env, samples)]
+    return Benchmark(report, runs, curves, summary, improvement, references, failures, games, profiles)
+
+
+def _game_metrics(played: Row) -> Row:
+    return {key: played[key] for key in ("games", "win_rate", "mean_score", "moves_per_win")}
+
+
+def _run_metrics(line: Line, result: Row, swept: Sequence[str]) -> Row:
+    return {
+        **{key: result[key] for key in ("seed", "steps", "cpu_seconds")},
+        **_game_metrics(result["evaluation"]),
+        "curve_area": fmean(point["mean_score"] for point in result["curve"]),
+        "notes": "; ".join(map(str, result["evaluation"]["notes"])),
+        **{f"set_{key}": line.entry.settings.get(key) for key in swept},
+        "uses": ", ".join(line.entry.uses),
+        "version": result.get("versions", {}).get("spider-gym"),
+    }
+
+
+def _pool_metrics(result: Row, any_has_pool: bool) -> Row:
+    pool = result.get("pool", {})
+    gap = pool["mean_score"] - result["evaluation"]["mean_score"] if pool else None
+    metrics = {"pool_win_rate": pool.get("win_rate"), "pool_mean_score": pool.get("mean_score"), "gap": gap}
+    return metrics if any_has_pool else {}
+
+
+def overall_tasks(comparison: Comparison) -> list[str]:
+    """Those that "all envs" means: every task if some entry played them all, or else the unchanged envs."""
+    tasks = comparison.tasks
+    if not any({task for task, _ in line.runs} == set(tasks) for line in comparison.lines):
+        tasks = [task for task in tasks if task in RULES]
+    return tasks if len(tasks) > 1 else []
+
+
+def _samples(comparison: Comparison, runs: Sequence[Row], metric: str) -> Iterator[tuple[str, Samples]]:
+    """For each task, and then all together: each entry that has runs there, and their metrics by task."""
+    values: dict[tuple[str, str], list[float]] = {}
+    for run in runs:
+        if run.get(metric) is not None:
+            values.setdefault((run["name"], run["env"]), []).append(run[metric])
+    for group, tasks in (
+        {task: [task] for task in comparison.tasks} | {ALL_ENVS: overall_tasks(comparison)}
+    ).items():
+        samples = {
+            line.name: [values.get((line.name, task), []) for task in tasks] for line in comparison.lines
+        }
+        if samples := {name: sample for name, sample in samples.items() if sample and all(sample)}:
+            yield group, samples
+
+
+def _summary(comparison: Comparison, runs: Sequence[Row]) -> Iterator[Row]:
+    uses = {line.name: ", ".join(line.entry.uses) for line in comparison.lines}
+    for metric, sign in _BETTER.items():
+        for env, samples in _samples(comparison, runs, metric):
+            found = {name: estimates.interquartile_mean(sample) for name, sample in samples.items()}
+            for name, (value, low, high) in found.items():
+                rivals = [found[other].value for other in found if bool(uses[other]) == bool(uses[name])]
+                rank = 1 + sum(sign * other > sign * value for other in rivals)
+                about = {"env": env, "name": name, "metric": metric, "runs": sum(map(len, samples[name]))}
+                yield {**about, "iqm": value, "low": low, "high": high, "rank": rank, "uses": uses[name]}
+
+
+def _improvement(env: str, samples: Samples) -> Iterator[Row]:
+    for first, second in permutations(samples, 2):
+        value, low, high = estimates.probability_of_improvement(samples[first], samples[second])
+        p = None if env == ALL_ENVS else estimates.p_value(samples[first][0], samples[second][0])
+        about = {"env": env, "first": first, "second": second}
+        yield {**about, "probability": value, "low": low, "high": high, "p_value": p}
+
+
+def _profiles(env: str, samples: Samples) -> Iterator[Row]:
+    """A profile steps down at the runs' scores, so those are its thresholds."""
+    scores = np.unique([score for sample in samples.values() for runs in sample for score in runs])
+    thresholds = np.unique(np.quantile(scores, np.linspace(0, 1, _THRESHOLDS), method="nearest")).tolist()
+    for name, sample in samples.items():
+        profile = estimates.performance_profile(sample, thresholds)
+        for threshold, (share, low, high) in zip(thresholds, profile, strict=True):
+            yield {"env": env, "name": name, "threshold": threshold, "share": share, "low": low, "high": high}

@@ -1,0 +1,193 @@
+"""Reading and checking a benchmark's small files, in its folder or its `results.zip`."""
+
+import io
+import math
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from spider_agents.benchmarking.plan import FORMAT, Plan, Run
+from spider_agents.evaluation import results
+from spider_agents.evaluation.results import GameResult, check_like, check_summary, rows_in_csv
+from spider_agents.registry import file_name
+from spider_agents.training import run_folder
+from spider_agents.training.run_folder import RESULT_FILE, SETTINGS_FILE
+from spider_agents.variants import name_of
+from spider_gym import RULES, Rules
+from spider_gym.support.files import decode, parse_json
+
+PLAN_FILE, GAMES_FILE, ARCHIVE = "benchmark.json", "games.csv", "results.zip"
+MAX_SIZE = 50_000_000  # bytes of one file
+
+_OF_ONE_RUN = (
+    "env",
+    "rules",
+    "seed",
+    "steps",
+    "minutes",
+    "threads",
+    "device",
+    "eval_games",
+    "init",
+    "dataset",
+)
+_WAY_OUT = "Move that file away, and the benchmark's command does its job again"
+
+
+def shared_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    """Of all that a run trained with, what its entry's other runs must have too."""
+    return {key: value for key, value in settings.items() if key not in _OF_ONE_RUN}
+
+
+def run_place(run: Run) -> str:
+    return f"runs/{run.env}/{file_name(run.entry.name)}/seed-{run.number}"
+
+
+def task_folder(rules: Rules) -> str:
+    return task if (task := name_of(rules)) in RULES else file_name(task)
+
+
+def reference_place(agent: str, rules: Rules) -> str:
+    return f"references/{task_folder(rules)}/{file_name(agent)}.json"
+
+
+class StoredBenchmark:
+    def __init__(self, root: Path | zipfile.Path) -> None:
+        self._root = root
+
+    def _bytes(self, place: str) -> bytes | None:
+        if not (file := self._root / place).is_file():
+            return None
+        try:
+            with file.open("rb") as stream:
+                content = stream.read(MAX_SIZE + 1)
+        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+            raise ValueError(f"{file} cannot be unpacked: {error}") from None
+        if len(content) > MAX_SIZE:
+            raise ValueError(f"{file} is too long: over {MAX_SIZE:,} bytes")
+        return content
+
+    def _read(self, place: str, newest: int, check: Callable[[Any], Any], way_out: str = _WAY_OUT) -> Any:
+        """What `check` makes of a JSON file, or None if there is none."""
+        if (content := self._bytes(place)) is None:
+            return None
+        try:
+            stored = parse_json(content, str(self._root / place), newest)
+        except ValueError as error:
+            raise ValueError(f"{error}. {way_out}") from None
+        try:
+            return check(stored)
+        except ValueError as error:
+            raise ValueError(f"{self._root / place} is damaged: {error}. {way_out}") from None
+
+    def plan(self) -> Plan | None:
+        return self._read(PLAN_FILE, FORMAT, Plan.from_json, "Its runs cannot be read without it")
+
+    def result(self, plan: Plan, run: Run) -> dict[str, Any] | None:
+        """None until the run has finished."""
+        result = self._read(
+            f"{run_place(run)}/{RESULT_FILE}", run_folder.FORMAT, partial(_checked, plan, run)
+        )
+        # At first only `settings.json` had the versions and all settings, and a generator has no such file.
+        return self.begun_with(run) | result if result and "versions" not in result else result
+
+    def begun_with(self, run: Run) -> dict[str, Any]:
+        """The `versions` and `all_settings` of a run of `train`, finished or not, if they can be read."""
+
+        def check(stored: dict[str, Any]) -> dict[str, Any]:
+            check_like(stored, {"versions": {}, "settings": {}})
+            return {"versions": stored["versions"], "all_settings": shared_settings(stored["settings"])}
+
+        with suppress(ValueError):
+            return self._read(f"{run_place(run)}/{SETTINGS_FILE}", run_folder.FORMAT, check) or {}
+        return {}
+
+    def games(self, run: Run, result: dict[str, Any]) -> list[GameResult]:
+        """A row for each test deal. Runs of format 1 kept none."""
+        place, played = f"{run_place(run)}/{GAMES_FILE}", result["evaluation"]
+        if (content := self._bytes(place)) is None:
+            return []
+        try:
+            rows = sorted(rows_in_csv(decode(content)))
+            if [row.deal for row in rows] != list(range(int(played["games"]))):
+                raise ValueError(f"it must have one row for each of the deals {played['deals']}")
+            means = fmean(row.won for row in rows), fmean(row.score for row in rows)
+            if not all(map(math.isclose, means, (played["win_rate"], played["mean_score"]))):
+                raise ValueError(f"its wins and scores are not those of {RESULT_FILE}")
+        except (ValueError, OverflowError) as error:
+            raise ValueError(
+                f"{self._root / place} is damaged: {error}. Without that file, the run counts but has no rows"
+            ) from None
+        return rows
+
+    def reference(self, plan: Plan, agent: str, rules: Rules) -> dict[str, Any] | None:
+        return self._read(reference_place(agent, rules), results.FORMAT, partial(_checked_games, plan, rules))
+
+    def failure(self, run: Run) -> str | None:
+        content = self._bytes(f"{run_place(run)}.error.txt")
+        return content.decode(errors="replace").partition("\n\n")[0] if content else None
+
+    def archive(self, plan: Plan) -> bytes:
+        """All that a report needs, and no model. The same results give the same bytes."""
+        with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+            for place in self._small_files(plan):
+                if content := self._bytes(place):
+                    archive.writestr(zipfile.ZipInfo(place), content, zipfile.ZIP_DEFLATED, 9)
+        return packed.getvalue()
+
+    def _small_files(self, plan: Plan) -> Iterator[str]:
+        yield PLAN_FILE
+        for run in plan.runs():
+            if result := self.result(plan, run):
+                names = RESULT_FILE, GAMES_FILE, *[SETTINGS_FILE] * ("budget" not in result)
+                yield from (f"{run_place(run)}/{name}" for name in names)
+        yield from (
+            reference_place(agent, rules) for rules in plan.tasks().values() for agent in plan.references
+        )
+
+
+def _check_same(stored: dict[str, Any], **expected: Any) -> None:
+    for key, value in expected.items():
+        if stored.get(key) != value:
+            raise ValueError(f"its {key} is {stored.get(key)!r}, where {PLAN_FILE} gives {value!r}")
+
+
+def _check_numbers(stored: Any, *keys: str) -> None:
+    check_like(stored, dict.fromkeys(keys, 0))
+    for key in keys:
+        if not 0 <= stored[key] <= (1 if key == "win_rate" else 2**64):
+            raise ValueError(f"it has no proper {key}")
+
+
+def _checked_games(plan: Plan, rules: Rules, played: dict[str, Any]) -> dict[str, Any]:
+    check_summary(played)
+    _check_numbers(played, "win_rate", "mean_score")
+    _check_same(played, deals=f"0:{plan.games}", games=plan.games, rules=asdict(rules))
+    return played
+
+
+def _checked(plan: Plan, run: Run, result: dict[str, Any]) -> dict[str, Any] | None:
+    if "curve" not in result:  # `train` wrote it
+        return None
+    check_like({"versions": {}, "all_settings": {}} | result, {"versions": {}, "all_settings": {}})
+    check_like(result, {"evaluation": {}, "curve": [], "settings": {}})
+    _check_numbers(result, "seed", "steps", "cpu_seconds")
+    _checked_games(plan, run.rules, result["evaluation"])
+    if "pool" in result:
+        _check_numbers(result["pool"], "win_rate", "mean_score")
+    for point in result["curve"] or [{}]:
+        _check_numbers(point, "steps", "cpu_seconds", "win_rate", "mean_score")
+    about = {
+        "budget": plan.steps,
+        **result,
+        "settings": run.entry._replace(settings=result["settings"]).felt_settings,
+    }
+    _check_same(about, env=run.env, name=run.entry.name, number=run.number, budget=plan.steps)
+    _check_same(about, algo=run.entry.algo, settings=run.entry.felt_settings)
+    return result

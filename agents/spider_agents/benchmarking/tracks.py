@@ -1,0 +1,87 @@
+"""The tracks: protocols under which results are published, with their baselines."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from spider_agents.benchmarking.sweeps import Tuned, sweeps_in
+from spider_gym.support.checks import one_of
+
+# The best of benchmarks/tuning.toml, where that is not the default.
+TUNED: Tuned = {}
+
+_LIGHT, _TWO_SUITS = "SpiderLight-v0", "SpiderTwoSuit-v0"
+_CURRICULUM = {"0": {"suits": 1}, "0.1": {"suits": 2}, "0.5": {}}
+
+
+class Track(NamedTuple):
+    protocol: dict[str, Any]
+    baselines: list[dict[str, Any]]  # sweeps
+    references: list[str]
+    conditions: dict[str, list[Any]]  # settings that every entry gets
+
+
+TRACKS = {
+    "standard": Track(
+        {"envs": [_LIGHT, _TWO_SUITS], "steps": 1_000_000, "seeds": 10},
+        [
+            {"algo": ["ppo", "a2c", "dqn", "bc"]},
+            {"algo": "ppo", "policy": "mlp", "seeds": 5},
+            {"algo": "ppo", "reward": ["score", "win"], "seeds": 5},
+        ],
+        ["random", "greedy", "pretrained", "search"],
+        {},
+    ),
+    "hard": Track(
+        {"envs": ["SpiderFourSuit-v0", "SpiderClassic-v0"], "steps": 10_000_000, "seeds": 5},
+        [{"algo": ["ppo", "dqn"]}, {"name": "ppo with curriculum", "algo": "ppo", "curriculum": _CURRICULUM}],
+        ["random", "greedy", "pretrained"],
+        {},
+    ),
+    "generalisation": Track(
+        {"envs": [_TWO_SUITS], "steps": 1_000_000, "seeds": 5},
+        [{"algo": "ppo"}],
+        ["random", "greedy"],
+        {"deals": [1, 100, 10_000]},
+    ),
+    "sparse": Track(
+        {"envs": [_LIGHT], "steps": 1_000_000, "seeds": 5},
+        [{"algo": ["ppo", "dqn"]}],
+        ["random", "greedy"],
+        {"reward": ["win"]},
+    ),
+}
+
+
+def track_name(name: Any) -> str:
+    return one_of("track", name, TRACKS)
+
+
+def published_file(name: str) -> Path:
+    return Path(__file__).with_name("published") / f"{name}.zip"
+
+
+def keys_on_track(name: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The given keys over the track's. Entries of one's own take the place of its baselines."""
+    track = TRACKS[track_name(name)]
+    if given.keys() & {"algos", "sweep"}:
+        sweeps, references = sweeps_in(given), []
+    else:
+        sweeps, references = [dict(sweep) for sweep in track.baselines], track.references
+        for sweep in sweeps if "seeds" in given else ():
+            sweep.pop("seeds", None)
+    for sweep in sweeps:
+        for key, values in track.conditions.items():
+            wanted = sweep.setdefault(key, values)
+            if any(each not in values for each in (wanted if isinstance(wanted, list | tuple) else [wanted])):
+                choices = " or ".join(map(repr, values))
+                raise ValueError(f"on the {name} track, {key} is {choices}, and not {wanted!r}")
+    others = {key: value for key, value in given.items() if key != "algos"}
+    return {**track.protocol, "references": references, **others, "sweep": sweeps}
+
+
+def tracks_of(settings: Mapping[str, Any]) -> list[str]:
+    """Those that an entry with these settings belongs to, if its budget and rules are theirs."""
+    if settings.get("deals"):
+        return ["generalisation"]
+    return ["sparse"] if settings.get("reward") == "win" else ["standard", "hard"]

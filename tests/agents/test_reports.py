@@ -1,0 +1,268 @@
+"""One report from several folders, which trains nothing and refuses what does not compare."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pandas
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import spider_agents
+from spider_agents import load_benchmark, report
+from spider_agents.benchmarking.reports import estimates, latex, style
+from spider_agents.benchmarking.reports.plots import draw_all
+from spider_agents.benchmarking.results import select
+
+SAMPLES = Path(__file__).parents[1] / "samples"
+OLD, NEW = SAMPLES / "benchmark-format-1", SAMPLES / "benchmark-format-2"
+LIGHT = "SpiderLight-v0"
+KEYS = {"envs": LIGHT, "seeds": 2, "steps": 8192, "games": 2, "curve_games": 1, "references": []}
+GUESS, ANY_RULES = "toy_algorithms:guess", "toy_algorithms:any_rules"
+ODD_NAME = '[a]_b & 5% of $x^2$ #{~}\\input{nowhere} <é|λ> "蜘" -- !` *'
+
+pytestmark = pytest.mark.usefixtures("jobs_in_this_process")
+needs_latex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+
+
+def benchmark(out, algo=ANY_RULES, name="mine", settings=None, **keys):
+    results = spider_agents.benchmark(
+        out, sweep={"name": name, "algo": algo, **(settings or {})}, **KEYS | keys
+    )
+    assert not results.failures
+    return out
+
+
+def seeds(results):
+    return {row["name"]: row["runs"] for row in select(results.summary, env=LIGHT, metric="mean_score")}
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def test_folders_of_both_formats_with_unlike_seeds_make_one_report(cli):
+    before = contents(benchmark("a", seeds=3))
+    printed = cli("report a", OLD, "--out", "both")
+    assert re.search(r"^ppo +\d", printed, re.MULTILINE)
+    assert contents("a") == before
+    results = load_benchmark("a", OLD)
+    assert seeds(results) == {"mine": 3, "ppo": 2}
+    for name in ("runs", "games", "curves", "summary", "improvement", "profiles", "references"):
+        frame, stored = pandas.DataFrame(getattr(results, name)), pandas.read_csv(f"both/{name}.csv")
+        assert stored.shape == (len(frame), len(frame.columns) + 1)
+    by_run = pandas.DataFrame(results.games).groupby("seed", sort=False).score.mean()
+    assert list(by_run) == [run["mean_score"] for run in select(results.runs, source="a")]
+    assert "**ppo** has 2 runs without rows" in Path("both/report.md").read_text()
+
+
+def test_a_report_imports_no_code_that_a_folder_names_and_no_torch():
+    benchmark("a")
+    code = "import sys, spider_agents as s; s.load_benchmark('a'); print({'torch', 'toy_algorithms'} & {*sys.modules})"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"steps": 100}, "budgets (steps) differ: 8,192 in a, and 100 in b"),
+        ({"games": 3}, "test deals (games) differ: 2 in a, and 3 in b"),
+        ({"curve_points": 2}, "(curve_points) differ: 10 in a, and 2 in b"),
+        ({"settings": {"jokers": 0}}, f"rules of {LIGHT} differ: jokers=1 in a, and jokers=0 in b"),
+    ],
+)
+def test_unlike_runs_are_refused(cli, keys, message):
+    assert message in cli("report --out out", benchmark("a"), benchmark("b", **keys), code=2)
+    assert not Path("out").exists()
+
+
+def test_one_entry_gathers_its_seeds_and_envs_and_counts_each_run_once():
+    benchmark("a"), benchmark("more", seeds=3), benchmark("other", seed=1)
+    benchmark("two", envs="SpiderTwoSuit-v0")
+    results = load_benchmark(["a", "./a", "more"], "other", "two", "a/results.zip")
+    assert seeds(results) == {"mine": 5}
+    assert select(results.summary, env="all", metric="mean_score")[0]["runs"] == 7
+
+
+def test_other_settings_or_other_code_under_one_name_stay_apart(monkeypatch):
+    benchmark("a"), benchmark("b", settings={"reward": "win"})
+    toys = sys.modules["toy_algorithms"]
+    monkeypatch.setattr(toys, "_agent", lambda seed: spider_agents.make("greedy"))
+    benchmark("c")
+    assert seeds(load_benchmark("a", "b", "c")) == {"mine (a)": 2, "mine (b)": 2, "mine (c)": 2}
+
+
+def test_other_defaults_under_one_name_stay_apart():
+    for folder in ("a", "b"):
+        shutil.copytree(NEW, folder)
+    for file in Path("b").rglob("result.json"):
+        file.write_text(file.read_text().replace('"width": 32', '"width": 64'))
+    assert {"ppo (a)", "ppo (b)"} <= seeds(load_benchmark("a", "b")).keys()
+
+
+def test_an_aided_entry_is_ranked_apart():
+    results = report(benchmark("a"), benchmark("b", "toy_algorithms:searches", "aided"), out="out")
+    mine, aided = select(results.summary, metric="mean_score")
+    assert aided["iqm"] > mine["iqm"]
+    assert (mine["rank"], aided["rank"], aided["uses"]) == (1, 1, "search")
+    assert re.search(r"mine \|.*\n.*Aided in training.*\n\| aided \(search\)", results.report.read_text())
+
+
+def test_a_profile_is_the_share_of_runs_above_each_score():
+    found = estimates.performance_profile([[1, 2, 3, 4], [3, 5]], [0, 2, 3, 5])
+    assert [each.value for each in found] == [1, 0.75, 0.375, 0]
+    assert (found[0].low, found[3].high) == (1, 0)
+    assert found[2].low < 0.375 < found[2].high
+    assert estimates.performance_profile([[7]], [6]) == [(1, None, None)]
+
+
+def test_a_report_replaces_only_what_it_wrote(cli, caplog):
+    assert "holds no report" in cli("report --out .", OLD, code=2)
+    report(OLD, out="out")
+    Path("out/ranks.tex").write_text("edited")
+    Path("out/notes.txt").write_text("mine")
+    report(benchmark("a"), out="out")
+    assert "mine" in Path("out/ranks.tex").read_text()
+    assert contents("out/set-aside") == {Path("out/set-aside/ranks.tex"): b"edited"}
+    assert Path("out/notes.txt").exists()
+    assert "set-aside" in caplog.text
+
+
+def test_a_report_in_a_benchmarks_own_folder_keeps_its_archive():
+    archive = Path(benchmark("a"), "results.zip").read_bytes()
+    report("a", OLD, out="a")
+    assert Path("a/results.zip").read_bytes() == archive
+    benchmark("a", seeds=3)
+    assert not Path("a/set-aside").exists()
+
+
+def test_failed_runs_are_named():
+    spider_agents.benchmark("a", algos="toy_algorithms:raises", **KEYS)
+    assert list(report("a", OLD, out="out").failures.values()) == ["RuntimeError: <b>it | broke</b>"] * 2
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "message"),
+    [
+        ("seed-0/games.csv", ",resigned,", ",won,", "not those of result.json"),
+        ("seed-0/games.csv", "v0,1,", "v0,0,", "one row for each of the deals 0:2"),
+        ("seed-0/games.csv", ",", ";", "split at commas"),
+        ("seed-0/result.json", '"deals": "0:2"', '"deals": "5:7"', "its deals is '5:7'"),
+        ("seed-0/result.json", '"jokers": 1', '"jokers": 0', "its rules"),
+        ("seed-0/result.json", '"budget": 8192', '"budget": 9', "its budget is 9"),
+        ("seed-1/result.json", '"number": 1', '"number": 0', "its number is 0"),
+        ("seed-1/result.json", '"mean_score":', '"mean_score": NaN, "was":', "no proper mean_score"),
+        ("../../../benchmark.json", '"format": 2', '"format": 3', "newer spider-gym"),
+    ],
+)
+def test_files_that_disagree_are_refused(cli, file, old, new, message):
+    file = Path(shutil.copytree(NEW, "a"), "runs", LIGHT, "ppo", file)
+    file.write_text(file.read_text().replace(old, new))
+    errors = cli("report a --out out", code=2)
+    assert message in errors
+    assert file.name in errors
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_rows_that_a_spreadsheet_sorted_and_saved_read_the_same(encoding):
+    file = Path(shutil.copytree(NEW, "a"), "runs", LIGHT, "ppo/seed-0/games.csv")
+    header, *rows = file.read_text().replace("True", "TRUE").replace("False", "FALSE").splitlines()
+    file.write_bytes("\r\n".join([header, *reversed(rows), "," * 10, ""]).encode(encoding))
+    assert load_benchmark("a").games == load_benchmark(NEW).games != []
+
+
+def test_what_is_no_benchmark_is_refused(cli):
+    archive = Path(benchmark("a"), "results.zip").read_bytes()
+    Path("cut.zip").write_bytes(archive[:-99])
+    Path("spoilt.zip").write_bytes(archive[:60] + bytes(20) + archive[80:])
+    with zipfile.ZipFile("huge.zip", "w", zipfile.ZIP_DEFLATED) as huge:
+        huge.writestr("benchmark.json", bytes(60_000_000))
+    causes = {
+        "nowhere": "does not exist",
+        "a/runs": "has no benchmark.json",
+        "a/report.md": "neither a benchmark's folder",
+        "cut.zip": "nor a whole results.zip",
+        "spoilt.zip": "cannot be unpacked",
+        "huge.zip": "too long",
+    }
+    for path, cause in causes.items():
+        assert cause in cli(f"report {path} --out out", code=2)
+
+
+def places(content):
+    """Each key or index in it, with what holds that."""
+    for key in content if isinstance(content, dict) else range(len(content)):
+        yield content, key
+        if isinstance(content[key], dict | list):
+            yield from places(content[key])
+
+
+@pytest.mark.slow
+@settings(max_examples=settings().max_examples * 3, suppress_health_check=list(HealthCheck))
+@given(st.data(), st.sampled_from([None, True, -1, 0, 1.5, 1e308, 10**400, "", "x", [], [1], {}, {"a": []}]))
+def test_any_value_in_a_stored_file_gives_a_report_or_a_value_error(data, value):
+    shutil.copytree(NEW, "a", dirs_exist_ok=True)
+    file = data.draw(st.sampled_from(sorted(Path("a").rglob("*.json"))))
+    content = json.loads(file.read_text())
+    found = list(places(content))
+    holder, key = found[data.draw(st.integers(0, len(found) - 1))]
+    holder[key] = value
+    file.write_text(json.dumps(content))
+    try:
+        results = report("a", out="out")
+    except ValueError as error:
+        cause = str(error)
+    else:
+        cause = file.name if results.report.exists() else ""
+    assert re.search(r"\.json|\.csv", cause)
+
+
+def compiles(file):
+    done = subprocess.run(
+        ["pdflatex", "-interaction=nonstopmode", "-no-shell-escape", file], capture_output=True
+    )
+    assert not done.returncode, done.stdout.decode(errors="replace")[-2000:]
+    return Path(Path(file).name).with_suffix(".pdf").exists()
+
+
+@needs_latex
+def test_the_latex_files_compile_alone_and_in_a_paper():
+    report(benchmark("a", "toy_algorithms:searches", ODD_NAME), NEW, out="out")
+    body = r"\input{out/method}\begin{table}\input{out/ranks}\end{table}\typeout{the paper went on}"
+    Path("paper.tex").write_text(rf"\documentclass{{article}}\begin{{document}}{body}\end{{document}}")
+    assert all(map(compiles, ["out/ranks.tex", "out/method.tex", "paper.tex"]))
+    assert "the paper went on" in Path("paper.log").read_text("latin-1")
+
+
+@needs_latex
+def test_any_letter_compiles():
+    letters = [*range(0x500), *range(0x1E00, 0x2200), 0xD800, 0xFEFF, 0x1F577]
+    Path("all.tex").write_text(latex.method_file(" ".join(map(chr, letters))), "utf-8")
+    assert compiles("all.tex")
+
+
+@pytest.mark.slow
+def test_each_plot_is_a_vector_pdf_of_one_columns_width(monkeypatch):
+    monkeypatch.setattr("spider_agents.benchmarking.reports.files.draw_all", draw_all)
+    spider_agents.benchmark("a", sweep={"name": ODD_NAME * 3, "algo": GUESS, "pauses": [1, 2]}, **KEYS)
+    pictures = re.findall(r"\]\((.*?)\.png\)", report("a", NEW, out="out").report.read_text())
+    assert len(pictures) == 6
+    for name in pictures:
+        pdf = Path(f"out/{name}.pdf").read_bytes()
+        assert f"/MediaBox [ 0 0 {72 * style.WIDTH:g} ".encode() in pdf
+        assert not re.search(rb"/Subtype /(Image|Type3)", pdf)
+
+
+def test_no_two_lines_look_alike_in_grey():
+    results = spider_agents.benchmark(
+        "a",
+        sweep={"algo": GUESS, "pauses": list(range(1, 17))},
+        **KEYS | {"seeds": 1, "games": 1, "curve_points": 1},
+    )
+    legend = style.Legend(spider_agents.benchmarking.reports.compared([Path("a")], False, None), results)
+    assert len({(look["marker"], look["linestyle"]) for look in map(legend.look, legend.names)}) == 16

@@ -5,8 +5,10 @@ PYTEST := $(BIN)/pytest -q
 PARALLEL := $(PYTEST) -n 2 --dist worksteal
 OLD_GYMNASIUM := $(CURDIR)/.venv/old-gymnasium
 LIBRARIES := rllib tianshou torchrl jax
+TRACKS := track-standard track-hard track-generalisation track-sparse
 
-.PHONY: train test quick lint libraries $(LIBRARIES) soak oldest install-check leaderboard reliability search-weights policies
+.PHONY: train test quick lint libraries $(LIBRARIES) soak oldest install-check leaderboard reliability
+.PHONY: search-weights policies tuning $(TRACKS) scoreboard
 
 # For example: make train OUT=runs/two ARGS="--env SpiderTwoSuit-v0"
 train: .venv/train
@@ -51,6 +53,18 @@ leaderboard: .venv/train
 
 reliability: .venv/train
 	$(BIN)/python benchmarks/reliability.py
+
+tuning: .venv/dev
+	$(BIN)/spider-gym benchmark benchmarks/tuning.toml --out runs/tuning
+
+# Each trains what runs/tracks/ lacks, and replaces the published runs of its track.
+$(TRACKS): track-%: .venv/dev
+	$(BIN)/spider-gym benchmark --track $* --out runs/tracks/$* $(ARGS)
+	cp runs/tracks/$*/results.zip agents/spider_agents/benchmarking/published/$*.zip
+	$(MAKE) scoreboard
+
+scoreboard: .venv/dev
+	$(BIN)/python benchmarks/scoreboard.py
 
 # The recipes of what the package ships. They write to runs/, and replace nothing.
 FIT := cd runs/search && ../../$(BIN)/spider-gym fit-search --resume --jobs 0

@@ -8,7 +8,9 @@ from pathlib import Path
 
 import leaderboard
 import pytest
+import scoreboard
 
+import spider_gym
 from spider_agents.cli import main
 from spider_gym.support.files import read_json
 
@@ -46,13 +48,16 @@ def shrunk(words):
     return words
 
 
-def run_commands(block):
+def run_commands(block, capsys):
     """Lines that set things up, such as `make` and `pip`, are for `.ci/run` to try."""
     for line in block.replace("\\\n", " ").splitlines():
         if line.startswith("spider-gym "):
             with pytest.raises(SystemExit) as stop:
                 main(shrunk(shlex.split(line, comments=True)[1:]))
-            assert not stop.value.code, line
+            if "--published" in line:  # the runs before it were cut short, and so can match none
+                assert "the budgets (steps) differ: 2,048" in capsys.readouterr().err
+            else:
+                assert not stop.value.code, line
 
 
 def imported_anew(module, folder, monkeypatch):
@@ -68,7 +73,7 @@ def name(page):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=name)
-def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
+def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.path", list(sys.path))
     for folder in ("agents", "benchmarks", "examples"):
@@ -76,7 +81,7 @@ def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
     variables = {"__name__": "example"}
     for language, block in examples(page):
         if language == "sh":
-            run_commands(block)
+            run_commands(block, capsys)
         else:
             if file := re.match(r"# (\w+)\.py\n", block):  # a module, for the examples after it
                 (tmp_path / f"{file[1]}.py").write_text(block)
@@ -103,6 +108,14 @@ def test_links_lead_to_files_and_headings():
 
 def test_the_leaderboard_is_what_the_committed_results_give():
     assert leaderboard.PAGE.read_text() == leaderboard.page()
+
+
+def test_the_scoreboard_is_what_the_published_runs_give():
+    assert scoreboard.PAGE.read_text() == scoreboard.page()
+
+
+def test_the_citation_names_this_version():
+    assert f"\nversion: {spider_gym.__version__}\n" in (ROOT / "CITATION.cff").read_text()
 
 
 def test_the_readmes_win_rates_are_the_committed_results():

@@ -63,7 +63,8 @@ def test_folders_of_both_formats_with_unlike_seeds_make_one_report(cli):
 
 def test_a_report_imports_no_code_that_a_folder_names_and_no_torch():
     benchmark("a")
-    code = "import sys, spider_agents as s; s.load_benchmark('a'); print({'torch', 'toy_algorithms'} & {*sys.modules})"
+    code = "import sys, spider_agents; spider_agents.load_benchmark('a')"
+    code += "; print({'torch', 'toy_algorithms'} & sys.modules.keys())"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
 
 

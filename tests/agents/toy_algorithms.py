@@ -6,6 +6,7 @@ import sys
 import threading
 from contextlib import nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -28,6 +29,11 @@ def guess(env, steps, seed, folder, pauses=4):
 def any_rules(env, steps, seed, folder, reward="shaped", deals=None, **rules):
     (folder / "given.txt").write_text(f"{reward} {deals} {rules}")
     yield steps, _agent(seed)
+
+
+def resigns(env, steps, seed, reward="shaped", deals=None, **rules):
+    """At once, so that a whole track takes no time."""
+    yield steps, SimpleNamespace(reset=lambda: None, act=lambda view: None)
 
 
 def searches(env, steps, seed):

@@ -8,7 +8,11 @@ from spider_agents.benchmarking.sweeps import Tuned, sweeps_in
 from spider_gym.support.checks import one_of
 
 # The best of benchmarks/tuning.toml, where that is not the default.
-TUNED: Tuned = {}
+TUNED: Tuned = {
+    "ppo": {"gamma": 0.99},
+    "a2c": {"learning_rate": 0.002},
+    "bc": {"learning_rate": 0.006, "batch_size": 128},
+}
 
 _LIGHT, _TWO_SUITS = "SpiderLight-v0", "SpiderTwoSuit-v0"
 _CURRICULUM = {"0": {"suits": 1}, "0.1": {"suits": 2}, "0.5": {}}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter, StrMethodFormatter
+from matplotlib.ticker import EngFormatter, MaxNLocator, StrMethodFormatter
 
 from spider_agents.benchmarking.plan import Plan
 from spider_agents.benchmarking.reports.estimates import interquartile_mean
@@ -43,7 +43,7 @@ def _envs_in(rows: Sequence[Row]) -> list[str]:
 
 
 def _formatter(metric: str) -> Any:
-    return PercentFormatter(1) if metric == "win_rate" else StrMethodFormatter("{x:,.0f}")
+    return (lambda share, _: f"{round(100 * share, 6):g}%") if metric == "win_rate" else "{x:,.0f}"
 
 
 def curves(plan: Plan, results: Benchmark, legend: Legend, across: str, metric: str) -> Figure:
@@ -151,7 +151,7 @@ def _profiles(results: Benchmark, legend: Legend) -> Figure:
         axes.set(ylabel="runs above", ylim=(-0.03, 1.03), xmargin=0)
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
         axes.xaxis.set_major_formatter(_formatter("mean_score"))
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.yaxis.set_major_formatter(_formatter("win_rate"))
         axes.grid()
     panels[-1].set_xlabel("score")
     return figure

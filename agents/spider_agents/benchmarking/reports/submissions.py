@@ -30,4 +30,4 @@ def objections(source: Source, track: str) -> Iterator[str]:
         if not all(finished.games and finished.result.get("versions") for finished in runs):
             faults.append("a run lacks its versions or its games.csv")
         if faults:
-            yield f"{entry.name} of {source.name} is not ready for the {track} scoreboard: {'; '.join(faults)}"
+            yield f"{entry.name} of {source.name} is not ready for the scoreboard: {'; '.join(faults)}"

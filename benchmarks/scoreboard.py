@@ -41,7 +41,7 @@ $ spider-gym report runs/mine/results.zip --track standard --out runs/check
 1. The first command trains your runs alone. `results.zip` holds the folder's small files, and no model.
 2. The second checks them: the budget, the rules, the test deals, and that each run's rows add up to its
    result. It also names any entry that is not ready for this page. That takes {FEWEST_SEEDS} seeds on each of
-   the track's envs, the track's `deals` or `reward`, and no run over {1 + MOST_OVERRUN:.0%} of the budget.
+   the track's envs, with all runs finished and none over {1 + MOST_OVERRUN:.0%} of the budget.
 3. Copy the file to `benchmarks/submissions/TRACK/NAME.zip`, run `make scoreboard`, and open a pull request.
    Link to your code there, and say how you tuned it.
 

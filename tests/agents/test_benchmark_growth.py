@@ -97,6 +97,14 @@ def test_new_seeds_keep_the_defaults_that_the_first_ones_had(stored_in, monkeypa
     }
     assert widths == {"p": 8, "new": 32}
     assert "keep them: width=8" in caplog.text
+    assert "**new** has other defaults than p: width=32" in Path("out/report.md").read_text()
+
+
+def test_any_setting_of_a_generator_counts():
+    sweep = {"name": "mine", "algo": "toy_algorithms:overruns", "callback": "a"}
+    benchmark(sweep=sweep)
+    with pytest.raises(ValueError, match="another name"):
+        benchmark(sweep=sweep | {"callback": "b"})
 
 
 @pytest.mark.parametrize("version", [1, 2])

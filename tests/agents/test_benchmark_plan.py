@@ -55,9 +55,10 @@ def test_aids_come_from_the_settings_and_from_what_code_declares():
     sweeps = [
         {"algo": ["ppo", "bc", "examples.expert_iteration:Distil"]},
         {"algo": "a2c", "critic": "privileged", "init": "pretrained"},
+        {"algo": "toy_algorithms:overruns", "init": "orthogonal"},
     ]
     uses = [entry.uses for entry in make_plan({"sweep": sweeps}).entries]
-    assert uses == [(), ("teacher",), ("search",), ("teacher", "unseen cards")]
+    assert uses == [(), ("teacher",), ("search",), ("teacher", "unseen cards"), ()]
 
 
 def test_the_manuals_file_gives_the_names_that_it_lists():

@@ -104,5 +104,5 @@ def test_a_result_is_checked_and_then_listed_on_the_scoreboard(monkeypatch, capl
     shutil.copy(Path(benchmark(track="sparse", seeds=5), "results.zip"), "sparse/mine.zip")
     assert f"Sent in as mine.zip: {RESIGNS} reward=win." in scoreboard.page()
     shutil.copy(Path(benchmark(envs=LIGHT, seeds=5), "results.zip"), "sparse/mine.zip")
-    with pytest.raises(ValueError, match="its reward is not 'win'"):
+    with pytest.raises(ValueError, match="where reward is 'win'"):
         scoreboard.page()

@@ -134,17 +134,55 @@ def test_a_report_replaces_only_what_it_wrote(cli, caplog):
     assert "set-aside" in caplog.text
 
 
-def test_a_report_in_a_benchmarks_own_folder_keeps_its_archive():
-    archive = Path(benchmark("a"), "results.zip").read_bytes()
-    report("a", OLD, out="a")
-    assert Path("a/results.zip").read_bytes() == archive
-    benchmark("a", seeds=3)
-    assert not Path("a/set-aside").exists()
+@pytest.mark.parametrize("content", ['{"mine": 1}', '{"format": 1}', "[]", "words"])
+def test_a_file_with_the_manifests_name_is_not_lost(cli, content):
+    Path("paper").mkdir()
+    for folder in ("paper", benchmark("a")):
+        Path(folder, "report.json").write_text(content)
+    assert "holds no report" in cli("report a --out paper", code=2)
+    assert "is a benchmark's folder" in cli("report a --out a", code=2)
+    benchmark("a")
+    assert Path("a/set-aside/report.json").read_text() == Path("paper/report.json").read_text() == content
+
+
+def test_other_code_with_other_seeds_stays_apart_under_the_ends_of_its_paths():
+    code, algo = Path("edited_toys.py"), "edited_toys:any_rules"
+    shutil.copy("toy_algorithms.py", code)
+    benchmark("ann/runs", algo)
+    code.write_text(code.read_text() + "# changed")
+    benchmark("bob/runs", algo, seed=1)
+    assert seeds(load_benchmark(Path("ann/runs").absolute(), "bob/runs")).keys() == {
+        "mine (ann/runs)",
+        "mine (bob/runs)",
+    }
+    benchmark("ann/runs", algo, seeds=3)
+    assert "runs from 2 versions of its code" in Path("ann/runs/report.md").read_text()
+
+
+def test_a_run_far_from_its_budget_is_marked_wherever_it_is_ranked():
+    out = report(benchmark("a", "toy_algorithms:overruns"), out="out").report.parent
+    assert all(
+        "81,920 steps" in (out / name).read_text() for name in ("report.md", "ranks.tex", "method.tex")
+    )
+
+
+def test_a_late_entry_on_one_env_is_shown_and_hides_no_comparison(monkeypatch):
+    monkeypatch.setattr("spider_agents.benchmarking.reports.ranking.MOST_SHOWN", 3)
+    keys = KEYS | {"envs": [LIGHT, "SpiderTwoSuit-v0"], "seeds": 1, "curve_points": 1}
+    sweep = {"name": "g", "algo": GUESS, "pauses": [1, 2, 3]}
+    spider_agents.benchmark("a", sweep=sweep, **keys)
+    spider_agents.benchmark("a", algos="toy_algorithms:greedy_at_last", **keys | {"envs": LIGHT})
+    assert select(load_benchmark("a").profiles, name="toy_algorithms:greedy_at_last")
+    sweep |= {"name": "g pauses=1", "pauses": 1}
+    results = spider_agents.benchmark("a", sweep=sweep, **keys | {"envs": "SpiderClassic-v0"})
+    assert len(select(results.summary, env="all", metric="mean_score")) == 3
+    assert f"### Mean of {LIGHT} and SpiderTwoSuit-v0" in results.report.read_text()
 
 
 def test_failed_runs_are_named():
     spider_agents.benchmark("a", algos="toy_algorithms:raises", **KEYS)
     assert list(report("a", OLD, out="out").failures.values()) == ["RuntimeError: <b>it | broke</b>"] * 2
+    assert "it \\| broke" in Path(benchmark("a"), "report.md").read_text()
 
 
 @pytest.mark.parametrize(
@@ -191,6 +229,8 @@ def test_what_is_no_benchmark_is_refused(cli):
         "spoilt.zip": "cannot be unpacked",
         "huge.zip": "too long",
     }
+    with pytest.raises(ValueError, match="is empty"):
+        load_benchmark(Path().glob("nothing*"))
     for path, cause in causes.items():
         assert cause in cli(f"report {path} --out out", code=2)
 
@@ -233,11 +273,20 @@ def compiles(file):
 
 @needs_latex
 def test_the_latex_files_compile_alone_and_in_a_paper():
-    report(benchmark("a", "toy_algorithms:searches", ODD_NAME), NEW, out="out")
+    report(
+        benchmark("a", "toy_algorithms:searches", ODD_NAME),
+        benchmark("b", name="examples.masked_ppo:train"),
+        NEW,
+        out="out",
+    )
     body = r"\input{out/method}\begin{table}\input{out/ranks}\end{table}\typeout{the paper went on}"
-    Path("paper.tex").write_text(rf"\documentclass{{article}}\begin{{document}}{body}\end{{document}}")
+    Path("paper.tex").write_text(
+        rf"\documentclass{{article}}\textwidth=3.25in\begin{{document}}{body}\end{{document}}"
+    )
     assert all(map(compiles, ["out/ranks.tex", "out/method.tex", "paper.tex"]))
-    assert "the paper went on" in Path("paper.log").read_text("latin-1")
+    log = Path("paper.log").read_text("latin-1")
+    assert "the paper went on" in log
+    assert "Overfull" not in log.partition("ranks.tex")[2]
 
 
 @needs_latex

@@ -36,6 +36,10 @@ def resigns(env, steps, seed, reward="shaped", deals=None, **rules):
     yield steps, SimpleNamespace(reset=lambda: None, act=lambda view: None)
 
 
+def overruns(env, steps, seed, init=None, callback=None):
+    yield 10 * steps, _agent(seed)
+
+
 def searches(env, steps, seed):
     yield steps, spider_agents.make("greedy")
 

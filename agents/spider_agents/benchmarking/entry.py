@@ -52,9 +52,9 @@ class Entry(NamedTuple):
 
 
 def evident_aids(algo: str, settings: dict[str, Any]) -> tuple[str, ...]:
-    """Those that show without a look at the code. A trained model to start from counts as a teacher."""
+    """Those that the settings of `train` show. A trained model to start from counts as a teacher."""
     taught = algo == "bc" or settings.get("init") or settings.get("dataset")
-    peeks = settings.get("critic") == "privileged" or settings.get("reveal")
+    peeks = settings.get("critic") == "privileged"
     return ("teacher",) * bool(taught) + ("unseen cards",) * bool(peeks)
 
 

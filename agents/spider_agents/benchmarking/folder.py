@@ -72,7 +72,9 @@ class BenchmarkFolder(StoredBenchmark):
                 raise ValueError(f"{different}: {key} was {old}, and is now {new}. Choose another folder")
         earlier = {entry.name: entry for entry in stored.entries}
         for entry in plan.entries:
-            if not entry.trains_like(old := earlier.get(entry.name, entry)) and self.has_runs(entry):
+            old = earlier.get(entry.name, entry)
+            alike = entry.trains_like(old) and (entry.uses_train or entry.settings == old.settings)
+            if not alike and self.has_runs(entry):
                 raise ValueError(
                     f"{different}: {entry.name!r} was {old.algo} with {old.settings}, and is now "
                     f"{entry.algo} with {entry.settings}. Give it another name, or choose another folder"

@@ -11,7 +11,7 @@ from spider_agents.benchmarking.sweeps import KEYS, OF_THE_PROTOCOL, SEEDS, entr
 from spider_agents.benchmarking.tracks import TUNED, keys_on_track
 from spider_agents.evaluation.results import check_like
 from spider_agents.registry import Recipe, make
-from spider_agents.training.algorithms import setting_names
+from spider_agents.training.algorithms import ALGORITHMS, setting_names
 from spider_agents.variants import env_id, name_of
 from spider_gym import TEST_DEALS, Rules
 from spider_gym.kernels import RULE_NAMES
@@ -132,7 +132,7 @@ def _shared(keys: Mapping[str, Any]) -> dict[str, Any]:
 def _stored_entry(stored: Any, plan: dict[str, Any], envs: tuple[str, ...]) -> Entry:
     check_like(stored, {"name": "", "algo": "", "settings": {}})
     if plan["format"] == 1:  # all entries had the same seeds, and none declared an aid
-        aids = evident_aids(stored["algo"], stored["settings"])
+        aids = evident_aids(stored["algo"], stored["settings"]) if stored["algo"] in ALGORITHMS else ()
         stored = stored | {"seeds": dict.fromkeys(envs, plan.get("seeds")), "uses": list(aids)}
     check_like(stored, {"seeds": {}, "uses": []})
     seeds = {one_of("env", env, envs): whole_number("seeds", n, *SEEDS) for env, n in stored["seeds"].items()}

@@ -7,6 +7,7 @@ from dataclasses import asdict, replace
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from spider_agents.benchmarking.entry import code_of
 from spider_agents.benchmarking.inputs import check_dataset
 from spider_agents.benchmarking.plan import Plan, Run
 from spider_agents.benchmarking.stored import GAMES_FILE, shared_settings
@@ -18,7 +19,7 @@ from spider_agents.players.agent import Agent
 from spider_agents.players.scored import ScoredAgent
 from spider_agents.registry import Recipe, checked_agent
 from spider_agents.support.clock import cpu_time, wall_time
-from spider_agents.support.own_code import Trust, imported
+from spider_agents.support.own_code import Trust, checksum_of, imported
 from spider_agents.support.progress import no_progress
 from spider_agents.support.seeding import seed_libraries
 from spider_agents.support.versions import imported_versions
@@ -88,6 +89,7 @@ def learn(task: Task, place: Place) -> None:
         check_dataset(str(place.inputs["dataset"]), task.checksum)
     folder = RunFolder(place.folder, task.trust)
     folder.path.mkdir(parents=True, exist_ok=True)
+    checksum = checksum_of(code_of(run.entry)[:2])  # without a callback, which changes no result
     curve = _Curve(plan, run, place, resume=run.entry.uses_train)
     if run.entry.uses_train:
         result, agent = _train(task, place, folder, curve)
@@ -102,7 +104,11 @@ def learn(task: Task, place: Place) -> None:
     played = replace(played, agent=run.entry.name, notes=notes)
     write_atomically(folder.path / GAMES_FILE, rows_as_csv([played]))
     about = {"env": run.env, "name": run.entry.name, "settings": run.entry.settings, "number": run.number}
-    about |= {"budget": plan.steps, "versions": imported_versions()}
+    about |= {
+        "budget": plan.steps,
+        "versions": imported_versions(),
+        **({"code": checksum} if checksum else {}),
+    }
     write_json(folder.result, {**result, "evaluation": played.summary(), **about, "curve": curve.points})
     curve.file.unlink(missing_ok=True)
 

@@ -111,12 +111,12 @@ def _crossed(sweep: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def _aids(entry: Entry) -> tuple[str, ...]:
-    """Those of its settings, a user's `defaults` included, and those that its code declares."""
-    settings = vars(make_settings(entry.run_settings)) if entry.uses_train else entry.settings
+    """Those that its code declares, and those of its settings. A generator's settings may mean anything."""
+    evident = evident_aids(entry.algo, vars(make_settings(entry.run_settings))) if entry.uses_train else ()
     declared = () if entry.algo in ALGORITHMS else getattr(imported(entry.algo), "uses", ())
     what = f"{entry.algo}.uses"
     aids = [one_of(f"aid in {what}", aid, AIDS) for aid in (names_in(what, declared) if declared else ())]
-    return tuple(aid for aid in AIDS if aid in (*aids, *evident_aids(entry.algo, settings)))
+    return tuple(aid for aid in AIDS if aid in (*aids, *evident))
 
 
 def _checked_identity(entry: Entry) -> str:

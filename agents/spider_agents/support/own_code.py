@@ -1,11 +1,12 @@
 """Users' classes and functions, named as "module:name". A stored file gets one imported only if trusted."""
 
+import hashlib
 import importlib
 import json
 import os
 import re
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -69,6 +70,16 @@ def imported(module_and_name: str) -> Callable[..., Any]:
         )
         raise ValueError(f"the module {module_name!r} has no function or class {name!r}{hint}")
     return code
+
+
+def checksum_of(names: Iterable[str]) -> str | None:
+    """Of the files that define these classes and functions. None, if there is no such file."""
+    modules = (
+        sys.modules.get(getattr(imported(name), "__module__", "")) for name in names if names_code(name)
+    )
+    files = [Path(file) for module in modules if (file := getattr(module, "__file__", None))]
+    lines = [line for file in files if file.is_file() for line in file.read_bytes().splitlines()]
+    return hashlib.sha256(b"\n".join(lines)).hexdigest() if lines else None
 
 
 def plain(name: str, value: Any) -> Any:

@@ -1,7 +1,8 @@
 """Reports on finished runs. They train nothing, and import no code that a folder names."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -35,14 +36,16 @@ def report(*folders: Folders, out: PathLike, published: bool = False, track: str
     reports that track, or the standard one. Runs under unlike budgets, rules or test deals are refused.
     """
     require("benchmark", "A report")
-    from spider_agents.benchmarking.reports.files import MANIFEST, report_files, write_files
+    from spider_agents.benchmarking.reports.files import report_files, write_files, written_in
 
     out = user_path(out).absolute()
-    if is_occupied(out) and not any((out / name).is_file() for name in (MANIFEST, PLAN_FILE)):
+    if (out / PLAN_FILE).exists():
+        raise ValueError(f"{out} is a benchmark's folder, whose report the benchmark writes: choose another")
+    if is_occupied(out) and written_in(out) is None:
         raise ValueError(f"{out} is not an empty folder, and holds no report: choose another")
     comparison = compared(_paths(folders), published, track)
     results = _tables(comparison, out / PAGE)
-    with holding(out / ".lock", f"{out} is in use by a benchmark or another report"):
+    with holding(out / ".lock", f"{out} is in use by another report"):
         write_files(out, report_files(comparison, results))
     return results
 
@@ -58,17 +61,20 @@ def load_benchmark(*folders: Folders, published: bool = False, track: str | None
 
 
 def report_in_place(folder: BenchmarkFolder, plan: Plan, failures: dict[str, str]) -> Benchmark:
-    """For a benchmark that holds its folder."""
+    """For a benchmark that holds its folder. The result's `failures` are only these, of its own jobs."""
     from spider_agents.benchmarking.reports.files import report_files, write_files
 
     comparison = merged([read_source(folder.path, folder.path.name)])
-    results = _tables(comparison, folder.path / PAGE, failures)
+    results = _tables(comparison, folder.path / PAGE)
+    results.failures.update(failures)
     write_files(folder.path, {ARCHIVE: folder.archive(plan), **report_files(comparison, results)})
-    return results
+    return replace(results, failures=failures)
 
 
-def _paths(folders: Iterable[Any]) -> list[Path]:
+def _paths(folders: Sequence[Any]) -> list[Path]:
     paths = [path for each in folders for path in (each if _is_several(each) else [each])]
+    if folders and not paths:
+        raise ValueError("the list of benchmark folders is empty")
     for path in paths:
         if not isinstance(path, str | os.PathLike):
             raise ValueError(f"a benchmark's folder must be a path, not {path!r}")
@@ -91,9 +97,10 @@ def compared(paths: list[Path], published: bool, track: str | None) -> Compariso
     return comparison
 
 
-def _tables(comparison: Comparison, page: Path, failures: dict[str, str] | None = None) -> Benchmark:
+def _tables(comparison: Comparison, page: Path) -> Benchmark:
     from spider_agents.benchmarking.reports.tables import tables_of
 
-    if failures is None:
-        failures = {name: cause for source in comparison.sources for name, cause in source.failures.items()}
-    return tables_of(comparison, page, failures)
+    for line in comparison.lines:
+        if note := comparison.other_defaults(line):
+            notify(f"{line.name} {note}")
+    return tables_of(comparison, page)

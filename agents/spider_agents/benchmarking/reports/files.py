@@ -15,7 +15,6 @@ from spider_agents.benchmarking.reports.method import method
 from spider_agents.benchmarking.reports.page import CSV_FILES, page
 from spider_agents.benchmarking.reports.plots import draw_all
 from spider_agents.benchmarking.results import Benchmark, Row
-from spider_agents.benchmarking.stored import ARCHIVE
 from spider_agents.evaluation.results import text_cell
 from spider_agents.support.folders import set_aside
 from spider_gym.support.files import notify, read_json, remove_drafts, write_atomically, write_json
@@ -27,7 +26,10 @@ MANIFEST = "report.json"  # the checksums of the files, as they were written
 def report_files(comparison: Comparison, results: Benchmark) -> dict[str, bytes]:
     texts = {f"{name}.csv": _csv(getattr(results, name)) for name in CSV_FILES}
     if results.runs:
-        texts |= {"ranks.tex": latex.ranks_file(results), "method.tex": latex.method_file(method(comparison))}
+        texts |= {
+            "ranks.tex": latex.ranks_file(results),
+            "method.tex": latex.method_file(method(comparison, results)),
+        }
     texts[results.report.name] = page(comparison, results)
     pictures = draw_all(comparison, results) if results.runs else {}
     return pictures | {name: text.encode(errors="replace") for name, text in texts.items()}
@@ -53,25 +55,34 @@ def _checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
+def written_in(folder: Path) -> dict[str, Any] | None:
+    """The checksums of a report's files, or None if the folder holds no report."""
+    with suppress(KeyError, OSError, TypeError, ValueError):
+        return dict(read_json(folder / MANIFEST, FORMAT)["checksums"])
+    return None
+
+
 def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
     """Replaces the earlier report. A file in the way that is not as it was written moves to `set-aside`."""
-    manifest, written = folder / MANIFEST, {}
-    with suppress(KeyError, OSError, TypeError, ValueError):
-        written = dict(read_json(manifest, FORMAT)["files"])
+    manifest = folder / MANIFEST
     remove_drafts(folder, MANIFEST, *files)
-    if not manifest.exists():  # first, so that a kill leaves a folder that is known for a report's
-        write_json(manifest, {"format": FORMAT, "files": {}})
+    if (written := written_in(folder)) is None:
+        if manifest.exists():
+            _set_aside(manifest)
+        write_json(manifest, {"format": FORMAT, "checksums": (written := {})})  # first, in case of a kill
     for file in sorted(folder.iterdir()):
         if file.is_file() and (file.name in files or file.name in written):
             content = file.read_bytes()
             ours = content == files.get(file.name) or _checksum(content) == written.get(file.name)
-            if ours and file.name not in files and file.name != ARCHIVE:
+            if ours and file.name not in files:
                 file.unlink()
             elif not ours and file.name in files:
-                place = set_aside(file, folder / "set-aside" / file.name)
-                notify(f"moved {file} to {place}, since it may hold changes of yours")
+                _set_aside(file)
     for name, content in files.items():
         write_atomically(folder / name, content)
-    checksums = {name: written[name] for name in written if name == ARCHIVE}  # which only a benchmark writes
-    checksums |= {name: _checksum(content) for name, content in files.items()}
-    write_json(manifest, {"format": FORMAT, "files": checksums})
+    write_json(manifest, {"format": FORMAT, "checksums": {name: _checksum(files[name]) for name in files}})
+
+
+def _set_aside(file: Path) -> None:
+    place = set_aside(file, file.parent / "set-aside" / file.name)
+    notify(f"moved {file} to {place}, since it may hold changes of yours")

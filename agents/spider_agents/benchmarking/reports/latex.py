@@ -1,24 +1,33 @@
 """The table of ranks and the method in LaTeX. Each needs no package, and compiles alone or by `\\input`."""
 
+import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
-from spider_agents.benchmarking.reports.ranking import cells, groups, ranking
+from spider_agents.benchmarking.reports.ranking import cells, gaps, groups, ranking
 from spider_agents.benchmarking.results import Benchmark
 
-_COLUMNS = ("rank", "name", "score", "games won", "runs")
-
-_GREEK = (
-    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi"
+_RANKS = {
+    "rank": 1.0,
+    "name": 0,
+    "score": 9.3,
+    "won": 3.4,
+    "runs": 2.1,
+}  # the widths in em; a name has the rest
+_GAPS = {"": 0, "pool": 3.0, "test": 3.0, "gap": 9.8}
+_NAMES = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu mu nu xi pi rho sigma tau upsilon "
+    "phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega pm times to le ge approx infty"
 )
+_SYMBOLS = dict(zip("αβγδεζηθικλμµνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ±×→≤≥≈∞", _NAMES.split(), strict=True))  # noqa: RUF001
 _COMMANDS = {
     **{letter: f"\\{letter}" for letter in "&%$#_{}"},
     **{letter: f"{{{letter}}}" for letter in "-`'[]*"},  # or they would form ligatures, or options of \\
     **{letter: f"${letter}$" for letter in "<>|"},
     **{letter: f"\\texttt{{\\char{ord(letter)}}}" for letter in '"\\^~'},
-    **{letter: f"$\\{name}$" for letter, name in zip("αβγδεζηθικλμνξπρστυφ", _GREEK.split(), strict=True)},
+    **{letter: f"$\\{name}$" for letter, name in _SYMBOLS.items()},
     **{letter: letter for letter in "ßæÆœŒøØłŁ"},
-    **{"\u2013": "--", "\u2014": "---", "\u2019": "{'}", "\u00d7": r"$\times$", "\u00b2": "$^2$"},
+    **{"\u2013": "--", "\u2014": "---", "\u2019": "{'}", "\u00b2": "$^2$"},
 }
 _ACCENTS = dict(
     zip(
@@ -28,6 +37,10 @@ _ACCENTS = dict(
     )
 )
 
+_BREAKS = re.compile(
+    r"(?<=[:=_/])(?=\w)|(?<=[.,;|}\\])(?=[^\W\d])"
+)  # where a long name may go on in a new line
+
 # LaTeX lets \@nodocument be \relax once a document has begun.
 _BEGIN = r"""\expandafter\ifx\csname @nodocument\endcsname\relax\def\spidergymend{}\else
 \documentclass{article}\def\spidergymend{\end{document}}\begin{document}\fi"""
@@ -35,8 +48,9 @@ _END = r"\spidergymend"
 
 
 def text(words: str) -> str:
-    """A letter that pdfLaTeX cannot set with its own fonts shows as its code."""
-    return "".join(map(_letter, unicodedata.normalize("NFC", " ".join(words.split()))))
+    """A letter that might need a package or another font shows as its code."""
+    pieces = _BREAKS.split(unicodedata.normalize("NFC", " ".join(words.split())))
+    return r"\allowbreak{}".join("".join(map(_letter, piece)) for piece in pieces)
 
 
 def _letter(letter: str) -> str:
@@ -57,26 +71,47 @@ def method_file(paragraph: str) -> str:
 
 
 def ranks_file(results: Benchmark) -> str:
+    """A table for each env, so that a page can break between them."""
+    tables: list[str] = []
+    for title, env in groups(results).items():
+        rows: list[Sequence[str] | str] = []
+        for section in ranking(results, env):
+            rows += [section.title] * bool(section.title)
+            rows += cells(section, list(_RANKS))
+        tables += _table(title, _RANKS, rows)
+        if pooled := [row for row in gaps(results)[1] if row[1] == env]:
+            rows = [[name, pool.split()[0], test.split()[0], gap] for name, _, pool, test, gap in pooled]
+            tables += _table("Scores in the pool of deals, and on test deals", _GAPS, rows)
     return _file(
         "Interquartile means, with 95% bootstrap intervals. Compile this file, or \\input it in a table.",
-        r"{\footnotesize\setlength{\tabcolsep}{4pt}\noindent",
-        r"\begin{tabular}{r p{10em} r r r}",
-        r"\hline",
-        r" & algorithm & score & games won & runs \\",
-        *_rows(results),
-        r"\hline",
-        r"\end{tabular}}",
+        r"{\footnotesize\setlength{\tabcolsep}{0.3em}\ifdim\linewidth>38em\setlength{\linewidth}{38em}\fi",
+        *tables,
+        "}",
     )
 
 
-def _rows(results: Benchmark) -> Iterator[str]:
-    def across(style: str, words: str) -> str:
-        return rf"\multicolumn{{{len(_COLUMNS)}}}{{l}}{{\{style}{{{text(words)}}}}} \\"
+def _table(title: str, widths: Mapping[str, float], rows: Sequence[Sequence[str] | str]) -> Iterator[str]:
+    """As wide as the line. A row that is one text is a heading."""
 
-    for title, env in groups(results).items():
-        yield from (r"\hline", across("textbf", title))
-        for section in ranking(results, env):
-            yield from [across("textit", section.title)] * bool(section.title)
-            for rank, name, *figures in cells(section, _COLUMNS):
-                figures = [text(figure).replace(" to ", "--") for figure in figures]
-                yield " & ".join([rank, rf"\raggedright {text(name)}", *figures]) + r" \\"
+    def across(style: str, words: str) -> str:
+        column = r"p{\dimexpr\linewidth-0.6em}"
+        return rf"\multicolumn{{{len(widths)}}}{{{column}}}{{\raggedright\{style}{{{text(words)}}}}} \\"
+
+    rest = rf"p{{\dimexpr\linewidth-{sum(widths.values()) + 0.6 * len(widths):.1f}em}}"
+    yield rf"\noindent\begin{{tabular}}{{{''.join('r' if width else rest for width in widths.values())}}}"
+    yield from (across("textbf", title), r"\hline")
+    heads = (rf"\makebox[{width}em][r]{{{'' if name == 'rank' else name}}}" for name, width in widths.items())
+    yield " & ".join(head * bool(width) for head, width in zip(heads, widths.values(), strict=True)) + r" \\"
+    yield r"\hline"
+    for row in rows:
+        if isinstance(row, str):
+            yield across("textit", row)
+        else:
+            yield " & ".join(map(_cell, row, widths.values())) + r" \\"
+    yield from (r"\hline", r"\end{tabular}\par\medskip")
+
+
+def _cell(words: str, width: float) -> str:
+    if not width:
+        return rf"\raggedright {text(words)}"
+    return text(words).replace("{-}", "$-$").replace(" to ", ", ")

@@ -10,6 +10,8 @@ from spider_agents.benchmarking.plan import Plan
 from spider_agents.benchmarking.reports.sources import PUBLISHED, Finished, Source
 from spider_agents.benchmarking.results import Row
 
+_NETWORK = ("init", "dataset", "policy", "policy_kwargs", "observation", "width")
+
 
 @dataclass
 class Line:
@@ -37,6 +39,7 @@ class Line:
             alike
             and self.entry.trains_like(other.entry)
             and all(theirs.get(key, value) == value for key, value in ours.items())
+            and (not self.code or not other.code or bool(self.code & other.code))
             and all(_scores(a) == _scores(b) for a, b in twins)
         )
 
@@ -45,6 +48,11 @@ class Line:
         self.entry = self.entry._replace(uses=uses)
         self.sources += other.sources
         self.runs |= {key: run for key, run in other.runs.items() if key not in self.runs}
+
+    @property
+    def code(self) -> set[str]:
+        """The checksums that a user's code had in its runs."""
+        return {str(each.result["code"]) for each in self.runs.values() if "code" in each.result}
 
     @property
     def all_settings(self) -> dict[str, Any]:
@@ -66,6 +74,18 @@ class Comparison:
     def plan(self) -> Plan:
         """For what all sources share."""
         return self.sources[0].plan
+
+    def other_defaults(self, line: Line) -> str | None:
+        """How it differs from its algorithm's first entry by settings that neither was given."""
+        first = next(each for each in self.lines if each.entry.algo == line.entry.algo)
+        given = {*first.entry.settings, *line.entry.settings}
+        if given & set(_NETWORK):  # one of them may decide the others
+            given |= set(_NETWORK)
+        theirs = {key: value for key, value in first.all_settings.items() if key not in given}
+        other = [
+            f"{key}={value}" for key, value in line.all_settings.items() if theirs.get(key, value) != value
+        ]
+        return f"has other defaults than {first.name}: {', '.join(other)}" if other else None
 
     def results(self) -> list[dict[str, Any]]:
         return [finished.result for line in self.lines for finished in line.runs.values()]

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 from spider_agents.benchmarking.reports.estimates import RESAMPLES
 from spider_agents.benchmarking.reports.merging import Comparison
+from spider_agents.benchmarking.reports.ranking import off_budget
+from spider_agents.benchmarking.results import Benchmark, select
 from spider_agents.players.cycle_guard import PATIENCE
 
 
@@ -40,7 +42,7 @@ def _versions(comparison: Comparison, library: str) -> str:
     return f"{library} {listed(found)}" if found else library
 
 
-def method(comparison: Comparison) -> str:
+def method(comparison: Comparison, results: Benchmark) -> str:
     plan, lines = comparison.plan, comparison.lines
     own_ways = any(result["evaluation"]["notes"] for result in comparison.results())
     published = [line.name for line in lines if line.published]
@@ -49,7 +51,7 @@ def method(comparison: Comparison) -> str:
         f"We used {listed(comparison.tasks)} of {_versions(comparison, 'spider-gym')}.",
         f"Each algorithm had a budget of {counted(plan.steps, 'environment step')} a run, with "
         f"{seeds_in(comparison)} on each environment.",
-        f"The final policy of each run played the first {counted(plan.games, 'test deal')}, which are apart "
+        f"The final policy of each run played the first {counted(plan.games, 'test deal')}, which are disjoint "
         "from the training deals; no checkpoint was chosen.",
         f"A policy{' that has no rule of its own' * own_ways} plays its highest-scored legal action, passes "
         f"over those that repeat a position, and resigns after {PATIENCE} moves without progress.",
@@ -58,6 +60,11 @@ def method(comparison: Comparison) -> str:
         "and the probability of improvement, with 95% percentile bootstrap intervals from "
         f"{RESAMPLES:,} resamples of the runs, stratified by environment. Scores are not normalised.",
     ]
+    for line in lines:
+        if line.entry.algo == "bc":
+            sentences.append(f"The steps of {line.name} are examples shown.")
+        if (steps := off_budget(select(results.runs, name=line.name))) is not None:
+            sentences.append(f"A run of {line.name} took {counted(steps, 'step')}.")
     if published:
         sentences.append(f"The runs of {listed(published)} are those published with spider-gym.")
     if aided:

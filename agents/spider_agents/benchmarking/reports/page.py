@@ -16,9 +16,9 @@ from spider_agents.benchmarking.reports.ranking import (
     estimate_in,
     gaps,
     groups,
+    off_budget,
     ranking,
 )
-from spider_agents.benchmarking.reports.tables import overall_tasks
 from spider_agents.benchmarking.results import Benchmark, Row, select
 
 CSV_FILES = {
@@ -70,7 +70,7 @@ def _paragraphs(comparison: Comparison, results: Benchmark) -> Iterator[str]:
         yield _picture("profiles", "Performance profiles")
         yield from _improvement(results)
         yield "## Method"
-        yield markdown.text(method(comparison))
+        yield markdown.text(method(comparison, results))
         yield "For LaTeX, this is [method.tex](method.tex), and the table of ranks is [ranks.tex](ranks.tex)."
     yield "## Data"
     rows = (f"| [{name}.csv]({name}.csv) | {row} |" for name, row in CSV_FILES.items())
@@ -92,7 +92,7 @@ def _ranks(comparison: Comparison, results: Benchmark) -> Iterator[str]:
     for title, env in envs.items():
         yield f"### {title}"
         if env == ALL_ENVS:
-            yield f"The mean of the figures on {listed(overall_tasks(comparison))}."
+            yield "Each figure is the mean of the envs' own."
         yield markdown.ranks(ranking(results, env), COLUMNS)
     notes = [
         f"- **{markdown.text(line.name)}** {note}."
@@ -128,8 +128,12 @@ def _notes(comparison: Comparison, line: Line, results: Benchmark) -> Iterator[s
             f"paused for only {fewest} of {counted(plan.curve_points, 'snapshot')}, so its "
             "area leaves out the others, and may flatter it"
         )
-    if odd := [run["steps"] for run in runs if abs(run["steps"] / plan.steps - 1) > 0.1]:
-        yield f"took {odd[0]:,} steps for a budget of {plan.steps:,}"
+    if note := comparison.other_defaults(line):
+        yield markdown.text(note)
+    if len(line.code) > 1:
+        yield f"has runs from {len(line.code)} versions of its code's files"
+    if (steps := off_budget(runs)) is not None:
+        yield f"took {steps:,} steps for a budget of {plan.steps:,}"
     if without := sum(not each.games for each in line.runs.values()):
         yield f"has {counted(without, 'run')} without rows for the test deals, which `games.csv` lacks"
 

@@ -1,6 +1,5 @@
 """The report's figures."""
 
-import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +12,17 @@ from spider_agents.benchmarking.plan import Plan
 from spider_agents.benchmarking.reports.estimates import interquartile_mean
 from spider_agents.benchmarking.reports.merging import Comparison
 from spider_agents.benchmarking.reports.ranking import ALL_ENVS, best_first, groups
-from spider_agents.benchmarking.reports.style import BLACK, GREY, LINE, Legend, saved, short, stacked, styled
+from spider_agents.benchmarking.reports.style import (
+    BLACK,
+    GREY,
+    LINE,
+    Legend,
+    saved,
+    short,
+    stacked,
+    styled,
+    wrapped,
+)
 from spider_agents.benchmarking.results import Benchmark, Row, select
 
 _LABELS = {"mean_score": "score", "win_rate": "games won"}
@@ -97,7 +106,7 @@ def _reference_lines(axes: Axes, references: Sequence[Row], metric: str, top: fl
 
 def _intervals(results: Benchmark, legend: Legend) -> Figure:
     envs = _envs_in(results.profiles)
-    labels = {name: textwrap.fill(label, 20) for name, label in legend.labels.items()}
+    labels = {name: wrapped(label, 20) for name, label in legend.labels.items()}
     shown = [[name for name in legend.names if select(results.profiles, env=env, name=name)] for env in envs]
     heights = [[LINE * (labels[name].count("\n") + 1.3) for name in names] for names in shown]
     sizes = list(map(sum, heights))
@@ -116,6 +125,9 @@ def _intervals(results: Benchmark, legend: Legend) -> Figure:
                 axes.plot(seeds, [y] * len(seeds), "o", color=GREY, markersize=1.8, markeredgewidth=0)
                 axes.vlines(each["iqm"], y - LINE / 2, y + LINE / 2, color=BLACK, linewidth=0.8, zorder=3)
             axes.use_sticky_edges = False
+            left, right = axes.get_xlim()
+            margin, most = 0.04 * (right - left), 1 if metric == "win_rate" else np.inf
+            axes.set_xlim(max(left, -margin), min(right, most + margin))  # no tick at -5% if none won
             axes.xaxis.set_major_locator(MaxNLocator(2, steps=[1, 2, 5, 10], integer=metric != "win_rate"))
             axes.xaxis.set_major_formatter(_formatter(metric))
             axes.tick_params(axis="y", length=0)
@@ -164,8 +176,7 @@ def _improvement(results: Benchmark, legend: Legend) -> Figure:
         for env in envs
     ]
     labels = [
-        [f"{textwrap.fill(legend.labels[name], 18)} ({i})" for i, name in enumerate(names, 1)]
-        for names in shown
+        [f"{wrapped(legend.labels[name], 18)} ({i})" for i, name in enumerate(names, 1)] for names in shown
     ]
     sizes = [LINE * len(each) * (max(label.count("\n") for label in each) + 1.4) for each in labels]
     figure, panels = stacked(envs, 1, sum(sizes) + 0.45 * len(envs) + 0.3, height_ratios=sizes)

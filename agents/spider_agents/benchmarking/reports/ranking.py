@@ -14,23 +14,35 @@ COLUMNS = ("rank", "score", "rank by area", "area", "games won", "CPU seconds", 
 
 
 class Section(NamedTuple):
-    """Ranked among themselves. Each row has a `name`, and some of the `COLUMNS`."""
+    """Ranked among themselves. Each row has a `name`, and some of the `COLUMNS` and `won`."""
 
     title: str
     rows: list[dict[str, str]]
 
 
 def best_first(summary: Sequence[Row]) -> list[str]:
-    """The names of the entries with the best scores."""
+    """The names of the entries with the best scores on any env, in the order of all envs together."""
     rows = select(summary, metric="mean_score")
-    places = [sum(other["iqm"] > row["iqm"] for other in select(rows, env=row["env"])) for row in rows]
-    order = sorted(zip(rows, places, strict=True), key=lambda pair: (pair[0]["env"] != ALL_ENVS, pair[1]))
-    return list(dict.fromkeys(row["name"] for row, _ in order))[:MOST_SHOWN]
+    places = [(sum(each["iqm"] > row["iqm"] for each in select(rows, env=row["env"])), row) for row in rows]
+    places.sort(key=lambda pair: (pair[0], pair[1]["env"] != ALL_ENVS))
+    shown = list(dict.fromkeys(row["name"] for _, row in places))[:MOST_SHOWN]
+    places.sort(key=lambda pair: pair[1]["env"] != ALL_ENVS)
+    return list(dict.fromkeys(row["name"] for _, row in places if row["name"] in shown))
 
 
 def groups(results: Benchmark) -> dict[str, str]:
     """The envs that have results, by their titles."""
-    return {"All envs" if row["env"] == ALL_ENVS else row["env"]: row["env"] for row in results.summary}
+    envs = list(dict.fromkeys(run["env"] for run in results.runs))
+    names = [row["name"] for row in select(results.summary, env=ALL_ENVS, metric="mean_score")]
+    shared = [env for env in envs if all(select(results.runs, env=env, name=name) for name in names)]
+    overall = "All envs" if shared == envs else f"Mean of {' and '.join(shared)}"
+    return {env: env for env in envs} | ({overall: ALL_ENVS} if names else {})
+
+
+def off_budget(runs: Sequence[Row]) -> int | None:
+    """The steps of the run that is furthest from its budget, if that is by over a tenth."""
+    run = max(runs, key=lambda run: abs(run["steps"] - run["budget"]))
+    return run["steps"] if abs(run["steps"] - run["budget"]) > run["budget"] / 10 else None
 
 
 def ranking(results: Benchmark, env: str) -> list[Section]:
@@ -51,20 +63,24 @@ def cells(section: Section, columns: Sequence[str]) -> list[list[str]]:
 
 def _ranked(results: Benchmark, score: Row) -> dict[str, str]:
     own = {row["metric"]: row for row in select(results.summary, env=score["env"], name=score["name"])}
+    steps = off_budget(select(results.runs, name=score["name"]))
+    marks = ", ".join(filter(None, (score["uses"], None if steps is None else f"{steps:,} steps")))
     return {
-        "name": score["name"] + f" ({score['uses']})" * bool(score["uses"]),
+        "name": score["name"] + f" ({marks})" * bool(marks),
         "rank": str(score["rank"]),
         "score": estimate_in(score, ",.0f"),
         "rank by area": str(own["curve_area"]["rank"]),
         "area": estimate_in(own["curve_area"], ",.0f"),
         "games won": estimate_in(own["win_rate"], ".1%"),
+        "won": f"{own['win_rate']['iqm']:.1%}",
         "CPU seconds": f"{own['cpu_seconds']['iqm']:,.0f}",
         "runs": str(score["runs"]),
     }
 
 
 def _fixed(row: Row) -> dict[str, str]:
-    return {"name": row["name"], "score": f"{row['mean_score']:,.0f}", "games won": f"{row['win_rate']:.1%}"}
+    won = f"{row['win_rate']:.1%}"
+    return {"name": row["name"], "score": f"{row['mean_score']:,.0f}", "games won": won, "won": won}
 
 
 def gaps(results: Benchmark) -> tuple[list[str], list[list[str]]]:

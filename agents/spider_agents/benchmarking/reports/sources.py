@@ -3,7 +3,7 @@
 import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from itertools import combinations
+from itertools import combinations, count
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -73,15 +73,17 @@ def _read(stored: StoredBenchmark, path: Path, name: str) -> Source:
 
 
 def read_sources(paths: Sequence[Path]) -> list[Source]:
-    """Each is named by the end of its path, if that tells it from the others."""
-    distinct = {path.resolve(): path for path in reversed(paths)}
-    ends = [place.name for place in distinct]
-    return [
-        read_source(
-            path, place.name if ends.count(place.name) == 1 and place.name != PUBLISHED else str(path)
-        )
-        for place, path in distinct.items()
-    ][::-1]
+    """Each is named by as little of its path as tells it from the others, since names go into papers."""
+    distinct: dict[Path, Path] = {}
+    for path in paths:
+        distinct.setdefault(path.resolve(), path)
+
+    def name(place: Path) -> str:
+        others = [Path(PUBLISHED), *distinct.keys() - {place}]
+        ends = (place.parts[-length:] for length in count(1))
+        return str(Path(*next(end for end in ends if all(each.parts[-len(end) :] != end for each in others))))
+
+    return [read_source(path, name(place)) for place, path in distinct.items()]
 
 
 def published_track(name: str) -> Source:
@@ -93,6 +95,12 @@ def published_beside(sources: Sequence[Source], track: str | None) -> list[Sourc
     if not sources:
         return [published_track(track or "standard")]
     entries = [entry for source in sources for entry in source.plan.entries]
+    for key, values in TRACKS[track].conditions.items() if track else ():
+        if other := next((entry for entry in entries if entry.settings.get(key) not in values), None):
+            raise ValueError(
+                f"{other.name} is not of the {track} track, where {key} is {' or '.join(map(repr, values))}. "
+                "--published adds whatever matches"
+            )
     names = (
         [track] if track else [n for n in TRACKS if any(n in tracks_of(each.settings) for each in entries)]
     )

@@ -1,5 +1,6 @@
 """How the figures look: one column of a paper wide, and readable in grey."""
 
+import re
 import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -76,7 +77,7 @@ class Legend:
     def above(self, titles: Sequence[str], height: float) -> tuple[Figure, list[Axes]]:
         """A panel for each title, one below the other, and then this legend."""
         # The space keeps a name that starts with an underscore, which Matplotlib would leave out.
-        labels = [" " + textwrap.fill(label, 42) for label in self.labels.values()]
+        labels = [" " + wrapped(label, 42) for label in self.labels.values()]
         columns = 2 if max(map(len, labels)) <= 20 else 1
         lines = sum(label.count("\n") + 1 for label in labels)
         figure, panels = stacked(titles, 1, height * len(titles) + 0.3 + LINE * -(-lines // columns))
@@ -89,8 +90,17 @@ def stacked(titles: Sequence[str], columns: int, height: float, **more: Any) -> 
     figure = Figure(figsize=(WIDTH, height), layout="constrained")
     panels = figure.subplots(len(titles), columns, squeeze=False, **more)
     for row, title in zip(panels, titles, strict=True):
-        row[0].set_title(textwrap.fill(title, 38 if columns == 1 else 26))
+        row[0].set_title(wrapped(title, 38 if columns == 1 else 26))
     return figure, panels
+
+
+class _Wrapper(textwrap.TextWrapper):
+    wordsep_re = re.compile(r"(\s+|(?<=[:=_/])(?=\w)|(?<=\.)(?=[^\W\d]))")
+
+
+def wrapped(name: str, letters: int) -> str:
+    """Also after the marks in a name such as `examples.masked_ppo:train`."""
+    return _Wrapper(letters).fill(name)
 
 
 def short(name: str, most: int) -> str:

@@ -11,7 +11,7 @@ MOST_OVERRUN = 0.02  # of the budget, since a run ends with a whole update
 
 def objections(source: Source, track: str) -> Iterator[str]:
     """Why its entries cannot be listed on this track."""
-    protocol, conditions = TRACKS[track].protocol, TRACKS[track].conditions
+    protocol = TRACKS[track].protocol
     for entry in source.plan.entries:
         runs = [finished for finished in source.runs if finished.run.entry.name == entry.name]
         tasks = [finished.run.task for finished in runs]
@@ -20,11 +20,8 @@ def objections(source: Source, track: str) -> Iterator[str]:
             for env in protocol["envs"]
             if tasks.count(env) < FEWEST_SEEDS
         ]
-        faults += [
-            f"its {key} is not {' or '.join(map(repr, values))}"
-            for key, values in conditions.items()
-            if entry.settings.get(key) not in values
-        ]
+        if len(runs) < sum(entry.seeds.values()):
+            faults.append("some of its runs have failed or not finished")
         if any(finished.result["steps"] > (1 + MOST_OVERRUN) * protocol["steps"] for finished in runs):
             faults.append(f"a run took over {1 + MOST_OVERRUN:.0%} of the budget")
         if not all(finished.games and finished.result.get("versions") for finished in runs):

@@ -27,7 +27,7 @@ _THRESHOLDS = 200  # of a profile, at most
 Samples = dict[str, list[list[float]]]  # by name, and then by env
 
 
-def tables_of(comparison: Comparison, report: Path, failures: dict[str, str]) -> Benchmark:
+def tables_of(comparison: Comparison, report: Path) -> Benchmark:
     runs, curves, games = [], [], []
     swept = list(dict.fromkeys(key for line in comparison.lines for key in line.entry.settings))
     pooled = any("pool" in result for result in comparison.results())
@@ -37,8 +37,13 @@ def tables_of(comparison: Comparison, report: Path, failures: dict[str, str]) ->
             for run, result, rows in (each for key, each in line.runs.items() if key[0] == task):
                 about = {"env": task, "name": line.name, "algo": line.entry.algo, "number": run.number}
                 seed = {"seed": result["seed"]}
+                budget = {"budget": comparison.plan.steps}
                 runs.append(
-                    about | _run_metrics(line, result, swept) | _pool_metrics(result, pooled) | source
+                    about
+                    | _run_metrics(line, result, swept)
+                    | _pool_metrics(result, pooled)
+                    | budget
+                    | source
                 )
                 curves += [
                     about | {key: point[key] for key in _OF_A_POINT} | seed for point in result["curve"]
@@ -54,6 +59,7 @@ def tables_of(comparison: Comparison, report: Path, failures: dict[str, str]) ->
     scores = list(_samples(comparison, [run for run in runs if run["name"] in best], "mean_score"))
     improvement = [row for env, samples in scores for row in _improvement(env, samples)]
     profiles = [row for env, samples in scores for row in _profiles(env, samples)]
+    failures = {name: cause for source in comparison.sources for name, cause in source.failures.items()}
     return Benchmark(report, runs, curves, summary, improvement, references, failures, games, profiles)
 
 
@@ -80,12 +86,15 @@ def _pool_metrics(result: Row, any_has_pool: bool) -> Row:
     return metrics if any_has_pool else {}
 
 
-def overall_tasks(comparison: Comparison) -> list[str]:
-    """Those that "all envs" means: every task if some entry played them all, or else the unchanged envs."""
-    tasks = comparison.tasks
-    if not any({task for task, _ in line.runs} == set(tasks) for line in comparison.lines):
-        tasks = [task for task in tasks if task in RULES]
-    return tasks if len(tasks) > 1 else []
+def _overall_tasks(comparison: Comparison) -> list[str]:
+    """Those of the env `all`: of the sets of tasks that entries played, the one that most have in common."""
+    played = [{task for task, _ in line.runs} for line in comparison.lines]
+
+    def merit(tasks: set[str]) -> tuple[int, int, int]:
+        return sum(tasks <= each for each in played), len(tasks), len(tasks & RULES.keys())
+
+    chosen = max((tasks for tasks in played if len(tasks) > 1), key=merit, default=set())
+    return [task for task in comparison.tasks if task in chosen]
 
 
 def _samples(comparison: Comparison, runs: Sequence[Row], metric: str) -> Iterator[tuple[str, Samples]]:
@@ -95,7 +104,7 @@ def _samples(comparison: Comparison, runs: Sequence[Row], metric: str) -> Iterat
         if run.get(metric) is not None:
             values.setdefault((run["name"], run["env"]), []).append(run[metric])
     for group, tasks in (
-        {task: [task] for task in comparison.tasks} | {ALL_ENVS: overall_tasks(comparison)}
+        {task: [task] for task in comparison.tasks} | {ALL_ENVS: _overall_tasks(comparison)}
     ).items():
         samples = {
             line.name: [values.get((line.name, task), []) for task in tasks] for line in comparison.lines

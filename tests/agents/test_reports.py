@@ -211,7 +211,7 @@ def test_files_that_disagree_are_refused(cli, file, old, new, message):
 def test_rows_that_a_spreadsheet_sorted_and_saved_read_the_same(encoding):
     file = Path(shutil.copytree(NEW, "a"), "runs", LIGHT, "ppo/seed-0/games.csv")
     header, *rows = file.read_text().replace("True", "TRUE").replace("False", "FALSE").splitlines()
-    file.write_bytes("\r\n".join([header, *reversed(rows), "," * 10, ""]).encode(encoding))
+    file.write_bytes("\r\n".join([header, *reversed(rows), "," * 10, " "]).encode(encoding))
     assert load_benchmark("a").games == load_benchmark(NEW).games != []
 
 

@@ -174,7 +174,7 @@ def rows_as_csv(evaluations: Iterable[Evaluation]) -> str:
 
 def rows_in_csv(text: str) -> list[GameResult]:
     """The games that `rows_as_csv` wrote."""
-    rows, games = csv.DictReader(text.splitlines()), []
+    rows, games = csv.DictReader(map(str.strip, text.splitlines()), restval=""), []
     if missing := [name for name in (*GameResult._fields, "format") if name not in (rows.fieldnames or ())]:
         raise ValueError(f"its first line, split at commas, has no column {missing[0]}")
     try:
@@ -191,6 +191,6 @@ def rows_in_csv(text: str) -> list[GameResult]:
                     **counts,
                 )
             )
-    except (TypeError, ValueError, csv.Error) as error:
+    except (ValueError, csv.Error) as error:
         raise ValueError(f"line {rows.line_num}: {error}") from None
     return games

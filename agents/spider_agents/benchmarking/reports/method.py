@@ -51,8 +51,8 @@ def method(comparison: Comparison, results: Benchmark) -> str:
         f"We used {listed(comparison.tasks)} of {_versions(comparison, 'spider-gym')}.",
         f"Each algorithm had a budget of {counted(plan.steps, 'environment step')} a run, with "
         f"{seeds_in(comparison)} on each environment.",
-        f"The final policy of each run played the first {counted(plan.games, 'test deal')}, which are disjoint "
-        "from the training deals; no checkpoint was chosen.",
+        f"The final policy of each run played the first {counted(plan.games, 'test deal')}, which are "
+        "disjoint from the training deals; no checkpoint was chosen.",
         f"A policy{' that has no rule of its own' * own_ways} plays its highest-scored legal action, passes "
         f"over those that repeat a position, and resigns after {PATIENCE} moves without progress.",
         snapshots_in(comparison),

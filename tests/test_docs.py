@@ -110,6 +110,7 @@ def test_the_leaderboard_is_what_the_committed_results_give():
     assert leaderboard.PAGE.read_text() == leaderboard.page()
 
 
+@pytest.mark.slow
 def test_the_scoreboard_is_what_the_published_runs_give():
     assert scoreboard.PAGE.read_text() == scoreboard.page()
 

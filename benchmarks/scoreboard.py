@@ -78,12 +78,14 @@ def _track(track: str, results: Benchmark) -> Iterator[str]:
 
 
 def page() -> str:
-    tracks = (part for track in TRACKS for part in _track(track, load_benchmark(sent_in(track), track=track)))
+    tracks = (
+        part for track in TRACKS for part in _track(track, load_benchmark(*sent_in(track), track=track))
+    )
     return "\n\n".join([HEAD, *tracks, SENDING]) + "\n"
 
 
 def draw(track: str) -> bytes:
-    comparison, results = compared(sent_in(track), True, track), load_benchmark(sent_in(track), track=track)
+    comparison, results = compared(sent_in(track), True, track), load_benchmark(*sent_in(track), track=track)
     legend = style.Legend(comparison, results)
     with style.styled(legend.names):
         return style.saved(plots.curves(comparison.plan, results, legend, "steps", "mean_score"), "png")

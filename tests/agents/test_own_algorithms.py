@@ -186,7 +186,7 @@ def test_every_setting_works_in_a_sweep(ray):
         assert [bool(row["pool_mean_score"]) for row in csv.DictReader(file)] == [True] * 2 + [False] * 3
     report = results.report.read_text()
     assert report.count("has a privileged critic") == 1
-    assert report.count("fixed pool") == 2
+    assert report.partition("## Generalisation")[2].partition("##")[0].count("| SpiderLight-v0 |") == 2
     if ray:
         here, there = (
             spider_agents.evaluate("start", games=2, trust_code=True, ray=each) for each in (None, ray)

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from spider_agents import Benchmark, load_benchmark
-from spider_agents.benchmarking.reports import compared, markdown, plots, style
+from spider_agents import Benchmark
+from spider_agents.benchmarking.reports import compared, markdown, plots, style, tabulated
+from spider_agents.benchmarking.reports.merging import Comparison
 from spider_agents.benchmarking.reports.ranking import ALL_ENVS, gaps, groups, ranking
 from spider_agents.benchmarking.reports.sources import read_sources
 from spider_agents.benchmarking.reports.submissions import FEWEST_SEEDS, MOST_OVERRUN, objections
@@ -77,21 +78,24 @@ def _track(track: str, results: Benchmark) -> Iterator[str]:
     yield f'<img src="images/{picture(track).name}" width="440" alt="Scores by steps on the {track} track">'
 
 
-def page() -> str:
-    tracks = (
-        part for track in TRACKS for part in _track(track, load_benchmark(*sent_in(track), track=track))
-    )
-    return "\n\n".join([HEAD, *tracks, SENDING]) + "\n"
+def standings() -> dict[str, tuple[Comparison, Benchmark]]:
+    comparisons = {track: compared(sent_in(track), True, track) for track in TRACKS}
+    return {track: (each, tabulated(each, PAGE)) for track, each in comparisons.items()}
 
 
-def draw(track: str) -> bytes:
-    comparison, results = compared(sent_in(track), True, track), load_benchmark(*sent_in(track), track=track)
+def page(tracks: dict[str, tuple[Comparison, Benchmark]]) -> str:
+    parts = (part for track, (_, results) in tracks.items() for part in _track(track, results))
+    return "\n\n".join([HEAD, *parts, SENDING]) + "\n"
+
+
+def draw(comparison: Comparison, results: Benchmark) -> bytes:
     legend = style.Legend(comparison, results)
     with style.styled(legend.names):
         return style.saved(plots.curves(comparison.plan, results, legend, "steps", "mean_score"), "png")
 
 
 if __name__ == "__main__":
-    write_atomically(PAGE, page())
-    for name in TRACKS:
-        write_atomically(picture(name), draw(name))
+    tracks = standings()
+    write_atomically(PAGE, page(tracks))
+    for name, standing in tracks.items():
+        write_atomically(picture(name), draw(*standing))

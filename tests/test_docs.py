@@ -112,7 +112,7 @@ def test_the_leaderboard_is_what_the_committed_results_give():
 
 @pytest.mark.slow
 def test_the_scoreboard_is_what_the_published_runs_give():
-    assert scoreboard.PAGE.read_text() == scoreboard.page()
+    assert scoreboard.PAGE.read_text() == scoreboard.page(scoreboard.standings())
 
 
 def test_the_citation_names_this_version():

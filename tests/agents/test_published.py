@@ -103,9 +103,9 @@ def test_a_result_is_checked_and_then_listed_on_the_scoreboard(monkeypatch, capl
     spider_agents.report("sparse/mine.zip", track="sparse", out="check")
     assert f"under 5 seeds on {LIGHT}" in caplog.text
     with pytest.raises(ValueError, match="under 5 seeds"):
-        scoreboard.page()
+        scoreboard.page(scoreboard.standings())
     shutil.copy(Path(benchmark(track="sparse", seeds=5), "results.zip"), "sparse/mine.zip")
-    assert f"Sent in as mine.zip: {RESIGNS} reward=win." in scoreboard.page()
+    assert f"Sent in as mine.zip: {RESIGNS} reward=win." in scoreboard.page(scoreboard.standings())
     shutil.copy(Path(benchmark(envs=LIGHT, seeds=5), "results.zip"), "sparse/mine.zip")
     with pytest.raises(ValueError, match="where reward is 'win'"):
-        scoreboard.page()
+        scoreboard.page(scoreboard.standings())

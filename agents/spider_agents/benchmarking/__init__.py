@@ -49,6 +49,6 @@ def benchmark(
             if run.entry.uses_train and "device" in run.entry.settings and not folder.result(plan, run):
                 check_device(make_settings(run.entry.run_settings))
     with folder.claimed(plan) as whole:
-        failures = finish(plan, folder, jobs, ray, trust_code, progress)
+        failures = finish(plan, whole, folder, jobs, ray, trust_code, progress)
         progress("writing the report", 1.0)
-        return report_in_place(folder, whole, failures)
+        return report_in_place(folder, failures)

@@ -48,10 +48,9 @@ def _check_resumable(plan: Plan, run: Run, folder: RunFolder) -> None:
         raise ValueError("it was trained further outside the benchmark")
 
 
-def earlier_defaults(benchmark: BenchmarkFolder, entry: Entry) -> dict[str, Any]:
+def earlier_defaults(whole: Plan, benchmark: BenchmarkFolder, entry: Entry) -> dict[str, Any]:
     """Those that a built-in algorithm had in this entry's runs so far, where they have changed since."""
-    whole = benchmark.plan()
-    if entry.algo not in ALGORITHMS or not whole:
+    if entry.algo not in ALGORITHMS:
         return {}
     runs = (run for run in whole.runs() if run.entry.name == entry.name)
     begun = next(

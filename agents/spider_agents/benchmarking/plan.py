@@ -14,7 +14,6 @@ from spider_agents.registry import Recipe, make
 from spider_agents.training.algorithms import ALGORITHMS, setting_names
 from spider_agents.variants import env_id, name_of
 from spider_gym import TEST_DEALS, Rules
-from spider_gym.kernels import RULE_NAMES
 from spider_gym.support.checks import SEED_RANGE, one_of, whole_number
 
 FORMAT = 2  # of benchmark.json
@@ -146,11 +145,7 @@ def _stored_entry(stored: Any, plan: dict[str, Any], envs: tuple[str, ...]) -> E
 def make_plan(given: Mapping[str, Any], trust_code: bool = False) -> Plan:
     """From the keys of a benchmark's file. Whatever can be found wrong before training is refused here."""
     for key in given:
-        if key not in (*KEYS, *OF_THE_PROTOCOL, "algo") and key in (
-            *RULE_NAMES,
-            *setting_names(),
-            "callback",
-        ):
+        if key not in (*KEYS, *OF_THE_PROTOCOL, "algo") and key in (*setting_names(), "callback"):
             raise ValueError(f"{key} is a setting of an entry: put it in a [[sweep]]")
         one_of("key", key, KEYS)
     if on_track := given.get("track") is not None:

@@ -72,24 +72,28 @@ def _dataset_name(rules: Rules, observation: str) -> str:
 def _dataset_work(plan: Plan, folder: BenchmarkFolder, rules: Rules, observation: str) -> _Work:
     place, name = folder.dataset(rules, observation), _dataset_name(rules, observation)
     job = Job(teacher.record, (plan, rules, observation), {}, place)
-    cost = teacher.episodes(plan.steps) * 2 * _GAME
+    cost = teacher.episodes(plan) * 2 * _GAME
     return _Work(name, job, cost, place.with_suffix(".error.txt"), teacher.marker_in(place))
 
 
 def _reference_work(plan: Plan, folder: BenchmarkFolder, kept: Inputs, agent: str, rules: Rules) -> _Work:
     inputs = {"agent": kept.models[agent]} if agent in kept.models else {}
     job = Job(play_reference, (plan, agent, rules, kept.trust_code), inputs)
-    cost, file = (
-        plan.games * (_SEARCHED_GAME if agent == "search" else _GAME),
-        folder.reference_file(agent, rules),
-    )
+    file = folder.reference_file(agent, rules)
+    cost = plan.games * (_SEARCHED_GAME if agent == "search" else _GAME)
     return _Work(f"{agent} on {name_of(rules)}", job, cost, file.with_suffix(".error.txt"), file)
 
 
 def finish(
-    plan: Plan, folder: BenchmarkFolder, jobs: int, ray: str | None, trust_code: bool, progress: Progress
+    plan: Plan,
+    whole: Plan,
+    folder: BenchmarkFolder,
+    jobs: int,
+    ray: str | None,
+    trust_code: bool,
+    progress: Progress,
 ) -> dict[str, str]:
-    """Returns why each job failed, if any did."""
+    """Does `plan`, a part of the folder's `whole` one. Returns why each job failed, if any did."""
     runs = [run for run in plan.runs() if not folder.result(plan, run)]
     if ray is None:
         _check_memory(plan, runs, jobs)
@@ -103,7 +107,7 @@ def finish(
         if not teacher.marker_in(folder.dataset(*lesson)).exists()
     ]
     growing = {run.entry.name: run.entry for run in runs}
-    defaults = {name: earlier_defaults(folder, entry) for name, entry in growing.items()}
+    defaults = {name: earlier_defaults(whole, folder, entry) for name, entry in growing.items()}
     rest = [_run_work(plan, folder, kept, run, defaults[run.entry.name]) for run in runs]
     rest += [
         _reference_work(plan, folder, kept, agent, rules)

@@ -14,13 +14,13 @@ from typing import Any
 
 from spider_agents.benchmarking.plan import FORMAT, Plan, Run
 from spider_agents.evaluation import results
-from spider_agents.evaluation.results import GameResult, check_like, check_summary, rows_in_csv
+from spider_agents.evaluation.results import GameResult, check_like, check_summary, parse_result, rows_in_csv
 from spider_agents.registry import file_name
 from spider_agents.training import run_folder
 from spider_agents.training.run_folder import RESULT_FILE, SETTINGS_FILE
 from spider_agents.variants import name_of
 from spider_gym import RULES, Rules
-from spider_gym.support.files import decode, parse_json
+from spider_gym.support.files import decode
 
 PLAN_FILE, GAMES_FILE, ARCHIVE = "benchmark.json", "games.csv", "results.zip"
 MAX_SIZE = 50_000_000  # bytes of one file
@@ -77,14 +77,7 @@ class StoredBenchmark:
         """What `check` makes of a JSON file, or None if there is none."""
         if (content := self._bytes(place)) is None:
             return None
-        try:
-            stored = parse_json(content, str(self._root / place), newest)
-        except ValueError as error:
-            raise ValueError(f"{error}. {way_out}") from None
-        try:
-            return check(stored)
-        except ValueError as error:
-            raise ValueError(f"{self._root / place} is damaged: {error}. {way_out}") from None
+        return parse_result(content, str(self._root / place), newest, check, way_out)
 
     def plan(self) -> Plan | None:
         return self._read(PLAN_FILE, FORMAT, Plan.from_json, "Its runs cannot be read without it")
@@ -180,6 +173,7 @@ def _checked(plan: Plan, run: Run, result: dict[str, Any]) -> dict[str, Any] | N
     _check_numbers(result, "seed", "steps", "cpu_seconds")
     _checked_games(plan, run.rules, result["evaluation"])
     if "pool" in result:
+        check_summary(result["pool"])
         _check_numbers(result["pool"], "win_rate", "mean_score")
     for point in result["curve"] or [{}]:
         _check_numbers(point, "steps", "cpu_seconds", "win_rate", "mean_score")

@@ -13,8 +13,8 @@ TEACHER = "pretrained"
 _ID = "teacher-v0"
 
 
-def episodes(steps: int) -> int:
-    return min(max(steps // 1000, 10), 2000)
+def episodes(plan: Plan) -> int:
+    return min(max(plan.steps // 1000, 10), 2000)
 
 
 def dataset_in(folder: Path) -> Path:
@@ -28,7 +28,7 @@ def marker_in(folder: Path) -> Path:
 
 def record(task: tuple[Plan, Rules, str], place: Place) -> dict[str, Any]:
     plan, rules, observation = task
-    about: dict[str, Any] = {"episodes": episodes(plan.steps), "seed": plan.seed}
+    about: dict[str, Any] = {"episodes": episodes(plan), "seed": plan.seed}
     make_dataset(
         TEACHER,
         _ID,

@@ -4,7 +4,6 @@ import csv
 import io
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ from spider_agents.evaluation.statistics import Interval, mean_interval, paired_
 from spider_agents.variants import name_of
 from spider_gym import Record, Rules
 from spider_gym.support.checks import one_of
-from spider_gym.support.files import read_json
+from spider_gym.support.files import PathLike, parse_json
 
 FORMAT = 1
 ENDINGS = ("won", "timeout", "stuck", "resigned")
@@ -99,16 +98,18 @@ class Evaluation:
         )
 
 
-def read_result(file: Path, newest_format: int, check: Callable[[Any], None], way_out: str) -> dict[str, Any]:
+def parse_result(
+    content: bytes, file: PathLike, newest_format: int, check: Callable[[Any], Any], way_out: str
+) -> Any:
+    """What `check` makes of a JSON file's content."""
     try:
-        content = read_json(file, newest_format)
+        stored = parse_json(content, file, newest_format)
     except ValueError as error:
         raise ValueError(f"{error}. {way_out}") from None
     try:
-        check(content)
+        return check(stored)
     except ValueError as error:
         raise ValueError(f"{file} is damaged: {error}. {way_out}") from None
-    return content
 
 
 def check_summary(summary: Any) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from spider_agents.evaluation.evaluate import evaluate
-from spider_agents.evaluation.results import check_like, check_summary, read_result
+from spider_agents.evaluation.results import check_like, check_summary, parse_result
 from spider_agents.models import WIDTHS
 from spider_agents.registry import Recipe
 from spider_agents.support.own_code import Trust, built_in_or_own
@@ -89,7 +89,7 @@ def train_watched(
                 notify(f"{folder.path} holds no run to resume, so a new run starts there")
         elif folder.result.exists() and not _needs_repair(folder) and chosen == folder.read_settings():
             way_out = "Without that file, --resume evaluates the run again"
-            result = read_result(folder.result, FORMAT, _check_result, way_out)
+            result = parse_result(folder.result.read_bytes(), folder.result, FORMAT, _checked_result, way_out)
             if not result.get("stopped_early"):
                 return result
         if (folder.result.exists() or folder.policy.exists()) and not folder.checkpoint.exists():
@@ -101,10 +101,11 @@ def train_watched(
         return result
 
 
-def _check_result(result: dict[str, Any]) -> None:
+def _checked_result(result: dict[str, Any]) -> dict[str, Any]:
     check_like(result, {"steps": 0, "seconds": 0, "evaluation": None, "baselines": {}})
     for summary in filter(None, (result["evaluation"], result.get("pool"), *result["baselines"].values())):
         check_summary(summary)
+    return result
 
 
 def _needs_repair(folder: RunFolder) -> bool:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from spider_agents.benchmarking.folder import BenchmarkFolder
-from spider_agents.benchmarking.plan import Plan
 from spider_agents.benchmarking.reports.merging import Comparison, merged
 from spider_agents.benchmarking.reports.sources import (
     check_alike,
@@ -44,7 +43,7 @@ def report(*folders: Folders, out: PathLike, published: bool = False, track: str
     if is_occupied(out) and written_in(out) is None:
         raise ValueError(f"{out} is not an empty folder, and holds no report: choose another")
     comparison = compared(_paths(folders), published, track)
-    results = _tables(comparison, out / PAGE)
+    results = tabulated(comparison, out / PAGE)
     with holding(out / ".lock", f"{out} is in use by another report"):
         write_files(out, report_files(comparison, results))
     return results
@@ -57,17 +56,17 @@ def load_benchmark(*folders: Folders, published: bool = False, track: str | None
     """
     require("benchmark", "A benchmark's results")
     paths = _paths(folders)
-    return _tables(compared(paths, published, track), (paths[0] if paths else Path()) / PAGE)
+    return tabulated(compared(paths, published, track), (paths[0] if paths else Path()) / PAGE)
 
 
-def report_in_place(folder: BenchmarkFolder, plan: Plan, failures: dict[str, str]) -> Benchmark:
+def report_in_place(folder: BenchmarkFolder, failures: dict[str, str]) -> Benchmark:
     """For a benchmark that holds its folder. The result's `failures` are only these, of its own jobs."""
     from spider_agents.benchmarking.reports.files import report_files, write_files
 
     comparison = merged([read_source(folder.path, folder.path.name)])
-    results = _tables(comparison, folder.path / PAGE)
+    results = tabulated(comparison, folder.path / PAGE)
     results.failures.update(failures)
-    write_files(folder.path, {ARCHIVE: folder.archive(plan), **report_files(comparison, results)})
+    write_files(folder.path, {ARCHIVE: folder.archive(comparison.plan), **report_files(comparison, results)})
     return replace(results, failures=failures)
 
 
@@ -97,7 +96,7 @@ def compared(paths: list[Path], published: bool, track: str | None) -> Compariso
     return comparison
 
 
-def _tables(comparison: Comparison, page: Path) -> Benchmark:
+def tabulated(comparison: Comparison, page: Path) -> Benchmark:
     from spider_agents.benchmarking.reports.tables import tables_of
 
     for line in comparison.lines:

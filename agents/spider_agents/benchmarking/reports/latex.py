@@ -4,16 +4,18 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 
-from spider_agents.benchmarking.reports.ranking import cells, gaps, groups, ranking
-from spider_agents.benchmarking.results import Benchmark
+from spider_agents.benchmarking.reports.ranking import (
+    ALL_ENVS,
+    cells,
+    estimate_in,
+    groups,
+    metrics_beside,
+    ranking,
+)
+from spider_agents.benchmarking.results import Benchmark, Row, select
 
-_RANKS = {
-    "rank": 1.0,
-    "name": 0,
-    "score": 9.3,
-    "won": 3.4,
-    "runs": 2.1,
-}  # the widths in em; a name has the rest
+# The columns' widths in em. A name has the rest.
+_RANKS = {"rank": 1.0, "name": 0, "score": 9.3, "won": 3.4, "runs": 2.1}
 _GAPS = {"": 0, "pool": 3.0, "test": 3.0, "gap": 9.8}
 _NAMES = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu mu nu xi pi rho sigma tau upsilon "
@@ -37,9 +39,8 @@ _ACCENTS = dict(
     )
 )
 
-_BREAKS = re.compile(
-    r"(?<=[:=_/])(?=\w)|(?<=[.,;|}\\])(?=[^\W\d])"
-)  # where a long name may go on in a new line
+# Where a long name may go on in a new line.
+_BREAKS = re.compile(r"(?<=[:=_/])(?=\w)|(?<=[.,;|}\\])(?=[^\W\d])")
 
 # LaTeX lets \@nodocument be \relax once a document has begun.
 _BEGIN = r"""\expandafter\ifx\csname @nodocument\endcsname\relax\def\spidergymend{}\else
@@ -79,8 +80,8 @@ def ranks_file(results: Benchmark) -> str:
             rows += [section.title] * bool(section.title)
             rows += cells(section, list(_RANKS))
         tables += _table(title, _RANKS, rows)
-        if pooled := [row for row in gaps(results)[1] if row[1] == env]:
-            rows = [[name, pool.split()[0], test.split()[0], gap] for name, _, pool, test, gap in pooled]
+        if env != ALL_ENVS and (pooled := select(results.summary, env=env, metric="gap")):
+            rows = [_gap_row(results, gap) for gap in pooled]
             tables += _table("Scores in the pool of deals, and on test deals", _GAPS, rows)
     return _file(
         "Interquartile means, with 95% bootstrap intervals. Compile this file, or \\input it in a table.",
@@ -88,6 +89,12 @@ def ranks_file(results: Benchmark) -> str:
         *tables,
         "}",
     )
+
+
+def _gap_row(results: Benchmark, gap: Row) -> list[str]:
+    own = metrics_beside(results, gap)
+    scores = (f"{own[metric]['iqm']:,.0f}" for metric in ("pool_mean_score", "mean_score"))
+    return [gap["name"], *scores, estimate_in(gap, ",.0f")]
 
 
 def _table(title: str, widths: Mapping[str, float], rows: Sequence[Sequence[str] | str]) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """A comparison's method, as a paragraph for a paper."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from spider_agents.benchmarking.reports.estimates import RESAMPLES
 from spider_agents.benchmarking.reports.merging import Comparison
@@ -14,32 +14,29 @@ def counted(number: int, thing: str) -> str:
     return f"{number:,} {thing}{'s' * (number != 1)}"
 
 
-def listed(words: Iterable[object], last: str = "and") -> str:
+def listed(words: Iterable[object]) -> str:
     *others, final = map(str, words)
-    return f"{', '.join(others)} {last} {final}" if others else final
+    return f"{', '.join(others)} and {final}" if others else final
 
 
-def span(numbers: Iterable[int], thing: str) -> str:
-    low, *_, high = sorted([*numbers] * 2)
+def _span(numbers: Collection[int], thing: str) -> str:
+    low, high = min(numbers), max(numbers)
     return f"{low:,} to " * (low < high) + counted(high, thing)
 
 
 def seeds_in(comparison: Comparison) -> str:
-    return span(
-        (n for line in comparison.lines for n in Counter(task for task, _ in line.runs).values()), "seed"
-    )
+    seeds = Counter((line.name, task) for line in comparison.lines for task, _ in line.runs)
+    return _span(seeds.values(), "seed")
 
 
 def snapshots_in(comparison: Comparison) -> str:
-    games = span((source.plan.curve_games for source in comparison.sources), "validation deal")
+    games = _span([source.plan.curve_games for source in comparison.sources], "validation deal")
     return f"At up to {counted(comparison.plan.curve_points, 'point')} of a run, a snapshot played {games}."
 
 
-def _versions(comparison: Comparison, library: str) -> str:
-    found = sorted(
-        {str(result.get("versions", {}).get(library, "")) for result in comparison.results()} - {""}
-    )
-    return f"{library} {listed(found)}" if found else library
+def _releases(comparison: Comparison) -> str:
+    found = {str(result.get("versions", {}).get("spider-gym", "")) for result in comparison.results()} - {""}
+    return f"spider-gym {listed(sorted(found))}" if found else "spider-gym"
 
 
 def method(comparison: Comparison, results: Benchmark) -> str:
@@ -48,7 +45,7 @@ def method(comparison: Comparison, results: Benchmark) -> str:
     published = [line.name for line in lines if line.published]
     aided = [f"{line.name} ({', '.join(line.entry.uses)})" for line in lines if line.entry.uses]
     sentences = [
-        f"We used {listed(comparison.tasks)} of {_versions(comparison, 'spider-gym')}.",
+        f"We used {listed(comparison.tasks)} of {_releases(comparison)}.",
         f"Each algorithm had a budget of {counted(plan.steps, 'environment step')} a run, with "
         f"{seeds_in(comparison)} on each environment.",
         f"The final policy of each run played the first {counted(plan.games, 'test deal')}, which are "

@@ -113,7 +113,7 @@ def _notes(comparison: Comparison, line: Line, results: Benchmark) -> Iterator[s
     if len(line.sources) > 1 and not line.published:
         yield f"has runs from {markdown.text(listed(line.sources))}"
     if line.entry.algo == "bc":
-        games = f"{teacher.episodes(plan.steps):,} games of `{teacher.TEACHER}`"
+        games = f"{teacher.episodes(plan):,} games of `{teacher.TEACHER}`"
         yield (
             f"learns from a teacher ({'a given dataset' if settings.get('dataset') else games}), not "
             "from rewards. Its steps are examples shown, and the teacher's cost is not counted"

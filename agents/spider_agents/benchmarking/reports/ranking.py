@@ -61,8 +61,13 @@ def cells(section: Section, columns: Sequence[str]) -> list[list[str]]:
     return [[row.get(column, "") for column in columns] for row in section.rows]
 
 
+def metrics_beside(results: Benchmark, row: Row) -> dict[str, Row]:
+    """The summary's rows for the same entry and env, by metric."""
+    return {each["metric"]: each for each in select(results.summary, env=row["env"], name=row["name"])}
+
+
 def _ranked(results: Benchmark, score: Row) -> dict[str, str]:
-    own = {row["metric"]: row for row in select(results.summary, env=score["env"], name=score["name"])}
+    own = metrics_beside(results, score)
     steps = off_budget(select(results.runs, name=score["name"]))
     marks = ", ".join(filter(None, (score["uses"], None if steps is None else f"{steps:,} steps")))
     return {
@@ -87,7 +92,7 @@ def gaps(results: Benchmark) -> tuple[list[str], list[list[str]]]:
     """A header, and a row for each entry that learned on a pool of deals."""
     rows = []
     for gap in select(results.summary, metric="gap"):
-        own = {row["metric"]: row for row in select(results.summary, env=gap["env"], name=gap["name"])}
+        own = metrics_beside(results, gap)
         scores = (estimate_in(own[metric], ",.0f") for metric in ("pool_mean_score", "mean_score", "gap"))
         rows += [[gap["name"], gap["env"], *scores]] * (gap["env"] != ALL_ENVS)
     return ["", "env", "score in the pool", "on test deals", "gap"], rows

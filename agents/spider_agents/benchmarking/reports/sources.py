@@ -109,7 +109,7 @@ def published_beside(sources: Sequence[Source], track: str | None) -> list[Sourc
     for published in map(published_track, names):
         differences = list(_other_protocol(sources[0], published))
         if not tasks & published.plan.tasks().keys():
-            differences.append(_other_rules(sources[0], published, None))
+            differences.append(_other_tasks(sources[0], published))
         if differences:
             reasons.append(" and ".join(differences))
         else:
@@ -141,10 +141,12 @@ def _rules_on(source: Source, env: str) -> list[Rules]:
     return [entry.rules_on(env) for entry in source.plan.entries if env in entry.seeds]
 
 
-def _other_rules(first: Source, second: Source, env: str | None) -> str:
-    if env is None:
-        ours, theirs = (", ".join(source.plan.tasks()) for source in (first, second))
-        return f"the rules differ: {ours} in {first.name}, and {theirs} in {second.name}"
+def _other_tasks(first: Source, second: Source) -> str:
+    ours, theirs = (", ".join(source.plan.tasks()) for source in (first, second))
+    return f"the rules differ: {ours} in {first.name}, and {theirs} in {second.name}"
+
+
+def _other_rules(first: Source, second: Source, env: str) -> str:
     a, b = (asdict(_rules_on(source, env)[0]) for source in (first, second))
     ours, theirs = (", ".join(f"{key}={rules[key]}" for key in a if a[key] != b[key]) for rules in (a, b))
     return f"the rules of {env} differ: {ours} in {first.name}, and {theirs} in {second.name}"

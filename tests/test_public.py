@@ -53,9 +53,10 @@ def surface():
     yield from _lines("spider_agents", spider_agents)
     for name in ("Algorithm", "SpiderPolicy", "SpiderVecEnv"):
         yield from _lines(f"spider_agents.{name}", getattr(spider_agents, name))
-    yield from _lines("Algorithm.games", Games)
+    # Users are handed these two. Their constructors take private types, and are not promised.
+    yield from list(_lines("Algorithm.games", Games))[1:]
+    yield from list(_lines("load_model()", MaskedNetwork))[1:]
     yield from _lines("Algorithm.games.step()", Transition)
-    yield from _lines("load_model()", MaskedNetwork)
     yield from _lines('make("search")', SearchAgent)
     yield from _lines("appraise()", Appraisal)
     for name, command in typer.main.get_command(app).commands.items():

@@ -134,6 +134,22 @@ def test_a_report_replaces_only_what_it_wrote(cli, caplog):
     assert "set-aside" in caplog.text
 
 
+def test_a_stored_archive_reads_as_its_folder_does():
+    packed, folder = load_benchmark(NEW.with_suffix(".zip")), load_benchmark(NEW)
+    assert (len(packed.runs), len(packed.references)) == (3, 2)
+    assert (packed.summary, packed.games, packed.curves) == (folder.summary, folder.games, folder.curves)
+
+
+def test_a_stored_report_keeps_its_columns_and_tells_its_files_from_edited_ones():
+    stored = SAMPLES / "report-format-1"
+    shutil.copytree(stored, "out")
+    Path("out/method.tex").write_text("edited")
+    report(NEW, OLD, out="out")
+    assert contents("out/set-aside") == {Path("out/set-aside/method.tex"): b"edited"}
+    for file in stored.glob("*.csv"):
+        assert set(pandas.read_csv(file)) <= set(pandas.read_csv(Path("out", file.name)))
+
+
 @pytest.mark.parametrize("content", ['{"mine": 1}', '{"format": 1}', "[]", "words"])
 def test_a_file_with_the_manifests_name_is_not_lost(cli, content):
     Path("paper").mkdir()

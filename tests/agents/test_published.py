@@ -31,10 +31,7 @@ def benchmark(**keys):
     return "mine"
 
 
-NOT_WHOLE = pytest.mark.xfail(strict=True, reason="the hard track lacks runs")
-
-
-@pytest.mark.parametrize("track", [pytest.param(t, marks=[NOT_WHOLE] * (t == "hard")) for t in TRACKS])
+@pytest.mark.parametrize("track", TRACKS)
 def test_a_published_track_is_whole_and_is_what_its_command_trains(track):
     source, plan = published_track(track), make_plan({"track": track})
     assert (source.plan, source.unfinished) == (plan, 0)
@@ -62,7 +59,7 @@ def test_with_no_folder_the_standard_track_is_reported(cli):
 @pytest.mark.parametrize(
     ("keys", "names"),
     [
-        ({"envs": "SpiderClassic-v0", "steps": 10**7}, {"ppo", "dqn"}),
+        ({"envs": "SpiderClassic-v0", "steps": 10**7}, {"ppo", "dqn", "ppo with curriculum"}),
         ({"track": "sparse"}, {"ppo reward=win", "dqn reward=win"}),
         ({"track": "generalisation"}, {f"ppo deals={size}" for size in (1, 100, 10_000)}),
     ],

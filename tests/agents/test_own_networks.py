@@ -72,6 +72,24 @@ def test_a_stopped_run_resumes_exactly_and_its_model_plays(algo, changes):
     assert first.summary()["illegal_actions"] == 0
 
 
+def test_threads_add_up_the_gradients_of_indexing_in_one_order():
+    settings = small(policy="toys:Indexing", threads=2, num_envs=32, batch_size=256, steps=2048)
+    for run in "abc":
+        train(run, **settings)
+    assert model("a") == model("b") == model("c")
+
+
+@pytest.mark.parametrize(("before", "meanwhile"), [(0, 1), (1, 1), (2, 2)])
+def test_a_run_keeps_a_stricter_mode_of_torch_and_leaves_none_of_its_own(before, meanwhile):
+    modes = set()
+    torch.set_deterministic_debug_mode(before)
+    try:
+        train("run", callback=lambda _: modes.add(torch.get_deterministic_debug_mode()), **small(threads=2))
+        assert (modes, torch.get_deterministic_debug_mode()) == ({meanwhile}, before)
+    finally:
+        torch.set_deterministic_debug_mode(0)
+
+
 def test_batch_norm_learns_in_the_updates_only_and_arguments_reach_the_class(cli):
     flags = "--set policy_kwargs.dropout=0.1 --set width=5 --set num_envs=4 --set batch_size=32"
     cli(f"train --out run --policy toys:Net --steps 128 --eval-games 1 --time-limit 20 {flags}")

@@ -36,6 +36,18 @@ class Net(nn.Module):
         return self.scores(hidden), self.value(hidden).flatten() + masks.float().mean(1)
 
 
+class Indexing(nn.Module):
+    """Many rows of a gradient go to each row of a table."""
+
+    def __init__(self, observation_space):
+        super().__init__()
+        self.read, self.table = nn.Linear(observation_space.shape[0], 16), nn.Parameter(torch.randn(2, 16))
+
+    def forward(self, observations, masks):
+        scores = (self.table[masks.long().flip(1)] * self.read(observations)[:, None]).mean(2)
+        return scores, scores.mean(1)
+
+
 class Broken(Net):
     def __init__(self, observation_space, fault):
         super().__init__(observation_space)

@@ -21,6 +21,21 @@ def torch_threads(count: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
+@contextmanager
+def repeatable_threads(count: int, device: torch.device) -> Iterator[None]:
+    """Left alone, several threads add up the gradients of tensor indexing in no fixed order."""
+    # On a GPU the mode costs time. `use_deterministic_algorithms` would import torch's compiler.
+    needed = count > 1 and device.type == "cpu" and not torch.get_deterministic_debug_mode()
+    if needed:
+        torch.set_deterministic_debug_mode("warn")
+    try:
+        with torch_threads(count):
+            yield
+    finally:
+        if needed:
+            torch.set_deterministic_debug_mode("default")
+
+
 def usable_device(name: Any) -> torch.device:
     try:
         (probe := torch.zeros(1, device=torch.device(name))).cpu()

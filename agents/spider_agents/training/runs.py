@@ -176,11 +176,11 @@ def _finish(
 ) -> dict[str, Any]:
     check_fits(settings)
     progress("starting", 0.0)
-    from spider_agents.models.devices import torch_threads
+    from spider_agents.models.devices import repeatable_threads, usable_device
     from spider_agents.training.curve import draw_curve
     from spider_agents.training.loop import Training
 
-    with torch_threads(settings.threads):
+    with repeatable_threads(settings.threads, usable_device(settings.device)):
         training = Training(folder, settings, start)
         training.run(
             lambda share, row: progress(f"training: {training.learner.describe(row)}", share), watch, stops

@@ -235,6 +235,6 @@ def test_the_recurrent_example_replays_its_rollouts_from_the_stored_state_and_le
     rows = []
     train("still", **SMALL | {"algo": RECURRENT, "num_envs": 8, "steps": 640}, callback=rows.append)
     assert [row["ratio"] for row in rows] == pytest.approx([1] * 10, abs=1e-5)
-    train("run", algo=RECURRENT, steps=300_000, eval_games=0)
+    train("run", algo=RECURRENT, steps=300_000, threads=1, eval_games=0)
     learned = spider_agents.evaluate("run", deals=VALIDATION_DEALS[:40], batch_size=40, trust_code=True)
     assert learned.mean_score > 1200

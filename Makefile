@@ -70,6 +70,7 @@ scoreboard: .venv/dev
 FIT := cd runs/search && ../../$(BIN)/spider-gym fit-search --resume --jobs 0
 SLOWLY := --learning-rate 0.0005
 CALIBRATE := --learning-rate 0
+LIGHT := --env SpiderLight-v0
 TWO := --env SpiderTwoSuit-v0
 FOUR := --env SpiderFourSuit-v0
 CLASSIC := --env SpiderClassic-v0
@@ -78,7 +79,7 @@ search-weights: .venv/train
 	$(FIT) --out one.npz --undo-depth 0 --games 4000 --nodes 300
 	$(FIT) --out two.npz $(TWO) --undo-depth 0 --init one.npz --games 3000 --nodes 300
 	$(FIT) --out four.npz $(FOUR) --undo-depth 0 --init two.npz --games 6000 --nodes 400
-	$(FIT) --out light-1.npz --init one.npz --games 15000 --nodes 500
+	$(FIT) --out light-1.npz $(LIGHT) --init one.npz --games 15000 --nodes 500
 	$(FIT) --out light.npz --init light-1.npz --games 2000 --nodes 4000 $(CALIBRATE)
 	$(FIT) --out two-suit-1.npz $(TWO) --init two.npz --games 7000 --nodes 600 $(SLOWLY)
 	$(FIT) --out two-suit.npz $(TWO) --init two-suit-1.npz --games 700 --nodes 15000 $(CALIBRATE)
@@ -100,7 +101,7 @@ policies: .venv/train
 	mkdir -p runs/policies
 	$(TRAIN) --out two-ppo $(TWO) --steps 7000000 $(PPO) --set learning_rate=0.002 \
 		--set width=96 --set batch_size=1024 --set num_envs=512
-	$(TRAIN) --out light --init two-ppo --steps 3000000 $(TUNING)
+	$(TRAIN) --out light $(LIGHT) --init two-ppo --steps 3000000 $(TUNING)
 	$(TRAIN) --out four-ppo $(FOUR) --init two-ppo --steps 30000000 $(TUNING)
 	$(TRAIN) --out four-taught $(FOUR) --init four-ppo --steps 2000000 $(DISTIL)
 	$(TRAIN) --out four-suit $(FOUR) --init four-taught --steps 20000000 $(PRACTISE)

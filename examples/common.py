@@ -33,11 +33,6 @@ def options(library: str, steps: int) -> argparse.ArgumentParser:
     return parser
 
 
-def spread(seed: int) -> int:
-    """Game i is seeded with `seed + i`, so runs with neighbouring seeds would share nearly all deals."""
-    return int(np.random.SeedSequence(seed).generate_state(1)[0] >> 1)
-
-
 def log(steps: int, scores: Sequence[float] | np.ndarray, illegal: int) -> None:
     """`scores` are those of games that have ended lately."""
     score = np.mean(scores) if len(scores) else np.nan

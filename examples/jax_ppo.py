@@ -154,7 +154,7 @@ def as_agent(weights: Weights) -> spider_agents.Agent:
 def main() -> None:
     asked = common.options("JAX", steps=300_000).parse_args()
     envs = gymnasium.make_vec(asked.env, GAMES, autoreset_mode="Disabled", **common.KEYWORDS)
-    seen = envs.reset(seed=common.spread(asked.seed))[0], envs.action_masks()
+    seen = envs.reset(seed=asked.seed)[0], envs.action_masks()
     keys = jax.random.split(jax.random.key(asked.seed), -(-asked.steps // ROLLOUT))
     decay = optax.linear_schedule(3e-3, 0, len(keys) * EPOCHS * ROLLOUT // MINIBATCH)
     optimizer = optax.chain(optax.clip_by_global_norm(0.5), optax.adam(decay, eps=1e-5))

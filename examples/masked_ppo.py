@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 import spider_agents
-from spider_gym import TRAINING_DEALS, VALIDATION_DEALS, layout
+from spider_gym import VALIDATION_DEALS, layout
 
 PILES, PILE_FEATURES = 10, len(layout.PILE_FEATURE_NAMES)
 TABLE_FEATURES = len(layout.FEATURE_NAMES) - PILES * PILE_FEATURES
@@ -90,13 +90,14 @@ def train(
     deals: int | None = None,  # and the generalisation track this
     **rules: Any,
 ) -> Iterator[tuple[int, spider_agents.Agent]]:
-    torch.manual_seed(seed)
-    keywords = {"reward": reward, "deals": TRAINING_DEALS[:deals] if deals else None, **rules}
+    keywords = {"reward": reward, "deals": deals, **rules}
     # With same-step resets, every step is a real move. The stall limit cuts lost games short.
     envs = gymnasium.make_vec(
         env, num_envs, autoreset_mode="SameStep", prune=True, stall_limit=40, **keywords
     )
-    network = Network(width)
+    with torch.random.fork_rng([]):  # the caller's random numbers stay as they were
+        torch.default_generator.manual_seed(seed)
+        network, generator = Network(width), torch.default_generator.clone_state()
     optimizer = torch.optim.Adam(network.parameters(), learning_rate, eps=1e-5, fused=True)
 
     @torch.no_grad()
@@ -110,7 +111,7 @@ def train(
         for _ in range(rollout_steps):
             masks = torch.as_tensor(info["action_mask"] != 0)
             logits, values = look(observations, masks)
-            actions = torch.multinomial(logits.softmax(1), 1).squeeze(1)
+            actions = torch.multinomial(logits.softmax(1), 1, generator=generator).squeeze(1)
             log_chances = logits.log_softmax(1)[range(num_envs), actions]
             choice = torch.as_tensor(observations), masks, actions, log_chances, values
             observations, rewards, terminated, truncated, info = envs.step(actions.numpy())
@@ -126,7 +127,7 @@ def train(
         played = Steps(*(column.flatten(0, 1) for column in played))
 
         optimizer.param_groups[0]["lr"] = learning_rate * (1 - done / steps)
-        for rows in torch.randperm(len(advantages)).split(batch_size):
+        for rows in torch.randperm(len(advantages), generator=generator).split(batch_size):
             batch, advantage = Steps(*(column[rows] for column in played)), advantages[rows]
             returns = advantage + batch.values
             logits, values = network(batch.observations, batch.masks)  # masked as it was in play

@@ -52,7 +52,6 @@ class Mcts:
         """`greed` is the logits that a unit of advantage is worth. `temperature` widens the search."""
         self.name, self.rounds, self.batch, self.depth = model, rounds, batch, depth
         self.greed, self.temperature, self.rng = greed, temperature, np.random.default_rng(seed)
-        torch.set_num_threads(1)  # the batches are too small to share
         self.reset()
 
     def reset(self) -> None:
@@ -61,6 +60,14 @@ class Mcts:
         self.unseen, self.idle = -1, 0
 
     def act(self, view: View) -> int | None:
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)  # the batches are too small to share
+        try:
+            return self.choose(view)
+        finally:
+            torch.set_num_threads(threads)
+
+    def choose(self, view: View) -> int | None:
         if self.tree is None:
             self.model = spider_agents.load_model(self.name, view.rules)
         unseen = sum(not card.seen for cards in (*view.piles, *view.packets) for card in cards)

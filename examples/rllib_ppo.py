@@ -26,8 +26,6 @@ sys.path.insert(0, str(Path(__file__).parents[1]))  # for a run as a script
 
 import spider_agents
 from examples import common, masked_ppo
-from spider_agents.parallel.ray_session import connected
-from spider_gym import TRAINING_DEALS
 from spider_gym.wrappers import VectorMaskInObservation
 
 BATCH = 2048  # each runner's steps between updates
@@ -37,11 +35,6 @@ LEARNING_RATE = 3e-3
 def make_env(config: dict[str, Any]) -> gymnasium.vector.VectorEnv:
     envs = gymnasium.make_vec(f"spider_gym:{config['id']}", config["num_envs"], **config["keywords"])
     return VectorMaskInObservation(envs, "observations", "action_mask", np.float32)
-
-
-def share_out_deals(*, env_runner: Any, env: Any, **unused: Any) -> None:
-    """RLlib gives its runners neighbouring seeds, with which they would all play the same deals."""
-    env.configure(deals=TRAINING_DEALS[env_runner.worker_index :: env_runner.config.num_env_runners + 1])
 
 
 class MaskedModule(TorchRLModule, ValueFunctionAPI):
@@ -84,8 +77,9 @@ def configure(env: str, runners: int, batch: int, seed: int, steps: int = 300_00
         .training(clip_param=0.2, entropy_coeff=0.005, use_kl_loss=False)
         # By default a value that is off by more than about 3 has no gradient, and a win pays 8.
         .training(vf_loss_coeff=0.1, vf_clip_param=np.inf)
-        .callbacks(on_environment_created=share_out_deals, on_episode_end=log_game)
-        .debugging(seed=common.spread(seed))
+        .callbacks(on_episode_end=log_game)
+        # RLlib adds a runner's index to the seed, so the seeds 0 and 1 would share all runners but one.
+        .debugging(seed=int(np.random.default_rng(seed).integers(2**30)))
     )
 
 
@@ -109,7 +103,7 @@ def main() -> None:
 
     torch.set_num_threads(1)
     # As `ray.init`, but "local" stays on loopback, with no dashboard and no usage reports.
-    with connected(asked.ray, (), None):
+    with spider_agents.connect_to_ray(asked.ray):
         config = configure(asked.env, asked.runners, BATCH * asked.runners, asked.seed, asked.steps)
         algorithm = config.build_algo()
         common.validate("untrained", as_agent(algorithm.get_module()), asked)

@@ -58,7 +58,7 @@ def main() -> None:
     envs = TianshouVectorEnv(
         gymnasium.make_vec(asked.env, GAMES, autoreset_mode="Disabled", **common.KEYWORDS)
     )
-    envs.seed(common.spread(asked.seed))
+    envs.seed(asked.seed)
     network = Network(48)
     policy = DiscreteActorPolicy(actor=Actor(network), action_space=envs.action_space[0])
     decay = LRSchedulerFactoryLinear(1, asked.steps, ROLLOUT)

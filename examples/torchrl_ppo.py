@@ -55,7 +55,7 @@ def main() -> None:
     torch.set_num_threads(1)
     torch.manual_seed(asked.seed)
     env, heads, seen = make_env(asked.env), Heads(), ["observation", "action_mask"]
-    env.set_seed(common.spread(asked.seed))
+    env.set_seed(asked.seed)
     actor = ProbabilisticActor(
         TensorDictModule(heads, seen, ["logits", "_"]),
         in_keys=["logits"],  # masked already

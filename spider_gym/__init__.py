@@ -12,6 +12,7 @@ from spider_gym.cards import Card
 from spider_gym.env import SpiderEnv
 from spider_gym.game import Game, Step, View, observe
 from spider_gym.games import Games, Steps
+from spider_gym.randomness import PCG64
 from spider_gym.record import Record
 from spider_gym.render import to_image
 from spider_gym.rules import (
@@ -24,6 +25,7 @@ from spider_gym.rules import (
     Outcome,
     Rules,
 )
+from spider_gym.support.pickles import export as _export
 from spider_gym.text.moves import action_to_words, words_to_action
 from spider_gym.vector import SpiderVectorEnv
 
@@ -31,6 +33,7 @@ __version__ = "0.2.0"
 
 __all__ = [
     "EVENT_POINTS",
+    "PCG64",
     "RULES",
     "TEST_DEALS",
     "TRAINING_DEALS",
@@ -54,6 +57,8 @@ __all__ = [
     "words_to_action",
     "wrappers",
 ]
+
+_export(__name__)
 
 for _id, _rules in RULES.items():
     # The env checks the order of calls itself, so `make` adds no wrapper and `env.action_masks()` works.

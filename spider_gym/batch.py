@@ -4,7 +4,8 @@ import hashlib
 import threading
 from collections.abc import Iterable, Mapping, Sequence, Sized
 from dataclasses import replace
-from typing import Any, NamedTuple
+from numbers import Real
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from gymnasium import spaces
@@ -19,7 +20,7 @@ from spider_gym.rules import RULE_NAMES, TRAINING_DEALS, Rules, deal_number, pac
 from spider_gym.support import Array
 from spider_gym.support.checks import at_most, flag, one_of, whole_number
 from spider_gym.support.memory import check_memory
-from spider_gym.support.old_paths import renamed
+from spider_gym.support.pickles import renamed
 from spider_gym.threads import StepThreads
 
 KEYWORDS = (*RULE_NAMES, "reward", "observation", "deals", "stall_limit", "prune", "reveal")
@@ -84,11 +85,13 @@ def _copied(array: Array) -> Array:
     return array.view(np.uint8).copy().view(array.dtype)
 
 
-def _deal_pool(deals: Iterable[int] | None) -> range | Array:
+def _deal_pool(deals: int | Iterable[int] | None) -> range | Array:
     if deals is None:
         return TRAINING_DEALS
+    if isinstance(deals, Real):
+        return TRAINING_DEALS[: whole_number("deals, as a number,", deals, 1, len(TRAINING_DEALS))]
     if not np.iterable(deals) or isinstance(deals, str | bytes):
-        raise ValueError(f"deals must be a list or range of deal numbers, not {deals!r}")
+        raise ValueError(f"deals must be a list or range of deal numbers, or a count, not {deals!r}")
     if isinstance(deals, range) and deals:
         deal_number(deals[0]), deal_number(deals[-1])
         return deals
@@ -129,7 +132,7 @@ class Batch:
         *,
         reward: str = "shaped",
         observation: str = "features",
-        deals: Iterable[int] | None = None,
+        deals: int | Iterable[int] | None = None,
         stall_limit: int | None = None,
         prune: bool = False,
         reveal: bool = False,
@@ -161,13 +164,25 @@ class Batch:
         self.configure(range(self.size), {"deals": deals, **rules})
 
     def __getstate__(self) -> dict[str, Any]:
+        """An env pickles this in place of its batch, so that the pickle names no private class."""
         with self.lock:
-            games = tuple(map(_copied, self._games))
-        return vars(self) | dict.fromkeys(("states", "episodes", "episode_bytes", "lock")) | {"_games": games}
+            state = {"_games": tuple(map(_copied, self._games)), "threads": self.threads.size}
+        return vars(self) | dict.fromkeys(("states", "episodes", "episode_bytes", "lock")) | state
+
+    @classmethod
+    def restored(cls, state: dict[str, Any] | Self) -> Self:
+        """Return the batch of an env's pickle. Those of version 0.2.0 and before hold the batch itself."""
+        if not isinstance(state, dict):
+            return state
+        batch = cls.__new__(cls)
+        batch.__setstate__(state)
+        return batch
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Protocol 5 may hand over arrays that are shared, read-only or not aligned."""
         vars(self).update({"seeded": state["started"]} | renamed(state), lock=threading.RLock())
+        if isinstance(self.threads, int):
+            self.threads = StepThreads(self.threads)
         states, episodes, deals = state["_games"]
         self.states, self.episodes = _aligned(self.size, new_state()), _copied(episodes)
         self.states[:] = states

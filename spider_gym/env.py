@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 from gymnasium.error import ResetNeeded
 
-from spider_gym.batch import Batch
+from spider_gym.batch import KEYWORDS, Batch
 from spider_gym.engine.episode import step_one
 from spider_gym.engine.state import ACTIONS, EVENTS, PLAYING, WON
 from spider_gym.game import Game, state_of
@@ -16,6 +16,15 @@ from spider_gym.rules import action_id
 from spider_gym.support import Array
 
 _MASK, _EVENTS = np.zeros(ACTIONS, np.int8), np.zeros(EVENTS, np.int32)
+
+
+def _check_no_keyword(name: str) -> None:
+    if name in KEYWORDS:
+        raise AttributeError(
+            f"setting the attribute {name} would not change the game. Pass {name} to gymnasium.make, or "
+            "change rules and deals with configure: env.configure(suits=4), envs.call('configure', suits=4), "
+            "or in Stable-Baselines3 envs.env_method('configure', suits=4)"
+        )
 
 
 class SpiderEnv(gymnasium.Env[Array, Any]):
@@ -49,7 +58,8 @@ class SpiderEnv(gymnasium.Env[Array, Any]):
         which. `truncated` only by `stall_limit` or `max_episode_steps`.
 
     Arguments:
-        The fields of `Rules`; `reward` and `observation`, as above; `deals`, the numbers to draw games from;
+        The fields of `Rules`; `reward` and `observation`, as above; `deals`, the deal numbers to draw
+        games from, or a number N for the first N training deals;
         `stall_limit`, the steps allowed without progress; `prune`, to also mask pointless moves;
         `reveal`, to observe the unseen cards too, for a privileged critic and never for a policy.
     """
@@ -64,8 +74,23 @@ class SpiderEnv(gymnasium.Env[Array, Any]):
         self._renderer = Renderer()
         self._game: Game | None = None
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Refuse what `DummyVecEnv.set_attr` does to a keyword. A subclass may have attributes so named."""
+        if type(self) is SpiderEnv:
+            _check_no_keyword(name)
+        super().__setattr__(name, value)
+
+    def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
+        """Refuse what `SyncVectorEnv.set_attr` does to a keyword, also through wrappers."""
+        if not hasattr(self, name):
+            _check_no_keyword(name)
+        return super().set_wrapper_attr(name, value, force=force)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_batch": self._batch.__getstate__(), "_renderer": None}
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update(state, _batch=Batch.restored(state["_batch"]), _renderer=Renderer())
         # Older pickles have the stream in the batch alone.
         if "_seeded_from" in state and vars(self).pop("_seeded_from") is self._np_random is not None:
             if self._np_random_seed == -1:

@@ -145,7 +145,12 @@ class Games:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Through `Game`'s own pickles, which later releases convert."""
-        return _restored, (self._rules, list(self))
+        return self._of, (self._rules, list(self))
+
+    @classmethod
+    def _of(cls, rules: Rules, games: list[Game]) -> "Games":
+        """Pickles name this method."""
+        return Games(games or [Game(rules, 0)])[: len(games)]
 
     def __repr__(self) -> str:
         return f"<Games: {len(self)}, of which {np.count_nonzero(self.outcome)} ended>"
@@ -175,8 +180,7 @@ class Games:
         return indices.astype(np.intp, copy=False)
 
 
-def _restored(rules: Rules, games: list[Game]) -> Games:
-    return Games(games or [Game(rules, 0)])[: len(games)]
+_restored = Games._of  # noqa: SLF001 (pickles of version 0.2.0 name it)
 
 
 def samples(view: View, n: int, rng: Seed) -> Games:

@@ -37,6 +37,7 @@ from spider_gym.cards import run_length
 
 # Many games, for an env in another library's form.
 from spider_gym.batch import BATCH_LAYOUT, Batch, Report, batch_bytes, observation_space
+from spider_gym.randomness import game_seeds
 
 # Checking what users give: arguments, and typed positions and records.
 from spider_gym.engine.episode import REWARDS

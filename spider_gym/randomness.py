@@ -4,6 +4,7 @@ A stream is 64 bits that kernels advance. It starts from one draw of the generat
 wrapper's, change no deal, and with a seeded env's own generator no deal changes them.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,34 @@ from spider_gym.support import Array
 _MARK = 0x5370696465724779
 
 
+def game_seeds(seed: Any, count: int) -> Sequence[int | None]:
+    """Return a seed for each game of a batch: those of a list, or else those that an integer stands for.
+
+    They are hashed, because with `seed + i` the seeds 0 and 1 would share all games but one.
+    """
+    listed = isinstance(seed, list | tuple | range) or np.ndim(seed) > 0
+    for each in seed if listed else [seed]:
+        if each is not None and not (isinstance(each, int | np.integer) and each >= 0):
+            raise ValueError(f"a seed must be an integer from 0 up, or None, not {each!r}")
+    if listed:
+        if len(seed) != count:
+            raise ValueError(f"seed lists {len(seed)} values for {count} games")
+        return [None if each is None else int(each) for each in seed]
+    if seed is None:
+        return [None] * count
+    return np.random.SeedSequence(int(seed)).generate_state(count, np.uint64).tolist()
+
+
 def _increment(stream: np.uint64) -> int:
     return (int(stream) << 64) | _MARK
 
 
 class PCG64(np.random.PCG64):
-    """NumPy's, with the games' streams in its state. It has the same name, so either takes that state."""
+    """The bit generator of an env's `np_random`: NumPy's, with the deals to come as part of its state.
+
+    It has the same name as NumPy's, so that either takes that state. Pickles name it; there is no need
+    to make one.
+    """
 
     streams: Array = np.empty(0, np.uint64)
 

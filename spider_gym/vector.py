@@ -12,7 +12,7 @@ from gymnasium.vector.utils import batch_space
 from spider_gym.batch import INFO_KEYS, Batch, Report
 from spider_gym.engine.state import ACTIONS
 from spider_gym.game import Game
-from spider_gym.randomness import holder, own, take_streams
+from spider_gym.randomness import game_seeds, holder, own, take_streams
 from spider_gym.render import RENDER_FPS, RENDER_MODES, Renderer, checked_mode
 from spider_gym.support import Array
 from spider_gym.support.checks import flag
@@ -22,8 +22,9 @@ _DISABLED, _SAME_STEP = AutoresetMode.DISABLED, AutoresetMode.SAME_STEP  # an en
 
 
 class SpiderVectorEnv(VectorEnv):
-    """Plays what `SyncVectorEnv` would. Make it with `gymnasium.make_vec`; `SpiderEnv` describes a game.
+    """Many games in one env. Make it with `gymnasium.make_vec`; `SpiderEnv` describes a game.
 
+    From the same list of seeds and the same actions, it plays what `SyncVectorEnv` would.
     With `copy=False`, each step writes over the arrays of the step before.
     """
 
@@ -60,7 +61,11 @@ class SpiderVectorEnv(VectorEnv):
         self.closed = False
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_kept": None}  # its arrays share memory, which a copy's would not
+        # The kept arrays share memory, which a copy's would not.
+        return vars(self) | {"_batch": self._batch.__getstate__(), "_renderer": None, "_kept": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _batch=Batch.restored(state["_batch"]), _renderer=Renderer())
 
     @property
     def np_random(self) -> np.random.Generator:
@@ -100,14 +105,15 @@ class SpiderVectorEnv(VectorEnv):
         seed: int | Sequence[int | None] | None = None,
         options: dict[str, Any] | None = None,
     ) -> tuple[Array, dict[str, Any]]:
-        """Game i is seeded with `seed + i`. An option holds one value for all games, or a list of them."""
+        """Reset the games. An option holds one value for all games, or a list of them.
+
+        Each game's seed is derived from `seed` and the game's index, so different seeds give independent
+        deals. A list of seeds gives each game its own, exactly as in `SyncVectorEnv`.
+        """
         options = dict(options or {})
         chosen = self._chosen(options.pop("reset_mask", None))
+        seeds = game_seeds(seed, self.num_envs)
         first = int(seed) if isinstance(seed, int | np.integer) else None
-        seeds = self._for_each("seed", seed) if first is None else range(first, first + self.num_envs)
-        for each in seeds:
-            if each is not None and not (isinstance(each, int | np.integer) and each >= 0):
-                raise ValueError(f"a seed must be an integer from 0 up, or None, not {each!r}")
         values = {name: self._for_each(name, value) for name, value in options.items()}
         starts = {
             i: (seeds[i], {name: each[i] for name, each in values.items()})

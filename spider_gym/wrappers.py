@@ -12,6 +12,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 
 from spider_gym.engine.state import ACTIONS
+from spider_gym.randomness import game_seeds
 from spider_gym.support import Array
 from spider_gym.vector import SpiderVectorEnv, game_indexes
 
@@ -23,6 +24,9 @@ class _Packing:
         if observation_key == mask_key:
             raise ValueError(f"observation_key and mask_key are both {mask_key!r}")
         self.observation_key, self.mask_key, self.mask_dtype = observation_key, mask_key, np.dtype(mask_dtype)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return MaskInObservation._packing, tuple(vars(self).values())  # noqa: SLF001
 
     def space(self, observations: gymnasium.Space) -> Dict:
         masks = Box(0, 1, (ACTIONS,), self.mask_dtype.type)
@@ -48,6 +52,11 @@ class MaskInObservation(gymnasium.Wrapper, RecordConstructorArgs):
         gymnasium.Wrapper.__init__(self, env)
         self._pack = _Packing(observation_key, mask_key, mask_dtype)
         self.observation_space = self._pack.space(env.observation_space)
+
+    @classmethod
+    def _packing(cls, *arguments: Any) -> _Packing:
+        """Pickles name this method, since the class that it makes is private."""
+        return _Packing(*arguments)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
@@ -114,13 +123,12 @@ class TianshouVectorEnv:
         return self.env_num
 
     def seed(self, seed: int | Sequence[int | None] | None = None) -> list[list[int | None]]:
-        """Resets every game. Game i and its action space get `seed + i`, or their entry in a list."""
+        """Reset every game, and seed it and its action space as the vector env's `reset` does."""
+        seeds = game_seeds(seed, self.env_num)
         self.env.reset(seed=seed)
-        if seed is None or isinstance(seed, int | np.integer):
-            seed = [None if seed is None else int(seed) + i for i in range(self.env_num)]
-        for space, each in zip(self.action_space, seed, strict=True):
-            space.seed(None if each is None else int(each))
-        return [[each] for each in seed]
+        for space, each in zip(self.action_space, seeds, strict=True):
+            space.seed(each)
+        return [[each] for each in seeds]
 
     def reset(self, env_id: Any = None, *, seed: Any = None, options: Any = None) -> tuple[Array, Array]:
         games = self._games(env_id)

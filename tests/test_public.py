@@ -53,6 +53,9 @@ def surface():
     yield from _lines("spider_agents", spider_agents)
     for name in ("Algorithm", "SpiderPolicy", "SpiderVecEnv"):
         yield from _lines(f"spider_agents.{name}", getattr(spider_agents, name))
+    # Pickles name these. The lines below say what they offer.
+    for name in ("MaskedNetwork", "Mlp", "MlpCards", "Structured", "StructuredCards", "Transition"):
+        yield f"spider_agents.{getattr(spider_agents, name).__name__}"
     # Users are handed these two. Their constructors take private types, and are not promised.
     yield from list(_lines("Algorithm.games", Games))[1:]
     yield from list(_lines("load_model()", MaskedNetwork))[1:]

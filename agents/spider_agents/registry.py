@@ -8,11 +8,12 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from spider_agents.models import policy_file
-from spider_agents.players.agent import Agent
+from spider_agents.players.agent import Agent, own_rules
 from spider_agents.players.greedy import GreedyAgent
 from spider_agents.players.random import RandomAgent
 from spider_agents.players.search import SearchAgent
 from spider_agents.support.own_code import Trust, imported, names_code
+from spider_gym import Rules
 from spider_gym.support.checks import checked_seed, flag, one_of
 from spider_gym.support.extras import require
 from spider_gym.support.files import PathLike, Snapshot, user_path
@@ -31,6 +32,7 @@ _BUILT_IN: dict[str, Callable[..., Agent]] = {
     "search": SearchAgent,
     "pretrained": _pretrained,
 }
+_RESERVED_ON_WINDOWS = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?")
 
 
 def make(name: PathLike, seed: int | None = None, *, trust_code: bool = False, **options: Any) -> Agent:
@@ -88,6 +90,14 @@ class Recipe(NamedTuple):
     def check_named(self, needed: bool) -> None:
         if needed and not isinstance(self.source, str | Snapshot):
             raise ValueError("options, several jobs and Ray need the agent's name, such as 'module:factory'")
+
+    def checked_rules(self, seed: int | None, any_device: bool = False) -> Rules | None:
+        """Make the agent once, so that a fault shows early, and return the rules that it learned under.
+
+        With `any_device`, a model is made on the CPU: a cluster may have a device that this machine lacks.
+        """
+        on_cpu = {"device": "cpu"} if any_device and isinstance(self.source, Snapshot) else {}
+        return own_rules(self._replace(options=self.options | on_cpu).make(seed))
 
     def make(self, seed: int | None) -> Agent:
         if isinstance(self.source, str | Snapshot):
@@ -154,6 +164,8 @@ def is_model(name: str) -> bool:
 def file_name(name: str) -> str:
     """For a user's name: safe on any system, and different for different names."""
     if re.fullmatch(r"[a-z0-9]+( [a-z_]+=[a-z0-9.-]*[a-z0-9])*", name) and len(name) <= 80:
-        return name.replace(" ", ",")
-    safe = re.sub(r"[^a-z0-9.=_-]+", "_", name.lower()).strip("._")[:80]
-    return f"{safe}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:6]}".lstrip("-")
+        safe = name.replace(" ", ",")
+    else:
+        safe = re.sub(r"[^a-z0-9.=_-]+", "_", name.lower()).strip("._")[:80]
+        safe = f"{safe}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:6]}".lstrip("-")
+    return "_" * bool(_RESERVED_ON_WINDOWS.fullmatch(safe)) + safe

@@ -69,6 +69,7 @@ def save_model(
 
     if not isinstance(model, nn.Module):
         raise ValueError(f"save_model takes a torch module and then a path, not a {type(model).__name__}")
+    model = _unwrapped(model)
     if user_path(path).suffix == ".zip":
         raise ValueError(f"{path} would be taken for SB3's archive: end its name in .safetensors")
     if isinstance(model, MaskedNetwork):
@@ -90,3 +91,13 @@ def save_model(
     if (written := write_output(file, stored.to_bytes(), force)) != file:
         notify(f"{file} appeared meanwhile, so this model is {written}")
     return written
+
+
+def _unwrapped(model: "nn.Module") -> "nn.Module":
+    """Return the module that `torch.compile`, or a wrapper for several devices, holds."""
+    from torch import nn
+
+    if isinstance(model, nn.DataParallel | nn.parallel.DistributedDataParallel):
+        return _unwrapped(model.module)
+    inner = dict(model.named_children()).get("_orig_mod")
+    return model if inner is None else _unwrapped(inner)

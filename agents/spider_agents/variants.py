@@ -21,6 +21,22 @@ def rules_of(env: str | Rules, changes: Mapping[str, Any]) -> Rules:
     return replace(env if isinstance(env, Rules) else RULES[env_id(env)], **changes)
 
 
+def chosen_env(
+    env: str | Rules | None, models: Mapping[str, Rules | None], changes: Mapping[str, Any]
+) -> str | Rules:
+    """Return `env` if it is given, or else the rules that these models learned under, or else the default.
+
+    `models` holds None for an agent without rules of its own. `changes` may settle a difference between them.
+    """
+    if env is not None:
+        return env
+    own = {name: rules for name, rules in models.items() if rules is not None}
+    if len({rules_of(rules, changes) for rules in own.values()}) > 1:
+        listed = "; ".join(f"{name}: {name_of(rules)}" for name, rules in own.items())
+        raise ValueError(f"the models learned under different rules ({listed}): choose one with --env")
+    return next(iter(own.values()), DEFAULT_ENV)
+
+
 def name_of(rules: Rules) -> str:
     """The nearest id, and how the rules differ from it."""
     env, changes = nearest_id(rules)

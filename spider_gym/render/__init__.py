@@ -69,6 +69,3 @@ class Renderer:
         if self._window is not None:
             self._window.close()
         self._window = None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Renderer, ()

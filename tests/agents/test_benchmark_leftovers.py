@@ -121,21 +121,20 @@ def test_a_damaged_result_names_a_way_out_that_works(file, damage):
     assert figures(benchmark(references="random")) == before
 
 
-def test_models_stay_what_they_were_at_the_start(caplog):
+def test_runs_start_from_a_model_as_it_was_when_the_command_began(monkeypatch):
+    def replace_and_learn(*job):
+        shutil.copy(SAMPLES / "dqn-run-format-1/policy.safetensors", "start")
+        learn(*job)
+
     shutil.copytree(SAMPLES / "run-format-1", "start")
     keys = {"sweep": PPO | {"init": "start"}, "references": ["start"], "seeds": 2}
     expected = figures(benchmark("whole", **keys))
     killed(**keys)
-    shutil.copy(SAMPLES / "dqn-run-format-1/policy.safetensors", "start")
     Path("out").rename("moved")
+    next(Path("moved/inputs").iterdir()).write_bytes(b"broken")
+    monkeypatch.setattr("spider_agents.benchmarking.schedule.learn", replace_and_learn)
     assert figures(benchmark("moved", **keys)) == expected
-    assert "start has changed since" in caplog.text
-    Path("moved/inputs/start.safetensors").write_bytes(b"broken")
-    with pytest.raises(ValueError, match=r"start\.safetensors is damaged.*Without that file"):
-        benchmark("moved", **keys)
-    Path("moved/inputs/start.safetensors").unlink()
-    benchmark("moved", **keys)
-    assert "has no copy of start" in caplog.text
+    assert not Path("moved/set-aside").exists()
 
 
 def test_a_dataset_that_changed_is_refused_by_the_benchmark_and_by_a_run(monkeypatch):
@@ -146,6 +145,9 @@ def test_a_dataset_that_changed_is_refused_by_the_benchmark_and_by_a_run(monkeyp
     monkeypatch.setattr("spider_agents.benchmarking.schedule.learn", lambda *job: record(1) and learn(*job))
     (cause,) = spider_agents.benchmark("out", **keys).failures.values()
     assert "has changed since" in cause
+    monkeypatch.setattr("spider_agents.benchmarking.schedule.learn", learn)
+    assert not spider_agents.benchmark("out", **keys).failures
+    record(2)
     with pytest.raises(ValueError, match="has changed since"):
         spider_agents.benchmark("out", **keys)
 

@@ -87,7 +87,7 @@ def test_a_run_gets_one_thread_unless_its_entry_asks_for_more():
 def test_runs_have_seeds_of_their_own_that_depend_on_no_other_run():
     seeds = seeds_of(seeds=50)
     ordered = sorted(seeds.values())
-    # A vector env seeds its games seed + i.
+    # Other libraries' vector envs seed their games with seed + i.
     assert min(b - a for a, b in pairwise(ordered)) > 1024
     assert seeds_of(algos="dqn", envs="SpiderTwoSuit-v0", seeds=2).items() <= seeds.items()
     assert not set(seeds_of(seed=1).values()) & set(ordered)

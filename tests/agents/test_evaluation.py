@@ -260,13 +260,14 @@ def test_bad_scores_are_named(scores, message):
         spider_agents.evaluate(spider_agents.from_scores(scores), games=1)
 
 
-def test_progress_lines_tell_the_time_left(monkeypatch, capsys):
+def test_progress_lines_tell_the_time_left_without_the_start_up(monkeypatch, capsys):
     now = [0.0]
     monkeypatch.setattr("time.monotonic", lambda: now[0])
     with progress_display() as progress:
-        for now[0], share in ((20, 0.25), (21, 1), (22, 0), (23, 0.5), (43, 0.6)):
+        for now[0], share in ((1, 0), (20, 0.001), (40, 0.251), (41, 1), (42, 0), (43, 0.5), (63, 0.6)):
             progress("working", share)
     assert capsys.readouterr().err.splitlines() == [
+        "  0% working",
         " 25% working, about 0:01:00 left",
         " 60% working, about 0:01:20 left",
     ]

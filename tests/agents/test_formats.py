@@ -7,11 +7,19 @@ from pathlib import Path
 import minari
 import numpy as np
 import pytest
+import torch
 
 import spider_agents
+from spider_agents.models import model
+from spider_agents.models.tensor_file import read_tensors
 from spider_agents.offline.examples import Dataset, Examples
+from spider_agents.players.search.calibration import calibrated
+from spider_agents.players.search.value import judge_in
+from spider_agents.players.search.weights_file import read_weights
 from spider_agents.training.run_folder import RunFolder
+from spider_agents.training.value import guide, judge
 from spider_gym import RULES, VALIDATION_DEALS, Game
+from spider_gym.kernels import GAME, state_of
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 
@@ -82,10 +90,38 @@ def test_search_weights_of_format_1_keep_their_default_effort():
     assert agent._memory[view.rules][2] == 30_000
 
 
-def test_stored_search_weights_keep_their_calibration():
-    agent = spider_agents.make("search", weights=SAMPLES / "search-format-2.npz", nodes=100)
-    view = Game(RULES["SpiderClassic-v0"], VALIDATION_DEALS[0]).view()
-    assert agent.win_probability(view) == pytest.approx(0.2758, abs=1e-4)
+def search_outputs(version, rules):
+    """What the networks of stored weights make of a table after some moves, and their calibration."""
+    weights = read_weights(SAMPLES / f"search-format-{version}.npz")[0]
+    game = Game(rules, VALIDATION_DEALS[0])
+    for _ in range(12):
+        game.step(230 if game.time == 6 else game.legal_actions()[0])
+    tables = state_of(game.view()).view(GAME)
+    tensors = {name: torch.tensor(array) for name, array in weights.items()}
+    outputs = [each.item() for each in guide.predict(tensors, tables)]
+    if judge_in(tensors):
+        outputs += [
+            judge.predict(judge_in(tensors), tables).item(),
+            calibrated(weights["calibration"], 0.4, 3),
+        ]
+    return outputs
+
+
+@pytest.mark.parametrize("env", RULES)
+@pytest.mark.parametrize("version", [1, 2])
+def test_stored_search_weights_give_the_outputs_that_they_gave(version, env):
+    expected = json.loads((SAMPLES / "search-outputs.json").read_text())[f"format {version}"][env]
+    assert search_outputs(version, RULES[env]) == pytest.approx(expected, rel=1e-4, abs=1e-4)
+
+
+@pytest.mark.parametrize("algo", ["ppo", "dqn"])
+def test_a_built_in_algorithms_run_of_0_2_0_plays_as_it_did_and_goes_on(tmp_path, algo):
+    run = shutil.copytree(SAMPLES / f"{algo}-run-2c4d677", tmp_path / "run")
+    stored = json.loads((run / "result.json").read_text())
+    assert spider_agents.train(run, resume=True) == stored
+    assert spider_agents.evaluate(run, games=2).mean_score == stored["evaluation"]["mean_score"]
+    assert spider_agents.train(run, resume=True, steps=33, eval_games=0)["steps"] == 48
+    assert read_tensors(run / "policy.safetensors", model.FORMAT)[1]["format"] == model.FORMAT
 
 
 def test_a_later_format_asks_for_a_newer_release(run):

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import tracemalloc
+import warnings
 
 import gymnasium
 import h5py
@@ -349,3 +350,27 @@ def test_the_suggested_command_works(cli, observation):
     line = "dataset random --episodes 1 --time-limit 5 --force --observation"
     suggested = shlex.split(cli(line, observation).rpartition("spider-gym ")[2])
     assert "Trained for" in cli(*suggested, "--steps", 1, "--eval-games", 0)
+
+
+@pytest.mark.parametrize("shown_in", ["infos", "options"])
+def test_no_policy_learns_from_test_deals(root, tmp_path, shown_in):
+    def recorded(version, deal):
+        env = gymnasium.make("SpiderLight-v0", deals=[deal])
+        observation, info = env.reset()
+        following, reward, _, _, later = env.step(230)
+        keys = ("action_mask", "deal") if shown_in == "infos" else ("action_mask",)
+        episode = minari.data_collector.EpisodeBuffer(
+            options={"deal": deal} if shown_in == "options" else None,
+            observations=np.array([observation, following]),
+            actions=np.array([230]),
+            rewards=[reward],
+            terminations=[False],
+            truncations=[True],
+            infos={key: np.array([info[key], later[key]]) for key in keys},
+        )
+        with warnings.catch_warnings(action="ignore"):
+            return minari.create_dataset_from_buffers(f"own-v{version}", [episode], env).id
+
+    assert spider_agents.train(tmp_path / "fair", dataset=recorded(0, TRAINING_DEALS[0]), **TINY)
+    with pytest.raises(ValueError, match="episode 0 is of test deal 7"):
+        spider_agents.train(tmp_path / "unfair", dataset=recorded(1, 7), **TINY)

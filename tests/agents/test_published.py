@@ -34,7 +34,7 @@ def benchmark(**keys):
 @pytest.mark.parametrize("track", TRACKS)
 def test_a_published_track_is_whole_and_is_what_its_command_trains(track):
     source, plan = published_track(track), make_plan({"track": track})
-    assert (source.plan, source.unfinished) == (plan, 0)
+    assert (source.plan, source.unfinished) == (plan, [])
     assert len(source.references) == len(plan.references) * len(plan.envs)
     assert not list(objections(source, track))
     for run, result, _ in source.runs:

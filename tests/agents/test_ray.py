@@ -54,7 +54,6 @@ def without_times(rows):
 def test_a_benchmark_on_ray_outlives_a_killed_worker_and_gives_the_local_results(cluster, tmp_path_factory):
     signals = tmp_path_factory.mktemp("signals")
     shutil.copytree(SAMPLES / "run-format-1", "start")
-    Path(".gitignore").write_text("start\n")  # Ray leaves this out of the working folder that it uploads
     Path("plan.toml").write_text(f"""
         algos = ["own_toys:guess"]
         envs = ["SpiderLight-v0"]
@@ -106,7 +105,6 @@ def test_a_terminated_worker_is_tried_again_and_a_job_that_exits_is_not(cluster,
 @pytest.mark.slow
 def test_eval_on_ray_plays_the_same_games(cluster, cli):
     shutil.copy(SAMPLES / "search-format-1.npz", "weights.npz")
-    Path(".gitignore").write_text("*.npz\n")
     line = "eval own_toys:player search --weights weights.npz --nodes 20 --games 12 --time-limit 30 --json"
     remote = json.loads(cli(line, "--ray", cluster, "--records", "remote"))
     local = json.loads(cli(line, "--records", "local"))
@@ -124,10 +122,53 @@ def test_a_private_ray_is_started_and_stopped_and_a_failing_agent_is_named(cli):
     Path("own_toys.py").write_text(
         "class Agent:\n    def reset(self): pass\n    def act(self, view): return 999"
     )
-    home = os.environ["HOME"]
+    home, hook = os.environ["HOME"], sys.excepthook
     assert "on deal 0: an action must be" in cli("eval own_toys:Agent --games 1 --ray local", code=2)
     assert not sys.modules["ray"].is_initialized()
-    assert os.environ["HOME"] == home
+    assert (os.environ["HOME"], sys.excepthook) == (home, hook)
+
+
+LISTS = """
+from pathlib import Path
+
+
+def train(env, steps, seed, folder, config):
+    from parts.helper import agent
+
+    files = (file.as_posix() for file in Path().rglob("*") if file.is_file() and file.suffix != ".pyc")
+    (folder / "seen.txt").write_text(" ".join(sorted(files)))
+    yield steps, agent
+"""
+
+
+@pytest.mark.slow
+def test_a_cluster_gets_only_the_code_that_a_job_needs_and_what_the_user_names(cluster):
+    files = {"lists.py": LISTS, "parts/helper.py": "from spider_agents import make\nagent = make('greedy')"}
+    files |= dict.fromkeys(["config.yaml", "tables/a.csv"], "")
+    for name, text in (files | dict.fromkeys([".env", "keys.py", "parts/keys.py", "data/b.csv"], "")).items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text(text)
+    keys = {"envs": "SpiderLight-v0", "seeds": 1, "steps": 9, "games": 1, "curve_games": 1, "references": []}
+    sweep, handlers = {"algo": "lists:train", "config": "config.yaml"}, set()
+
+    def look(*unused):
+        handlers.add(signal.getsignal(signal.SIGTERM))
+
+    look()
+    assert not spider_agents.benchmark(
+        "out", sweep=sweep, ray=cluster, upload=["tables"], progress=look, **keys
+    ).failures
+    assert next(Path("out").rglob("seen.txt")).read_text().split() == sorted(files)
+    assert len(handlers) == 1
+
+
+def test_what_ray_cannot_do_is_refused_before_it_starts(cli):
+    Path("plan.toml").write_text('[[sweep]]\nalgo = "ppo"\ndevice = "cuda:1"')
+    for line in ("benchmark plan.toml --out out", f"eval {SAMPLES}/run-format-2 --set device=cuda:1"):
+        assert "Use device=cuda," in cli(line, "--ray", "local", code=2)
+    assert not Path("out").exists()
+    assert "no file or folder in the working folder" in cli("eval random --ray local --upload ..", code=2)
+    assert "name one with --ray" in cli("eval random --upload plan.toml", code=2)
 
 
 @pytest.mark.slow

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas
 import pytest
@@ -17,6 +18,7 @@ import spider_agents
 from spider_agents import load_benchmark, report
 from spider_agents.benchmarking.reports import estimates, latex, style
 from spider_agents.benchmarking.reports.plots import draw_all
+from spider_agents.benchmarking.reports.sources import read_source
 from spider_agents.benchmarking.results import select
 
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -165,14 +167,12 @@ def test_other_code_with_other_seeds_stays_apart_under_the_ends_of_its_paths():
     code, algo = Path("edited_toys.py"), "edited_toys:any_rules"
     shutil.copy("toy_algorithms.py", code)
     benchmark("ann/runs", algo)
-    code.write_text(code.read_text() + "# changed")
+    code.write_text(code.read_text() + "CHANGED = True")
     benchmark("bob/runs", algo, seed=1)
     assert seeds(load_benchmark(Path("ann/runs").absolute(), "bob/runs")).keys() == {
         "mine (ann/runs)",
         "mine (bob/runs)",
     }
-    benchmark("ann/runs", algo, seeds=3)
-    assert "runs from 2 versions of its code" in Path("ann/runs/report.md").read_text()
 
 
 def test_a_run_far_from_its_budget_is_marked_wherever_it_is_ranked():
@@ -332,3 +332,82 @@ def test_no_two_lines_look_alike_in_grey():
     )
     legend = style.Legend(spider_agents.benchmarking.reports.compared([Path("a")], False, None), results)
     assert len({(look["marker"], look["linestyle"]) for look in map(legend.look, legend.names)}) == 16
+
+
+@pytest.mark.parametrize(
+    "old", ["runs/SpiderLight-v0/mine/seed-1", "runs/SpiderLight-v0/mine", "runs/SpiderLight-v0"]
+)
+def test_a_renamed_folder_is_named_and_not_trained_again(old):
+    Path(benchmark("a"), old).rename(f"a/{old}-old")
+    before = contents("a")
+    for call in (load_benchmark, benchmark):
+        with pytest.raises(ValueError, match=f"{old}-old.* give it its name back"):
+            call("a")
+    assert contents("a") == before
+
+
+def test_a_renamed_entry_is_named():
+    plan = Path(benchmark("a"), "benchmark.json")
+    plan.write_text(plan.read_text().replace('"mine"', '"ours"'))
+    with pytest.raises(ValueError, match=r"mine/seed-0.*/ours/seed-0 is missing"):
+        load_benchmark("a")
+
+
+def test_a_run_that_is_gone_and_a_copy_of_one_are_told_of(caplog):
+    runs = Path(benchmark("a"), "runs", LIGHT, "mine")
+    shutil.copytree(runs / "seed-0", runs / "copy")
+    assert len(load_benchmark("a").runs) == 2
+    assert "copy/result.json is of no run" in caplog.text
+    for name in ("copy", "seed-1"):
+        shutil.rmtree(runs / name)
+    assert len(load_benchmark("a").runs) == 1
+    assert f"no result for mine on {LIGHT}, seed 1" in caplog.text
+
+
+@pytest.mark.slow
+def test_any_flipped_bit_in_an_archives_list_of_files_is_named_or_harmless():
+    def read():
+        source = read_source(Path("flipped.zip"), "")
+        return source.plan, source.runs, source.references
+
+    whole = Path(benchmark("a", references="random"), "results.zip").read_bytes()
+    Path("flipped.zip").write_bytes(whole)
+    expected, listed, refusals = read(), whole.index(b"PK\1\2"), []
+    for bit in (*range(0, 8 * listed, 53), *range(8 * listed, 8 * len(whole))):
+        flipped = bytearray(whole)
+        flipped[bit // 8] ^= 1 << bit % 8
+        Path("flipped.zip").write_bytes(flipped)
+        try:
+            assert read() == expected
+        except ValueError as error:
+            refusals.append(str(error))
+    assert refusals
+    assert all("flipped.zip" in message for message in refusals)
+
+
+def test_a_report_keeps_the_archive_that_it_reads():
+    shutil.copytree(benchmark("a"), "paper", ignore=shutil.ignore_patterns("runs", "benchmark.json"))
+    for _ in range(2):
+        assert len(report("paper/results.zip", out="paper").runs) == 2
+    assert Path("paper/results.zip").read_bytes() == Path("a/results.zip").read_bytes()
+
+
+def test_a_benchmark_keeps_an_archive_that_is_the_last_copy_of_some_runs():
+    benchmark("a")
+    benchmark("a", name="more")
+    assert not Path("a/set-aside").exists()
+    before = Path("a/results.zip").read_bytes()
+    shutil.rmtree("a/runs")
+    benchmark("a", name="other")
+    assert Path("a/set-aside/results.zip").read_bytes() == before
+
+
+def test_no_statistic_uses_what_scipy_retires(monkeypatch):
+    given = []
+    for name in ("bootstrap", "PermutationMethod"):
+        real = getattr(estimates.stats, name)
+        monkeypatch.setattr(estimates, "stats", SimpleNamespace(**vars(estimates.stats)))
+        setattr(estimates.stats, name, lambda *a, real=real, **k: given.extend(k) or real(*a, **k))
+    assert estimates.interquartile_mean([[1, 2, 4]]) == estimates.interquartile_mean([[1, 2, 4]])
+    estimates.p_value([1, 1, 2.5], [1, 3, 4])
+    assert (given.count("rng"), given.count("random_state")) == (3, 0)

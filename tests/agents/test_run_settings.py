@@ -36,10 +36,13 @@ def test_a_pool_is_the_same_training_deals_for_every_seed_and_stage(seed):
     assert dealt == set(TRAINING_DEALS[:3])
 
 
-def test_the_result_has_the_pool_beside_the_test_deals(cli):
+def test_the_result_has_the_pool_beside_the_validation_deals(cli):
     assert "trained, on its pool" in cli(f"train --out run {FLAGS} --set deals=3 --eval-games 5")
     result = json.loads(Path("run/result.json").read_text())
-    assert (result["evaluation"]["deals"], result["pool"]["deals"]) == ("0:5", f"{2**32}:{2**32 + 3}")
+    assert (result["evaluation"]["deals"], result["pool"]["deals"]) == (
+        "1000000:1000005",
+        f"{2**32}:{2**32 + 3}",
+    )
     again = spider_agents.evaluate("run", deals=TRAINING_DEALS[:3], time_limit=7)
     assert result["pool"]["mean_score"] == again.mean_score
 

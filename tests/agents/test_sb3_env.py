@@ -7,7 +7,7 @@ from sb3_contrib.common.maskable.utils import get_action_masks, is_masking_suppo
 from stable_baselines3.common.vec_env import DummyVecEnv, VecMonitor
 
 from spider_agents import SpiderPolicy, SpiderVecEnv
-from spider_gym import Game
+from spider_gym import TRAINING_DEALS, Game
 
 KEYWORDS = [
     {"time_limit": 25},
@@ -23,8 +23,7 @@ def test_it_plays_what_dummy_vec_env_plays(keywords):
     ours = SpiderVecEnv("SpiderLight-v0", 4, **keywords)
     theirs = DummyVecEnv([lambda: gymnasium.make("SpiderLight-v0", **keywords)] * 4)
     rng, ended = np.random.default_rng(0), 0
-    for env in (ours, theirs):
-        env.seed(5)
+    ours.seed(theirs.seed(5))
     np.testing.assert_equal(ours.reset(), theirs.reset())
     for step in range(90):
         if step == 30:
@@ -92,3 +91,27 @@ def test_stock_maskable_ppo_needs_no_wrapper_and_plays_legally():
 
     MaskablePPO("MlpPolicy", gymnasium.make("SpiderLight-v0"), n_steps=64, n_epochs=1).learn(64, watch)
     assert illegal == [False] * 64
+
+
+def test_neighbouring_seeds_share_no_deal():
+    def deals(seed):
+        model = MaskablePPO("MlpPolicy", SpiderVecEnv(num_envs=64), seed=seed)
+        model.env.reset()
+        return {info["deal"] for info in model.env.reset_infos}
+
+    assert deals(0) == deals(0)
+    assert len(deals(0) | deals(1) | deals(42)) == 3 * 64
+
+
+def test_a_number_of_deals_means_training_deals():
+    envs = SpiderVecEnv(num_envs=40, deals=2)
+    envs.reset()
+    assert {info["deal"] for info in envs.reset_infos} <= set(TRAINING_DEALS[:2])
+
+
+def test_set_attr_on_sb3s_own_vec_env_is_refused():
+    envs = DummyVecEnv([lambda: gymnasium.make("SpiderLight-v0")])
+    with pytest.raises(AttributeError, match="env_method"):
+        envs.set_attr("suits", 4)
+    envs.set_attr("note", 4)
+    assert envs.get_attr("note") == [4]

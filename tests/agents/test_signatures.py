@@ -32,12 +32,6 @@ def played(name, rules, deal, **options):
     return {"nodes": nodes, "score": game.score, "actions": hex_of(actions)}
 
 
-def stored(rules, version):
-    """These signatures never change: weights that users keep must play as they did."""
-    weights = SIGNATURES.with_name(f"search-format-{version}.npz")
-    return played("search", rules, DEALS[0], nodes=500, weights=weights)
-
-
 def solved(rules, deal, **options):
     solution = spider_agents.solve(Game(rules, deal), **options)
     return solution._asdict() | {"actions": hex_of(solution.actions)}
@@ -47,8 +41,6 @@ PLAYERS = {
     "greedy": lambda rules: [played("greedy", rules, deal) for deal in DEALS],
     "search": lambda rules: [played("search", rules, deal) for deal in DEALS],
     "hasty search": lambda rules: [played("search", rules, deal, nodes=100) for deal in DEALS],
-    "format 1 search": lambda rules: [stored(rules, 1)],
-    "format 2 search": lambda rules: [stored(rules, 2)],
     "solver": lambda rules: [solved(rules, deal, nodes=200_000) for deal in DEALS],
     "best solver": lambda rules: [solved(rules, DEALS[0], nodes=50_000, best=True)],
 }

@@ -202,3 +202,20 @@ def test_two_fits_do_not_share_a_file(cli):
     refusals = []
     spider_agents.fit_search("w.npz", games=1, nodes=9, progress=meanwhile)
     assert "in use" in refusals[0]
+
+
+@pytest.mark.parametrize("stop", ["signal.raise_signal(signal.SIGTERM)", "int('x')"])
+def test_a_stopped_eval_mixes_no_new_records_with_old_ones(cli, stopper, stop):
+    def records(folder):
+        return {file.relative_to(folder): file.read_text() for file in Path(folder).rglob("*.txt")}
+
+    line = "eval greedy stopper:Stopper --records games --force --games"
+    stopper(stop)
+    cli(line, 3, "--time-limit", 5)
+    old = records("games")
+    assert "games-2" in cli(line, 5, "--time-limit", 6, code=2 if "int" in stop else 130)
+    assert records("games") == old
+    assert len(records("games-2")) == 8
+    cli(line, 3, "--time-limit", 6)
+    assert records("games").items() < records("games-2").items()
+    assert not Path("games-3").exists()

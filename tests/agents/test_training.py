@@ -48,13 +48,14 @@ def test_a_whole_run_leaves_its_files(cli, tmp_path):
     out = tmp_path / "[red]run"
     assert all(word in printed for word in ("trained", "greedy", "random", "[red]run"))
     result = json.loads((out / "result.json").read_text())
-    assert (result["steps"], result["evaluation"]["deals"]) == (256, "0:2")
+    assert (result["steps"], result["evaluation"]["deals"]) == (256, "1000000:1000002")
     assert json.loads((out / "settings.json").read_text())["versions"]["torch"] == version("torch")
     assert (out / "learning-curve.png").read_bytes().startswith(b"\x89PNG")
     board = EventAccumulator(str(out / "tensorboard")).Reload()
     assert [event.step for event in board.Scalars("train/value_loss")] == logged_steps(out) == [128, 256]
 
-    again = json.loads(cli("eval [red]run --games 2 --time-limit 40 --json"))
+    assert {each["deals"] for each in result["baselines"].values()} == {"1000000:1000002"}
+    again = json.loads(cli("eval [red]run --deals 1000000:1000002 --json"))
     assert again["mean_score"] == result["evaluation"]["mean_score"]
     assert "[red]run" in cli("eval [red]run --games 1")
     view = Game(deal=0).view()

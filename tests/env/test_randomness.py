@@ -126,7 +126,7 @@ def test_any_generator_decides_the_deals(make, bits):
 @either
 def test_a_seed_keeps_its_deals_whatever_else_is_drawn(make):
     env = make()
-    found = [env.reset(seed=0)[1]["deal"]]
+    found = [env.reset(seed=[0, 1, 2] if make is vector else 0)[1]["deal"]]
     for _ in range(2):
         env.np_random.random(), env.np_random.integers(9, dtype=np.uint32)
         found.append(env.reset()[1]["deal"])

@@ -15,7 +15,7 @@ from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from tables import CLASSIC, LIGHT, dead_end, small_game
 
-from spider_gym import Game, Outcome, SpiderVectorEnv
+from spider_gym import TRAINING_DEALS, Game, Outcome, SpiderVectorEnv
 
 SIZE = 4
 modes = pytest.mark.parametrize("mode", AutoresetMode, ids=lambda mode: mode.value)
@@ -31,7 +31,9 @@ def pair(mode, name="SpiderLight-v0", **keywords):
 
 
 def both(envs, method, *arguments, **keywords):
-    """Call both envs, and return what they agree on."""
+    """Call both envs, and return what they agree on. They agree on a list of seeds."""
+    if isinstance(seed := keywords.get("seed"), int):
+        keywords["seed"] = [seed + i for i in range(SIZE)]
     ours, theirs = (getattr(env, method)(*arguments, **copy.deepcopy(keywords)) for env in envs)
     assert data_equivalence(ours, theirs, exact=True)
     return ours
@@ -153,9 +155,12 @@ def test_each_env_states_its_own_autoreset_mode():
     )
 
 
-def test_game_i_is_seeded_with_seed_plus_i():
-    first, second = (native().reset(seed=seed)[1]["deal"].tolist() for seed in (0, 1))
-    assert first[1:] == second[:-1]
+def test_a_games_seed_follows_from_the_integer_and_its_index():
+    def deals(size, seed):
+        return native(size).reset(seed=seed)[1]["deal"].tolist()
+
+    seeds = np.random.SeedSequence(7).generate_state(5, np.uint64)
+    assert deals(5, 7) == deals(5, np.int64(7)) == deals(9, 7)[:5] == deals(5, seeds)
 
 
 @pytest.mark.parametrize("option", ["deal", "position", "game"])
@@ -240,3 +245,30 @@ def test_a_game_takes_under_4_kb(kind):
     finally:
         tracemalloc.stop()
     assert 104 < used / envs.num_envs < 4000
+
+
+def test_different_seeds_share_no_deal():
+    def deals(seed):
+        envs = native(256)
+        return {deal for n in range(10) for deal in envs.reset(seed=None if n else seed)[1]["deal"].tolist()}
+
+    assert len(deals(0) | deals(1) | deals(42) | deals(2**64 - 1)) == 4 * 2560
+
+
+def test_a_number_of_deals_stands_for_the_first_training_deals():
+    envs = native(100, deals=3)
+    assert set(envs.reset(seed=0)[1]["deal"].tolist()) == set(TRAINING_DEALS[:3])
+    envs.configure(deals=np.int64(1))
+    assert set(envs.reset()[1]["deal"].tolist()) == {TRAINING_DEALS[0]}
+    assert gymnasium.make("SpiderLight-v0", deals=1).reset()[1]["deal"] == TRAINING_DEALS[0]
+
+
+@pytest.mark.parametrize("wrapped", [{}, {"max_episode_steps": 9}])
+@pytest.mark.parametrize(("name", "value"), [("suits", 4), ("deals", 3), ("reward", "win")])
+def test_set_attr_of_a_keyword_is_refused(name, value, wrapped):
+    envs = SyncVectorEnv([partial(gymnasium.make, "SpiderLight-v0", **wrapped)])
+    with pytest.raises(AttributeError, match="configure"):
+        envs.set_attr(name, value)
+    envs.call("configure", suits=4)
+    envs.reset()
+    assert envs.get_attr("game")[0].rules.suits == 4

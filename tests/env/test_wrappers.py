@@ -57,7 +57,7 @@ def test_the_vector_wrapper_equals_a_vector_of_wrapped_envs(mode, style):
     ours = VectorMaskInObservation(native, *style)
     theirs = SyncVectorEnv([lambda: MaskInObservation(make(stall_limit=2), *style)] * 3, autoreset_mode=mode)
     assert ours.observation_space == theirs.observation_space
-    results = [(ours.reset(seed=0), theirs.reset(seed=0))]
+    results = [(ours.reset(seed=[0, 1, 2]), theirs.reset(seed=[0, 1, 2]))]
     for deal in range(230, 235):
         actions = np.array([deal, 0, 210])
         results.append((ours.step(actions), theirs.step(actions)))
@@ -97,8 +97,7 @@ def test_any_order_of_tianshous_calls_plays_what_single_envs_would(keywords, thr
     ours = TianshouVectorEnv(disabled(size, threads=threads, **keywords))
     singles = [MaskInObservation(make(**keywords), *STYLES["Tianshou"]) for _ in range(size)]
     assert ours.observation_space == [env.observation_space for env in singles]
-    assert ours.seed(7) == [[7 + i] for i in range(size)]
-    masks = [env.reset(seed=7 + i)[0]["mask"] for i, env in enumerate(singles)]
+    masks = [env.reset(seed=seed)[0]["mask"] for env, (seed,) in zip(singles, ours.seed(7), strict=True)]
     ended, endings, results = np.zeros(size, bool), set(), []
     for _ in range(300):
         games = rng.permutation(size)[: rng.integers(1, size + 1)]
@@ -140,8 +139,9 @@ def test_tianshous_seed_gives_each_game_its_own_random_actions():
         envs.seed(seed)
         return [[space.sample() for _ in range(9)] for space in envs.action_space]
 
-    assert draws(3) == draws([3, 4]) == draws([4, 3])[::-1] != draws(None)
-    assert draws(3)[0] != draws(3)[1]
+    assert draws([3, 4]) == draws([4, 3])[::-1] != draws(None)
+    assert draws(3) == draws(3)
+    assert len({tuple(each) for each in draws(3) + draws(4)}) == 4
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import pytest
 from learning import check_that_it_learned, command, need
@@ -25,13 +24,12 @@ def test_the_example_learns_on_two_runners_without_an_illegal_action(tmp_path):
     assert (tmp_path / "run/rllib_checkpoint.json").is_file()
 
 
-def test_runners_with_neighbouring_seeds_share_no_deal():
+def test_no_two_runners_of_neighbouring_seeds_share_a_deal():
     from examples import rllib_ppo
 
-    config, deals = rllib_ppo.configure("SpiderLight-v0", 2, 4096, 0), []
-    for index in (1, 2):
-        envs = rllib_ppo.make_env(config.env_config | {"num_envs": 8})
-        runner = SimpleNamespace(worker_index=index, config=config)
-        config.callbacks_on_environment_created(env_runner=runner, env=envs.unwrapped)
-        deals += envs.reset(seed=index)[1]["deal"].tolist()
-    assert len(set(deals)) == 16
+    deals = []
+    for config in (rllib_ppo.configure("SpiderLight-v0", 2, 4096, seed) for seed in (0, 1)):
+        for index in (1, 2):  # RLlib adds this to the seed
+            envs = rllib_ppo.make_env(config.env_config | {"num_envs": 8})
+            deals += envs.reset(seed=config.seed + index)[1]["deal"].tolist()
+    assert len(set(deals)) == 32

@@ -35,7 +35,7 @@ def collector_on(envs):
     from examples.tianshou_ppo import Actor, Network
 
     torch.manual_seed(0)
-    envs.seed(3)
+    envs.seed([3, 4, 5, 6])
     policy = DiscreteActorPolicy(actor=Actor(Network(8)), action_space=envs.action_space[0])
     return Collector(policy, envs, VectorReplayBuffer(4000, len(envs)))
 

@@ -30,7 +30,7 @@ def test_a_rollout_holds_what_single_envs_give_with_each_games_last_observation(
     assert played["next", "terminated"].any()
     for i, steps in enumerate(played):
         single = gymnasium.make("SpiderLight-v0", **common.KEYWORDS)
-        single.reset(seed=5 + i)
+        single.reset(seed=int(np.random.SeedSequence(5).generate_state(8, np.uint64)[i]))
         observation, info = single.reset()
         for step in steps:
             assert np.array_equal(step["observation"], observation)

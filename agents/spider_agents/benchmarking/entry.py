@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from spider_agents.models import policy_file
-from spider_agents.support.own_code import imported
+from spider_agents.support.own_code import imported, names_code
+from spider_agents.support.source_files import named_files
 from spider_agents.training.algorithms import ALGORITHMS, is_algorithm, make_settings, settings_class
 from spider_agents.training.settings import OfflineSettings
 from spider_agents.variants import rules_of
@@ -39,6 +40,13 @@ class Entry(NamedTuple):
         return {"algo": self.algo} | {key: value for key, value in self.settings.items() if key != "callback"}
 
     @property
+    def device(self) -> str:
+        """A generator has one only if its settings name it."""
+        return (
+            make_settings(self.run_settings).device if self.uses_train else str(self.settings.get("device"))
+        )
+
+    @property
     def needs_teacher(self) -> bool:
         return self.offline and self.settings.get("dataset") is None
 
@@ -63,6 +71,16 @@ def code_of(entry: Entry) -> list[str]:
     if not entry.uses_train:
         return [entry.algo]
     return [entry.algo, make_settings(entry.run_settings).policy, entry.settings.get("callback") or ""]
+
+
+def files_of(entry: Entry) -> list[str]:
+    """Return the files that its settings name for a user's code to read, such as a generator's weights."""
+    if not any(map(names_code, code_of(entry)[:2])):
+        return []
+    read_by_train = inputs_of(entry)
+    return list(
+        named_files({key: value for key, value in entry.settings.items() if key not in read_by_train})
+    )
 
 
 def inputs_of(entry: Entry) -> dict[str, Path]:

@@ -15,10 +15,8 @@ from spider_agents.benchmarking.stored import (
 )
 from spider_agents.registry import file_name
 from spider_agents.support.folders import holding, is_occupied, set_aside
-from spider_gym import Rules
+from spider_gym import RULES, Rules
 from spider_gym.support.files import PathLike, notify, remove_drafts, user_path, write_json
-
-FORMAT = 1  # of the files about inputs and teachers
 
 
 class BenchmarkFolder(StoredBenchmark):
@@ -27,19 +25,17 @@ class BenchmarkFolder(StoredBenchmark):
         super().__init__(self.path)
 
     def run(self, run: Run) -> Path:
-        return self.path / run_place(run)
+        return self.path / self.place(run_place(run))
 
     def has_runs(self, entry: Entry) -> bool:
-        return any(map(is_occupied, self.path.glob(f"runs/*/{file_name(entry.name)}/seed-*/")))
+        places = (self.place(f"runs/{env}/{file_name(entry.name)}") for env in RULES)
+        return any(is_occupied(run) for place in places for run in self.path.glob(f"{place}/seed-*/"))
 
     def reference_file(self, agent: str, rules: Rules) -> Path:
-        return self.path / reference_place(agent, rules)
+        return self.path / self.place(reference_place(agent, rules))
 
     def dataset(self, rules: Rules, observation: str) -> Path:
         return self.path / "datasets" / (task_folder(rules) + f"-{observation}" * (observation != "features"))
-
-    def input(self, name: str, suffix: str) -> Path:
-        return self.path / "inputs" / f"{file_name(name)}{suffix}"
 
     def set_aside(self, work: Path, why: str) -> None:
         """Makes room for a job to start again."""

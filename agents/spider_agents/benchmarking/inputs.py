@@ -1,76 +1,123 @@
-"""The models and datasets that a benchmark names, held to what they were when it began."""
+"""The code, models and datasets that a benchmark's command names, as they are when it starts."""
 
+import hashlib
+from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
-from spider_agents.benchmarking.entry import inputs_of
-from spider_agents.benchmarking.folder import FORMAT, BenchmarkFolder
+from spider_agents.benchmarking.entry import Entry, code_of, files_of, inputs_of
+from spider_agents.benchmarking.folder import BenchmarkFolder
 from spider_agents.benchmarking.plan import Plan
+from spider_agents.benchmarking.provenance import Provenance, code_provenance, differences, file_checksum
+from spider_agents.benchmarking.stored import shared_settings
 from spider_agents.models import policy_file
 from spider_agents.registry import Recipe, is_model
-from spider_gym.support.files import Snapshot, notify, read_json, write_atomically, write_json
+from spider_agents.support.own_code import plain
+from spider_agents.training.algorithms import ALGORITHMS, make_settings
+from spider_gym import RULES
+from spider_gym.support.files import write_atomically
 
 
 class Inputs:
+    """`entries` and `references` hold the provenance of each, by its name."""
+
     def __init__(self, plan: Plan, folder: BenchmarkFolder, trust_code: bool) -> None:
         self._plan, self._folder, self.trust_code = plan, folder, trust_code
         names = [str(entry.settings["init"]) for entry in plan.entries if "init" in inputs_of(entry)]
         names += filter(is_model, plan.references)
-        self.models = {name: self._copy(name) for name in dict.fromkeys(names)}
-        datasets = (str(entry.settings["dataset"]) for entry in plan.entries if "dataset" in inputs_of(entry))
-        self.checksums = {name: self._checksum(name) for name in dict.fromkeys(datasets)}
+        self._models = {name: Recipe.of(policy_file(name)) for name in dict.fromkeys(names)}
+        self._checksums = {name: hashlib.sha256(self._bytes(name)).hexdigest() for name in self._models}
+        self.entries = {entry.name: self._of_entry(entry) for entry in plan.entries}
+        self.references = {agent: self._of_reference(agent) for agent in plan.references}
+
+    def _bytes(self, model: str) -> bytes:
+        source: Any = self._models[model].source
+        return bytes(source.read_bytes())
 
     def code(self) -> list[str]:
-        """The names of the models' networks."""
-        return [Recipe.of(copy).code() for copy in self.models.values()]
+        """Return the names of the models' networks."""
+        return [recipe.code() for recipe in self._models.values()]
 
-    def _copy(self, name: str) -> Path:
-        from spider_agents.models import model
-        from spider_agents.models.tensor_file import read_tensors
-
-        now, copy = Snapshot(policy_file(name)), self._folder.input(name, ".safetensors")
-        if not copy.exists():
-            read_tensors(now, model.FORMAT)
-            if self._was_used(name):
-                notify(
-                    f"{self._folder.path} has no copy of {name}, so it cannot tell whether that has changed"
-                )
+    def copy_of(self, model: str) -> Path:
+        """Return a copy of the model, for jobs to read: the run that it comes from may still be training."""
+        copy = self._folder.path / "inputs" / f"{self._checksums[model][:16]}.safetensors"
+        if not copy.exists() or file_checksum(copy) != self._checksums[model]:
             copy.parent.mkdir(exist_ok=True)
-            write_atomically(copy, now.read_bytes())
-        elif copy.read_bytes() != now.read_bytes():
-            try:
-                read_tensors(copy, model.FORMAT)
-            except ValueError as error:
-                raise ValueError(
-                    f"{error}. Without that file, the benchmark takes {name} as it is now"
-                ) from None
-            notify(
-                f"{name} has changed since this benchmark began. Its results are those of the model as it "
-                f"was, {copy}: for the new one, choose another folder"
-            )
+            write_atomically(copy, self._bytes(model))
         return copy
 
-    def _was_used(self, name: str) -> bool:
-        plan, folder = self._plan, self._folder
-        started = any(entry.settings.get("init") == name and folder.has_runs(entry) for entry in plan.entries)
-        return started or any(folder.reference_file(name, rules).exists() for rules in plan.tasks().values())
+    def _of_entry(self, entry: Entry) -> Provenance:
+        given, init = inputs_of(entry), str(entry.settings.get("init"))
+        inputs = {name: file_checksum(name) for name in files_of(entry)}
+        if "init" in given:
+            inputs[init] = self._checksums[init]
+        elif entry.uses_train and init == "pretrained":
+            inputs[init] = _shipped_checksum()
+        if "dataset" in given:
+            dataset = str(entry.settings["dataset"])
+            inputs[dataset] = self._dataset_checksum(dataset)
+        networks = [self._models[init].code()] if "init" in given else []
+        # A callback changes no result, and a built-in algorithm goes on with the defaults that it began with.
+        provenance = code_provenance(code_of(entry)[:2], networks) | {"inputs": inputs}
+        is_own = entry.uses_train and entry.algo not in ALGORITHMS
+        return provenance | ({"all_settings": defaults_of(entry)} if is_own else {})
 
-    def _checksum(self, name: str) -> str:
-        """A dataset may be too large to copy."""
-        from spider_agents.offline.examples import Dataset
+    def _dataset_checksum(self, name: str) -> str:
+        if name not in self._checksums:
+            self._checksums[name] = dataset_checksum(name)
+        return self._checksums[name]
 
-        file = self._folder.input(name, ".json")
-        if not file.exists():
-            file.parent.mkdir(exist_ok=True)
-            write_json(file, {"format": FORMAT, "dataset": name, "checksum": Dataset(name).checksum()})
-        checksum = str(read_json(file, FORMAT).get("checksum"))
-        check_dataset(name, checksum)
-        return checksum
+    def _of_reference(self, agent: str) -> Provenance:
+        if agent not in self._models:
+            return code_provenance([], [agent]) | {"inputs": {}}
+        return code_provenance([], [self._models[agent].code()]) | {"inputs": {agent: self._checksums[agent]}}
+
+    def check_results(self, whole: Plan) -> None:
+        """Refuse the command if the folder holds, under one of its names, results of something else."""
+        folder = self._folder
+        for entry in self._plan.entries:
+            runs = [run for run in whole.runs() if run.entry.name == entry.name]
+            results = [(folder.run(run).parent, folder.result(whole, run)) for run in runs]
+            _check_same(f"the runs of {entry.name!r}", results, self.entries[entry.name])
+        for agent, now in self.references.items():
+            tasks = whole.tasks().values()
+            results = [
+                (folder.reference_file(agent, each), folder.reference(whole, agent, each)) for each in tasks
+            ]
+            _check_same(f"the games of {agent!r}", results, now)
 
 
-def check_dataset(name: str, checksum: str) -> None:
+def _check_same(what: str, results: Sequence[tuple[Path, Provenance | None]], now: Provenance) -> None:
+    changed = dict.fromkeys(each for _, result in results if result for each in differences(result, now))
+    if changed:
+        places = dict.fromkeys(str(place) for place, result in results if result)
+        raise ValueError(
+            f"{', '.join(changed)} has changed since {what} were made. To keep the old results, choose "
+            "another folder, and give both to `spider-gym report`. To start again here, move these out of "
+            f"the benchmark's folder: {', '.join(places)}"
+        )
+
+
+def defaults_of(entry: Entry) -> dict[str, Any]:
+    """Return the settings that a new run of this entry would take from its algorithm's defaults."""
+    decided = {*entry.settings, *["observation"] * entry.offline}
+    if "init" in entry.settings:
+        decided |= {"policy", "policy_kwargs", "width", "observation"}
+    settings = shared_settings(asdict(make_settings(entry.run_settings)))
+    return {name: plain(name, value) for name, value in settings.items() if name not in decided}
+
+
+def _shipped_checksum() -> str:
+    from spider_agents.models.pretrained import shipped_policy
+
+    return hashlib.sha256(
+        b"".join(shipped_policy(rules).read_bytes() for rules in RULES.values())
+    ).hexdigest()
+
+
+def dataset_checksum(name: str) -> str:
+    """A dataset may be too large to copy, so each run checks it instead."""
     from spider_agents.offline.examples import Dataset
 
-    if Dataset(name).checksum() != checksum:
-        raise ValueError(
-            f"the dataset {name} has changed since this benchmark began: put it back, or use another folder"
-        )
+    return Dataset(name).checksum()

@@ -1,21 +1,24 @@
 """What earlier attempts, and users, left in the folders of unfinished jobs: gone on with, or set aside."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from spider_agents.benchmarking import teacher
 from spider_agents.benchmarking.entry import Entry
 from spider_agents.benchmarking.folder import BenchmarkFolder
+from spider_agents.benchmarking.inputs import defaults_of
 from spider_agents.benchmarking.plan import Plan, Run
+from spider_agents.benchmarking.provenance import Provenance, differences
 from spider_agents.support.folders import is_occupied
 from spider_agents.support.own_code import Trust
-from spider_agents.training.algorithms import ALGORITHMS, make_settings
+from spider_agents.training.algorithms import ALGORITHMS
 from spider_agents.training.run_folder import FORMAT, RunFolder, steps_in
 from spider_gym.support.files import notify, read_json
 
 
-def clear_run(plan: Plan, benchmark: BenchmarkFolder, run: Run, trust: Trust, resumes: bool) -> None:
+def clear_run(
+    plan: Plan, benchmark: BenchmarkFolder, run: Run, trust: Trust, now: Provenance, resumes: bool
+) -> None:
     """Afterwards its folder is empty, or holds a checkpoint that leads to the protocol's result."""
     folder = RunFolder(benchmark.run(run), trust)
     if not folder.path.is_dir():
@@ -28,6 +31,7 @@ def clear_run(plan: Plan, benchmark: BenchmarkFolder, run: Run, trust: Trust, re
             if not resumes or not run.entry.uses_train:
                 raise ValueError("it has not finished, and cannot go on from there")
             _check_resumable(plan, run, folder)
+            _check_provenance(benchmark, run, folder, now)
             return
         except (KeyError, TypeError, ValueError) as error:
             why = str(error)
@@ -48,6 +52,15 @@ def _check_resumable(plan: Plan, run: Run, folder: RunFolder) -> None:
         raise ValueError("it was trained further outside the benchmark")
 
 
+def _check_provenance(benchmark: BenchmarkFolder, run: Run, folder: RunFolder, now: Provenance) -> None:
+    inputs = map(run.entry.settings.get, ("init", "dataset"))
+    then = benchmark.with_inputs(read_json(folder.snapshots, FORMAT), *inputs) | benchmark.begun_with(run)
+    if now["modules"] and "modules" not in then:
+        raise ValueError("it does not say which code it began with")
+    if changed := differences(then, now):
+        raise ValueError(f"{', '.join(changed)} has changed since it began")
+
+
 def earlier_defaults(whole: Plan, benchmark: BenchmarkFolder, entry: Entry) -> dict[str, Any]:
     """Those that a built-in algorithm had in this entry's runs so far, where they have changed since."""
     if entry.algo not in ALGORITHMS:
@@ -56,15 +69,8 @@ def earlier_defaults(whole: Plan, benchmark: BenchmarkFolder, entry: Entry) -> d
     begun = next(
         filter(None, (benchmark.result(whole, run) or benchmark.begun_with(run) for run in runs)), {}
     )
-    decided = {
-        "observation",
-        *entry.settings,
-        *("policy", "policy_kwargs", "width") * ("init" in entry.settings),
-    }
-    now, then = asdict(make_settings(entry.run_settings)), begun.get("all_settings", {})
-    changed = {
-        key: value for key, value in then.items() if key not in decided and now.get(key, value) != value
-    }
+    now, then = defaults_of(entry), begun.get("all_settings", {})
+    changed = {key: value for key, value in then.items() if now.get(key, value) != value}
     if changed:
         words = ", ".join(f"{key}={value}" for key, value in changed.items())
         notify(f"{entry.name} began with other defaults than today's, and its new runs keep them: {words}")

@@ -8,8 +8,9 @@ from statistics import fmean
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from spider_agents.benchmarking.entry import code_of
-from spider_agents.benchmarking.inputs import check_dataset
+from spider_agents.benchmarking.inputs import dataset_checksum
 from spider_agents.benchmarking.plan import Plan, Run
+from spider_agents.benchmarking.provenance import Provenance, check_unedited
 from spider_agents.benchmarking.stored import GAMES_FILE, shared_settings
 from spider_agents.evaluation.evaluate import evaluate
 from spider_agents.evaluation.playing import play_all
@@ -19,7 +20,7 @@ from spider_agents.players.agent import Agent
 from spider_agents.players.scored import ScoredAgent
 from spider_agents.registry import Recipe, checked_agent
 from spider_agents.support.clock import cpu_time, wall_time
-from spider_agents.support.own_code import Trust, checksum_of, imported
+from spider_agents.support.own_code import Trust, imported
 from spider_agents.support.progress import no_progress
 from spider_agents.support.seeding import seed_libraries
 from spider_agents.support.versions import imported_versions
@@ -47,8 +48,9 @@ def _snapshot(agent: Agent, rules: Rules, deals: Sequence[int]) -> dict[str, flo
 class _Curve:
     """Snapshots, played at the first chance after each share of the budget. A kill loses none of them."""
 
-    def __init__(self, plan: Plan, run: Run, place: Place, resume: bool) -> None:
-        self._plan, self._run, self._report = plan, run, place.report
+    def __init__(self, task: "Task", place: Place, resume: bool) -> None:
+        self._plan, self._run, self._report = task.plan, task.run, place.report
+        self._provenance = task.provenance  # so that only the same code goes on with the run
         self.file = RunFolder(place.folder).snapshots
         self.points: list[dict[str, Any]] = []
         if resume and self.file.exists():
@@ -57,7 +59,7 @@ class _Curve:
         self._reported = time.monotonic()
 
     def _save(self) -> None:
-        write_json(self.file, {"format": FORMAT, "points": self.points})
+        write_json(self.file, {"format": FORMAT, **self._provenance, "points": self.points})
 
     def look(self, steps: int, cpu_seconds: float, agent: Agent, last: bool = False) -> None:
         plan = self._plan
@@ -79,18 +81,21 @@ class Task(NamedTuple):
     plan: Plan
     run: Run
     trust: Trust
-    checksum: str | None  # that the run's dataset must have, if the user gave one
+    provenance: Provenance
+    files: list[str]  # that its settings name
     earlier_defaults: dict[str, Any]  # that its entry's other runs had
 
 
 def learn(task: Task, place: Place) -> None:
     plan, run = task.plan, task.run
-    if task.checksum:
-        check_dataset(str(place.inputs["dataset"]), task.checksum)
+    check_unedited(code_of(run.entry)[:2], task.provenance, task.files)
+    name = run.entry.settings.get("dataset") if "dataset" in place.inputs else None
+    if name and dataset_checksum(str(place.inputs["dataset"])) != task.provenance["inputs"][name]:
+        raise ValueError(f"the dataset {name} has changed since this command began")
+    seed_libraries(plan.seed_of(run))
     folder = RunFolder(place.folder, task.trust)
     folder.path.mkdir(parents=True, exist_ok=True)
-    checksum = checksum_of(code_of(run.entry)[:2])  # without a callback, which changes no result
-    curve = _Curve(plan, run, place, resume=run.entry.uses_train)
+    curve = _Curve(task, place, resume=run.entry.uses_train)
     if run.entry.uses_train:
         result, agent = _train(task, place, folder, curve)
     else:
@@ -104,20 +109,19 @@ def learn(task: Task, place: Place) -> None:
     played = replace(played, agent=run.entry.name, notes=notes)
     write_atomically(folder.path / GAMES_FILE, rows_as_csv([played]))
     about = {"env": run.env, "name": run.entry.name, "settings": run.entry.settings, "number": run.number}
-    about |= {
-        "budget": plan.steps,
-        "versions": imported_versions(),
-        **({"code": checksum} if checksum else {}),
-    }
+    about |= {"budget": plan.steps, "versions": imported_versions()}
+    result = {**task.provenance, **result}
     write_json(folder.result, {**result, "evaluation": played.summary(), **about, "curve": curve.points})
     curve.file.unlink(missing_ok=True)
 
 
 def _train(task: Task, place: Place, folder: RunFolder, curve: _Curve) -> tuple[dict[str, Any], Agent]:
     from spider_agents.models.model import ModelAgent
+    from spider_agents.models.seeding import seeded
 
     def watch(training: "Training") -> None:
-        curve.look(training.learner.steps, training.cpu_seconds, ModelAgent(training.learner.model))
+        with seeded(training.learner.steps % 2**32):  # a user's network may draw noise
+            curve.look(training.learner.steps, training.cpu_seconds, ModelAgent(training.learner.model))
 
     settings = task.plan.settings(task.run) | {name: str(path) for name, path in place.inputs.items()}
     if resume := folder.settings.exists():
@@ -135,7 +139,6 @@ def _generate(plan: Plan, run: Run, place: Place, curve: _Curve) -> tuple[dict[s
     name, seed = run.entry.algo, plan.seed_of(run)
     factory = imported(name)
     folder = {"folder": place.folder} if "folder" in inspect.signature(factory).parameters else {}
-    seed_libraries(seed)
     steps, agent, seconds, cpu_seconds = 0, None, 0.0, 0.0
     started, cpu_started = wall_time(), cpu_time()
     updates = factory(env=run.env, steps=plan.steps, seed=seed, **run.entry.settings, **folder)
@@ -158,10 +161,11 @@ def _generate(plan: Plan, run: Run, place: Place, curve: _Curve) -> tuple[dict[s
     return {**about, "steps": steps, "seconds": seconds, "cpu_seconds": cpu_seconds}, agent
 
 
-def play_reference(task: tuple[Plan, str, Rules, bool], place: Place) -> dict[str, Any]:
-    plan, agent, rules, trust_code = task
+def play_reference(task: tuple[Plan, str, Rules, bool, Provenance], place: Place) -> dict[str, Any]:
+    plan, agent, rules, trust_code, provenance = task
+    check_unedited([] if place.inputs else [agent], provenance, [])
     player = place.inputs.get("agent", agent)
     played = evaluate(
         player, rules, games=plan.games, trust_code=trust_code, progress=lambda _, share: place.report(share)
     )
-    return played.summary() | {"agent": agent}
+    return played.summary() | {"agent": agent, **provenance}

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from spider_agents.benchmarking import teacher
-from spider_agents.benchmarking.entry import Entry, code_of, inputs_of
+from spider_agents.benchmarking.entry import code_of, files_of, inputs_of
 from spider_agents.benchmarking.folder import BenchmarkFolder
 from spider_agents.benchmarking.inputs import Inputs
 from spider_agents.benchmarking.leftovers import clear_run, clear_teacher, earlier_defaults
@@ -16,6 +16,7 @@ from spider_agents.benchmarking.run import Task, learn, play_reference
 from spider_agents.parallel.jobs import Done, Failure, Job, Workers, gpus_for
 from spider_agents.parallel.local_workers import LocalWorkers
 from spider_agents.parallel.ray_workers import ray_workers
+from spider_agents.registry import is_model
 from spider_agents.support.own_code import Trust
 from spider_agents.support.progress import Progress
 from spider_agents.training.algorithms import make_settings
@@ -40,24 +41,19 @@ class _Work(NamedTuple):
 
 def _run_work(plan: Plan, folder: BenchmarkFolder, kept: Inputs, run: Run, defaults: dict[str, Any]) -> _Work:
     inputs, needs, settings = inputs_of(run.entry), None, run.entry.settings
-    checksum = kept.checksums[str(settings["dataset"])] if "dataset" in inputs else None
     if "init" in inputs:
-        inputs["init"] = kept.models[str(settings["init"])]
+        inputs["init"] = kept.copy_of(str(settings["init"]))
     if run.entry.needs_teacher:
         lesson = _lesson(run)
         inputs["dataset"], needs = teacher.dataset_in(folder.dataset(*lesson)), _dataset_name(*lesson)
-    task = Task(plan, run, _trust(kept, run), checksum, defaults)
-    job = Job(learn, task, inputs, folder.run(run), RESULT_FILE, gpus_for(_device(run.entry)))
+    task = Task(plan, run, _trust(kept, run), kept.entries[run.entry.name], files_of(run.entry), defaults)
+    job = Job(learn, task, inputs, folder.run(run), RESULT_FILE, gpus_for(run.entry.device))
     cost = plan.steps * _STEP + plan.games * _GAME
     return _Work(run.name, job, cost, folder.run(run).with_suffix(".error.txt"), needs=needs)
 
 
 def _trust(kept: Inputs, run: Run) -> Trust:
     return kept.trust_code or code_of(run.entry)
-
-
-def _device(entry: Entry) -> str:
-    return make_settings(entry.run_settings).device if entry.uses_train else "cpu"
 
 
 def _lesson(run: Run) -> tuple[Rules, str]:
@@ -77,8 +73,8 @@ def _dataset_work(plan: Plan, folder: BenchmarkFolder, rules: Rules, observation
 
 
 def _reference_work(plan: Plan, folder: BenchmarkFolder, kept: Inputs, agent: str, rules: Rules) -> _Work:
-    inputs = {"agent": kept.models[agent]} if agent in kept.models else {}
-    job = Job(play_reference, (plan, agent, rules, kept.trust_code), inputs)
+    inputs = {"agent": kept.copy_of(agent)} if is_model(agent) else {}
+    job = Job(play_reference, (plan, agent, rules, kept.trust_code, kept.references[agent]), inputs)
     file = folder.reference_file(agent, rules)
     cost = plan.games * (_SEARCHED_GAME if agent == "search" else _GAME)
     return _Work(f"{agent} on {name_of(rules)}", job, cost, file.with_suffix(".error.txt"), file)
@@ -88,16 +84,16 @@ def finish(
     plan: Plan,
     whole: Plan,
     folder: BenchmarkFolder,
+    kept: Inputs,
     jobs: int,
     ray: str | None,
-    trust_code: bool,
+    upload: Sequence[Path],
     progress: Progress,
 ) -> dict[str, str]:
     """Does `plan`, a part of the folder's `whole` one. Returns why each job failed, if any did."""
     runs = [run for run in plan.runs() if not folder.result(plan, run)]
     if ray is None:
         _check_memory(plan, runs, jobs)
-    kept = Inputs(plan, folder, trust_code)
     taught = list(dict.fromkeys(_lesson(run) for run in runs if run.entry.needs_teacher))
     for lesson in taught:
         clear_teacher(folder, folder.dataset(*lesson))
@@ -119,9 +115,10 @@ def finish(
         return {}
     tracker = _Tracker([*datasets, *rest], len(plan.runs()) - len(runs), progress)
     names = [*(name for entry in plan.entries for name in code_of(entry)), *plan.references, *kept.code()]
-    with closing(LocalWorkers(jobs)) if ray is None else ray_workers(ray, names, folder.path) as workers:
+    files = [*upload, *(Path(file) for entry in plan.entries for file in files_of(entry))]
+    with closing(LocalWorkers(jobs)) if ray is None else ray_workers(ray, names, files) as workers:
         for run in runs:
-            clear_run(plan, folder, run, _trust(kept, run), resumes=ray is None)
+            clear_run(plan, folder, run, _trust(kept, run), kept.entries[run.entry.name], resumes=ray is None)
         tracker.do(datasets, workers)
         for work in rest:
             if work.needs in tracker.failures:

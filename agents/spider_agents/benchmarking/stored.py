@@ -2,8 +2,8 @@
 
 import io
 import math
+import re
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import asdict
@@ -13,6 +13,7 @@ from statistics import fmean
 from typing import Any
 
 from spider_agents.benchmarking.plan import FORMAT, Plan, Run
+from spider_agents.benchmarking.provenance import file_checksum
 from spider_agents.evaluation import results
 from spider_agents.evaluation.results import GameResult, check_like, check_summary, parse_result, rows_in_csv
 from spider_agents.registry import file_name
@@ -20,7 +21,7 @@ from spider_agents.training import run_folder
 from spider_agents.training.run_folder import RESULT_FILE, SETTINGS_FILE
 from spider_agents.variants import name_of
 from spider_gym import RULES, Rules
-from spider_gym.support.files import decode
+from spider_gym.support.files import decode, notify
 
 PLAN_FILE, GAMES_FILE, ARCHIVE = "benchmark.json", "games.csv", "results.zip"
 MAX_SIZE = 50_000_000  # bytes of one file
@@ -61,14 +62,19 @@ class StoredBenchmark:
     def __init__(self, root: Path | zipfile.Path) -> None:
         self._root = root
 
+    def place(self, place: str) -> str:
+        """Up to version 0.2.0, a name that Windows reserves got no underscore before it."""
+        plain = place.replace("/_", "/")
+        return plain if plain != place and (self._root / plain).exists() else place
+
     def _bytes(self, place: str) -> bytes | None:
-        if not (file := self._root / place).is_file():
+        if not (file := self._root / self.place(place)).is_file():
             return None
         try:
             with file.open("rb") as stream:
                 content = stream.read(MAX_SIZE + 1)
-        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-            raise ValueError(f"{file} cannot be unpacked: {error}") from None
+        except Exception as error:  # zipfile and its decompressors have a dozen kinds
+            raise ValueError(f"{file} cannot be read: {error}") from None
         if len(content) > MAX_SIZE:
             raise ValueError(f"{file} is too long: over {MAX_SIZE:,} bytes")
         return content
@@ -77,7 +83,7 @@ class StoredBenchmark:
         """What `check` makes of a JSON file, or None if there is none."""
         if (content := self._bytes(place)) is None:
             return None
-        return parse_result(content, str(self._root / place), newest, check, way_out)
+        return parse_result(content, str(self._root / self.place(place)), newest, check, way_out)
 
     def plan(self) -> Plan | None:
         return self._read(PLAN_FILE, FORMAT, Plan.from_json, "Its runs cannot be read without it")
@@ -88,7 +94,42 @@ class StoredBenchmark:
             f"{run_place(run)}/{RESULT_FILE}", run_folder.FORMAT, partial(_checked, plan, run)
         )
         # At first only `settings.json` had the versions and all settings, and a generator has no such file.
-        return self.begun_with(run) | result if result and "versions" not in result else result
+        if result and "versions" not in result:
+            result = self.begun_with(run) | result
+        return result and self.with_inputs(result, *map(run.entry.settings.get, ("init", "dataset")))
+
+    def with_inputs(self, result: dict[str, Any], *names: Any) -> dict[str, Any]:
+        """Up to version 0.2.0 a result held no `inputs`: the folder kept each model and dataset by name."""
+        inputs = {}
+        for name in map(str, filter(None, names)) if "inputs" not in result else ():
+            model = self._root / self.place(f"inputs/{file_name(name)}.safetensors")
+            if isinstance(model, Path) and model.is_file():
+                inputs[name] = file_checksum(model)
+            elif about := self._read(f"inputs/{file_name(name)}.json", 1, dict):
+                inputs[name] = about.get("checksum")
+        return result | {"inputs": inputs} if inputs else result
+
+    def check_no_strays(self, plan: Plan) -> None:
+        """Refuse a folder in which runs are missing while results lie where the plan does not look."""
+        if isinstance(self._root, Path):
+            files = [
+                file.relative_to(self._root).as_posix() for file in self._root.glob(f"runs/**/{RESULT_FILE}")
+            ]
+        else:
+            files = [
+                name for name in self._root.root.namelist() if re.fullmatch(f"runs/.*/{RESULT_FILE}", name)
+            ]
+        places = {self.place(run_place(run)) for run in plan.runs()}
+        strays = sorted(file for file in files if "/".join(file.split("/")[:4]) not in places)
+        if not strays:
+            return
+        fault = f"{self._root / strays[0]} is of no run that {PLAN_FILE} lists"
+        if missing := sorted(place for place in places if f"{place}/{RESULT_FILE}" not in files):
+            raise ValueError(
+                f"{fault}, and {missing[0]} is missing. If a folder or an entry was renamed, give it its "
+                "name back. If those runs are not wanted, move them out of runs/"
+            )
+        notify(f"{fault}, so it is left out")
 
     def begun_with(self, run: Run) -> dict[str, Any]:
         """The `versions` and `all_settings` of a run of `train`, finished or not, if they can be read."""
@@ -120,7 +161,10 @@ class StoredBenchmark:
         return rows
 
     def reference(self, plan: Plan, agent: str, rules: Rules) -> dict[str, Any] | None:
-        return self._read(reference_place(agent, rules), results.FORMAT, partial(_checked_games, plan, rules))
+        played = self._read(
+            reference_place(agent, rules), results.FORMAT, partial(_checked_games, plan, rules)
+        )
+        return played and self.with_inputs(played, agent)
 
     def failure(self, run: Run) -> str | None:
         content = self._bytes(f"{run_place(run)}.error.txt")
@@ -158,8 +202,14 @@ def _check_numbers(stored: Any, *keys: str) -> None:
             raise ValueError(f"it has no proper {key}")
 
 
+def _check_optional(stored: dict[str, Any]) -> None:
+    optional = {"versions": {}, "all_settings": {}, "modules": {}, "inputs": {}, "code": ""}
+    check_like(optional | stored, optional)
+
+
 def _checked_games(plan: Plan, rules: Rules, played: dict[str, Any]) -> dict[str, Any]:
     check_summary(played)
+    _check_optional(played)
     _check_numbers(played, "win_rate", "mean_score")
     _check_same(played, deals=f"0:{plan.games}", games=plan.games, rules=asdict(rules))
     return played
@@ -168,7 +218,7 @@ def _checked_games(plan: Plan, rules: Rules, played: dict[str, Any]) -> dict[str
 def _checked(plan: Plan, run: Run, result: dict[str, Any]) -> dict[str, Any] | None:
     if "curve" not in result:  # `train` wrote it
         return None
-    check_like({"versions": {}, "all_settings": {}} | result, {"versions": {}, "all_settings": {}})
+    _check_optional(result)
     check_like(result, {"evaluation": {}, "curve": [], "settings": {}})
     _check_numbers(result, "seed", "steps", "cpu_seconds")
     _checked_games(plan, run.rules, result["evaluation"])

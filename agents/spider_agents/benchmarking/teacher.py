@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from spider_agents.benchmarking.folder import FORMAT
 from spider_agents.benchmarking.plan import Plan
 from spider_agents.offline.datasets import make_dataset
 from spider_agents.parallel.jobs import Place
 from spider_gym import Rules
 
+FORMAT = 1  # of teacher.json
 TEACHER = "pretrained"
 _ID = "teacher-v0"
 

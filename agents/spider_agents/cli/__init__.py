@@ -16,6 +16,7 @@ from spider_agents.cli.replay import replay
 from spider_agents.cli.solve import solve
 from spider_agents.cli.speed import speed
 from spider_agents.cli.train import train
+from spider_agents.support.own_code import importing_from_here
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.command("train")(train)
@@ -47,5 +48,5 @@ def _commands(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    with plain_endings():
+    with plain_endings(), importing_from_here():
         app(arguments, prog_name="spider-gym")

@@ -49,6 +49,7 @@ def benchmark(
     seed: Annotated[int | None, options.whole(help="Decides all the runs' seeds.", show_default="0")] = None,
     jobs: options.Jobs = 0,
     ray: options.Ray = None,
+    upload: options.Upload = None,
     trust_code: options.TrustCode = False,
 ) -> None:
     """Train algorithms with several seeds, and compare them. The defaults are the standard protocol."""
@@ -65,7 +66,14 @@ def benchmark(
     try:
         with display.progress_display() as progress:
             results = spider_agents.benchmark(
-                out, file, jobs=jobs, ray=ray, trust_code=trust_code, progress=progress, **keys
+                out,
+                file,
+                jobs=jobs,
+                ray=ray,
+                upload=upload or (),
+                trust_code=trust_code,
+                progress=progress,
+                **keys,
             )
     except KeyboardInterrupt:
         print("Stopped. The same command finishes the rest.", file=sys.stderr)

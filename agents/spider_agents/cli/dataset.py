@@ -8,7 +8,6 @@ from typer import Argument, Option
 import spider_agents
 from spider_agents.cli import display, options
 from spider_agents.offline.datasets import DEFAULT_EPISODES
-from spider_agents.variants import DEFAULT_ENV
 
 _AGENT = "random, greedy, search, pretrained, a run's folder, or module:factory."
 _SUMMARY = ("dataset_id", "total_episodes", "total_steps", "dataset_size", "mean_score", "endings")
@@ -20,7 +19,7 @@ def dataset(
     dataset_id: Annotated[
         str | None, Option("--id", help="Its Minari id.", show_default="spider/light/AGENT-v0")
     ] = None,
-    env: options.Env = DEFAULT_ENV,
+    env: options.ModelsEnv = None,
     episodes: Annotated[int, options.whole(help="Games to play, on training deals.")] = DEFAULT_EPISODES,
     seed: Annotated[int, options.whole(help="Decides the deals, and the agent's own choices.")] = 0,
     root: Annotated[

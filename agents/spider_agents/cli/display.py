@@ -17,6 +17,7 @@ from rich.text import Text
 from spider_agents.support.progress import Progress
 
 _LOG_SECONDS = 15  # between progress lines, where a bar cannot be redrawn
+_PACE_SECONDS = 5  # of progress, before they say how much time is left
 
 
 def print_json(content: Any) -> None:
@@ -65,13 +66,14 @@ class _ProgressLines:
 
     def __call__(self, activity: str, share: float) -> None:
         now = time.monotonic()
-        # New work begins, or a resumed run leaps to where it was: neither tells the pace.
-        if share < self._share or (self._share == 0 and share > 0.2 and now - self._since < _LOG_SECONDS):
+        # The pace counts from the first progress of each piece of work. Before that it starts up and
+        # compiles, or a resumed run leaps to where it was.
+        if self._share == 0 or share < self._share:
             self._since, self._from = now, share
         self._share = share
         if now - self._printed >= _LOG_SECONDS:
             self._printed, left = now, ""
-            if self._from < share < 1:
+            if self._from < share < 1 and now - self._since >= _PACE_SECONDS:
                 seconds = (now - self._since) * (1 - share) / (share - self._from)
                 left = f", about {timedelta(seconds=round(min(seconds, 1e9)))} left"
             print(f"{share:4.0%} {activity}{left}", file=sys.stderr, flush=True)

@@ -39,14 +39,13 @@ def plain_endings() -> Iterator[None]:
             usual_hook(lost)
 
     logger, notices = logging.getLogger("spider_agents"), _Notices()
-    heeded = tuple(number for number in STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN)
     with ExitStack() as stack:
         stack.callback(setattr, sys, "unraisablehook", usual_hook)
         stack.callback(logger.removeHandler, notices)
         sys.unraisablehook = unraisable
         logger.addHandler(notices)
         try:
-            with handling(heeded, stop):
+            with handling(STOP_SIGNALS, stop):
                 yield
         except KeyboardInterrupt:
             sys.exit(STOPPED)

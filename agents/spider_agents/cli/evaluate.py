@@ -7,12 +7,13 @@ from typer import Argument, Option
 
 import spider_agents
 from spider_agents.cli import display, options
-from spider_agents.evaluation.evaluate import record_folders
 from spider_agents.evaluation.playing import chosen_deals
+from spider_agents.evaluation.record_folders import record_folders
 from spider_agents.evaluation.results import FORMAT, Evaluation, rows_as_csv
 from spider_agents.evaluation.statistics import with_interval
+from spider_agents.parallel.ray_session import checked_for_ray
 from spider_agents.registry import Recipe
-from spider_agents.variants import DEFAULT_ENV
+from spider_agents.variants import chosen_env, rules_of
 from spider_gym.support.checks import checked_seed
 from spider_gym.support.files import check_new_file, write_output
 
@@ -22,7 +23,7 @@ _AGENTS = "random, greedy, search, pretrained, a run's folder, or module:factory
 @options.with_rules
 def evaluate(
     agents: Annotated[list[str], Argument(metavar="AGENT...", help=_AGENTS)],
-    env: options.Env = DEFAULT_ENV,
+    env: options.ModelsEnv = None,
     games: Annotated[int | None, options.whole(help="Play test deals 0 to N-1.", show_default="1000")] = None,
     deals: options.Deals = None,
     seed: Annotated[int, options.whole(help="Seeds the agents' own choices.")] = 0,
@@ -32,6 +33,7 @@ def evaluate(
     batch_size: Annotated[int, options.whole(help="Games that a model plays side by side.")] = 1,
     jobs: options.Jobs = 1,
     ray: options.Ray = None,
+    upload: options.Upload = None,
     as_json: options.Json = False,
     csv: Annotated[Path | None, Option(help="Write a row for each game to this file.")] = None,
     records: Annotated[
@@ -48,28 +50,32 @@ def evaluate(
         raise ValueError("--nodes and --weights are for the search agent")
     # Every agent's files are read now. A wrong name, or a file in the way, should not wait for the others.
     recipes = _recipes(agents, own, changes, trust_code)
-    for recipe in recipes:
-        recipe.make(checked_seed(seed))
+    uploads = checked_for_ray(ray, upload or (), [recipe.options.get("device") for recipe in recipes])
+    elsewhere = ray not in (None, "local")
+    learned = {recipe.name: recipe.checked_rules(checked_seed(seed), elsewhere) for recipe in recipes}
+    played = rules_of(chosen_env(env, learned, rules), rules)
     csv = csv and check_new_file(csv, force)
-    folders = record_folders(records, agents, chosen_deals(games, numbers), force) if records else {}
     evaluations: list[Evaluation] = []
     try:
-        with display.progress_display() as progress:
+        with (
+            record_folders(records, agents, chosen_deals(games, numbers), force) as folders,
+            display.progress_display() as progress,
+        ):
             for recipe in recipes:
                 evaluations.append(
                     spider_agents.evaluate(
                         recipe,  # type: ignore[arg-type]
-                        env,
+                        played,
                         games=games,
                         deals=numbers,
                         seed=seed,
                         batch_size=batch_size,
                         jobs=jobs,
                         ray=ray,
+                        upload=uploads,
                         records=folders.get(recipe.name),
                         force=force,
                         progress=progress,
-                        **rules,
                     )
                 )
     except BaseException as stop:

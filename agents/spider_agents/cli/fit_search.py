@@ -8,13 +8,12 @@ import spider_agents
 from spider_agents.cli import display, options
 from spider_agents.cli.endings import resumable
 from spider_agents.training.search_fit import DEFAULTS, checkpoint_of
-from spider_agents.variants import DEFAULT_ENV
 
 
 @options.with_rules
 def fit_search(
     out: Annotated[Path, Option(help="The file for the weights. A checkpoint is kept beside it.")],
-    env: Annotated[str | None, Option(help="The env's id.", show_default=DEFAULT_ENV)] = None,
+    env: options.ModelsEnv = None,
     games: Annotated[
         int | None, options.whole(help="Games of self-play.", show_default=str(DEFAULTS["games"]))
     ] = None,

@@ -7,9 +7,12 @@ from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from functools import wraps
 from inspect import Parameter, Signature, signature
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import BadParameter, Option
+
+from spider_agents.variants import DEFAULT_ENV
 
 _PANEL: dict[str, Any] = {"rich_help_panel": "Changes to the env's rules"}
 
@@ -30,6 +33,9 @@ def whole(**keywords: Any) -> Any:
 
 
 Env = Annotated[str, Option(help="The env's id.")]
+ModelsEnv = Annotated[
+    str | None, Option(help="The env's id.", show_default=f"a model's own rules, or else {DEFAULT_ENV}")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Jobs = Annotated[int, whole(help="Processes to use; 0 for every core. The results do not depend on it.")]
 Ray = Annotated[
@@ -37,6 +43,10 @@ Ray = Annotated[
     Option(
         metavar="ADDRESS", help="Run the jobs on a Ray cluster: HOST:PORT, ray://HOST:PORT, auto or local."
     ),
+]
+Upload = Annotated[
+    list[Path] | None,
+    Option(metavar="PATH", help="With --ray: another file or folder in the working folder that jobs read."),
 ]
 Nodes = Annotated[int | None, whole(help="The effort of search: tables appraised for each plan.")]
 Force = Annotated[bool, Option("--force", help="Replace an output file that exists.")]

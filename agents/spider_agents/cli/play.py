@@ -6,8 +6,10 @@ from typer import Option
 import spider_agents
 from spider_agents.cli import options
 from spider_agents.interactive.positions import read_position
-from spider_agents.variants import DEFAULT_ENV, rules_of
+from spider_agents.registry import Recipe
+from spider_agents.variants import chosen_env, rules_of
 from spider_gym.kernels import MAX_POSITION_SIZE
+from spider_gym.support.checks import checked_seed
 from spider_gym.support.files import opened
 
 
@@ -17,7 +19,7 @@ def play(
     position: Annotated[
         str | None, Option(metavar="FILE", help="Start from this position; - for standard input.")
     ] = None,
-    env: options.Env = DEFAULT_ENV,
+    env: options.ModelsEnv = None,
     agent: Annotated[
         str | None, Option(help="Watch this agent: a built-in one, a run's folder or module:factory.")
     ] = None,
@@ -34,7 +36,12 @@ def play(
     **changes: Any,
 ) -> None:
     """Play in a window with the mouse, or watch an agent."""
-    rules = rules_of(env, changes)
+    given = options.agent_options({}, assigned)
+    recipes = [Recipe.of(agent, given, trust_code)] if agent is not None and env is None else []
+    learned = {
+        recipe.name: recipe.checked_rules(None if seed is None else checked_seed(seed)) for recipe in recipes
+    }
+    rules = rules_of(chosen_env(env, learned, changes), changes)
     text = None
     if position is not None:
         with opened(position, MAX_POSITION_SIZE) as text:
@@ -44,7 +51,7 @@ def play(
         deal=deal,
         position=text,
         agent=agent,
-        options=options.agent_options({}, assigned),
+        options=given,
         trust_code=trust_code,
         speed=speed,
         seed=seed,

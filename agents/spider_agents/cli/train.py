@@ -10,13 +10,12 @@ from spider_agents.cli.endings import resumable
 from spider_agents.support.own_code import names_code
 from spider_agents.training.algorithms import ALGORITHMS
 from spider_agents.training.run_folder import RunFolder
-from spider_agents.variants import DEFAULT_ENV
 
 
 @options.with_rules
 def train(
     out: Annotated[Path, Option(help="The run's folder: a new or empty one, unless you resume.")],
-    env: Annotated[str | None, Option(help="The env's id.", show_default=DEFAULT_ENV)] = None,
+    env: options.ModelsEnv = None,
     algo: Annotated[
         str | None, Option(help=f"{', '.join(ALGORITHMS)}, or module:Class.", show_default="ppo")
     ] = None,
@@ -33,7 +32,7 @@ def train(
     device: Annotated[str | None, Option(help="A torch device, such as cuda.", show_default="cpu")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on with the run in the folder.")] = False,
     eval_games: Annotated[
-        int | None, options.whole(help="Test deals to play at the end.", show_default="1000")
+        int | None, options.whole(help="Validation deals to play at the end.", show_default="1000")
     ] = None,
     changes: Annotated[
         list[str] | None,

@@ -11,18 +11,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spider_agents.evaluation.playing import Played, chosen_deals, play, play_all
+from spider_agents.evaluation.record_folders import record_folders, write_record
 from spider_agents.evaluation.results import Evaluation, record_of
 from spider_agents.parallel.jobs import Failure, Job, Place, gpus_for, in_order, job_count
 from spider_agents.parallel.local_workers import run_all
+from spider_agents.parallel.ray_session import checked_for_ray
 from spider_agents.parallel.ray_workers import ray_workers
 from spider_agents.players.agent import Agent
-from spider_agents.registry import Recipe, file_name
+from spider_agents.registry import Recipe
+from spider_agents.support.own_code import importing_from_here
 from spider_agents.support.progress import Progress, no_progress
+from spider_agents.support.source_files import named_files
 from spider_agents.support.stopping import keeping
-from spider_agents.variants import DEFAULT_ENV, name_of, rules_of
+from spider_agents.variants import chosen_env, name_of, rules_of
 from spider_gym import Game, Rules
 from spider_gym.support.checks import checked_seed, flag, whole_number
-from spider_gym.support.files import PathLike, check_free, notify, prepare_folder, user_path, write_output
+from spider_gym.support.files import PathLike
 
 # Each batch of games gets a new agent, seeded by the batch's place, so the number of jobs changes no result.
 BATCH = 10
@@ -62,11 +66,13 @@ def _stamps(recipe: Recipe) -> dict[Path, int]:
     return {path: path.stat().st_mtime_ns for path in _own_files(recipe).values() if path.is_file()}
 
 
-def _play_on_ray(address: str, recipe: Recipe, batches: Sequence[_Batch]) -> Iterator[list[_Answer]]:
-    recipe.make(batches[0].seed)  # a wrong name should not wait for a cluster
+def _play_on_ray(
+    address: str, upload: list[Path], recipe: Recipe, batches: Sequence[_Batch]
+) -> Iterator[list[_Answer]]:
     work, files = partial(_play_elsewhere, recipe), _own_files(recipe)
+    named = named_files([value for name, value in recipe.options.items() if name not in recipe.files])
     gpus = gpus_for(recipe.options.get("device"))
-    with ray_workers(address, [recipe.code()]) as workers:
+    with ray_workers(address, [recipe.code()], [*upload, *map(Path, named)]) as workers:
         for ending in in_order(workers, [Job(work, batch, files, gpus=gpus) for batch in batches]):
             if isinstance(ending, Failure):
                 raise ValueError(f"{recipe.name} failed on Ray: {ending.cause}")
@@ -74,11 +80,11 @@ def _play_on_ray(address: str, recipe: Recipe, batches: Sequence[_Batch]) -> Ite
 
 
 def _answers(
-    recipe: Recipe, batches: Sequence[_Batch], jobs: int, ray: str | None
+    recipe: Recipe, batches: Sequence[_Batch], jobs: int, ray: str | None, upload: list[Path]
 ) -> Generator[_Answer, None, None]:
     """Game by game, in order."""
     if ray is not None:
-        lists: Iterable[Iterable[_Answer]] = _play_on_ray(ray, recipe, batches)
+        lists: Iterable[Iterable[_Answer]] = _play_on_ray(ray, upload, recipe, batches)
     elif jobs > 1:
         lists = run_all(partial(_play_elsewhere, recipe), batches, jobs)
     else:
@@ -87,31 +93,10 @@ def _answers(
         yield from chain.from_iterable(lists)
 
 
-def _record_files(folder: PathLike, deals: Sequence[int], force: bool) -> dict[int, Path]:
-    """Where each deal's record will go, checked before any game is played."""
-    folder = user_path(folder)
-    files = {deal: folder / f"deal-{deal}.txt" for deal in deals}
-    if len(files) < len(deals):
-        raise ValueError("records are named after their deals, so no deal may be listed twice")
-    for file in files.values():
-        check_free(file, flag("force", force))
-    prepare_folder(folder, "deal-*.txt")
-    return files
-
-
-def record_folders(folder: Path, agents: Sequence[str], deals: Sequence[int], force: bool) -> dict[str, Path]:
-    """One agent's records go in the folder itself. Several agents get a folder each."""
-    folders = {agent: folder / file_name(agent) if len(agents) > 1 else folder for agent in agents}
-    if len(folders) < len(agents):
-        raise ValueError("records are kept by agent, so no agent may be listed twice")
-    for each in folders.values():
-        _record_files(each, deals, force)
-    return folders
-
-
+@importing_from_here()
 def evaluate(
     agent: Agent | PathLike,
-    env: str | Rules = DEFAULT_ENV,
+    env: str | Rules | None = None,
     *,
     games: int | None = None,
     deals: Iterable[int] | None = None,
@@ -119,6 +104,7 @@ def evaluate(
     batch_size: int = 1,
     jobs: int = 1,
     ray: str | None = None,
+    upload: Iterable[PathLike] = (),
     options: Mapping[str, Any] | None = None,
     records: PathLike | None = None,
     force: bool = False,
@@ -130,22 +116,28 @@ def evaluate(
 
     `agent` is an agent, or a name for `make`, which then gets `options` and seeds derived from `seed`, and
     `trust_code`. A model, or an agent of `from_scores`, plays `batch_size` games side by side.
-    Only a name can be played in several `jobs` (0: every core), or on the Ray cluster at the address `ray`.
-    The folder `records` gets a record of each game; `force` replaces those that are there.
-    Other keywords change the env's rules. If Ctrl-C or an error ends it early, the exception's `finished` is
+    Only a name can be played in several `jobs` (0: every core), or on the Ray cluster at the address `ray`,
+    which gets your code, the files that `options` name, and those in `upload`.
+    The folder `records` gets a record of each game; `force` replaces those that are there, at the end.
+    Without `env`, a model plays by the rules that it learned under, and any other agent plays Spider Light.
+    Other keywords change the rules. If Ctrl-C or an error ends it early, the exception's `finished` is
     the evaluation of the games before that, or None.
     """
-    played, numbers = rules_of(env, rules), chosen_deals(games, deals)
-    seed, jobs = checked_seed(seed), job_count(jobs)
+    numbers, seed, jobs = chosen_deals(games, deals), checked_seed(seed), job_count(jobs)
     recipe = Recipe.of(agent, options, flag("trust_code", trust_code))
     recipe.check_named(jobs > 1 or ray is not None)
+    uploads = checked_for_ray(ray, upload, [recipe.options.get("device")])
+    # A wrong name should not wait for a cluster.
+    learned = (
+        recipe.checked_rules(seed, any_device=ray not in (None, "local")) if env is None or ray else None
+    )
+    played = rules_of(chosen_env(env, {recipe.name: learned}, rules), rules)
     together = whole_number("batch_size", batch_size, 1, MOST_TOGETHER)
     size = together * -(-BATCH // together)
     batches = [
         _Batch(_batch_seed(seed, start), played, numbers[start : start + size], together)
         for start in range(0, len(numbers), size)
     ]
-    files = {} if records is None else _record_files(records, numbers, force)
     name, stamps = recipe.name, _stamps(recipe)
     results: list[Played] = []
     notes: dict[str, None] = {}
@@ -160,25 +152,21 @@ def evaluate(
         rows, actions = zip(*results, strict=True)
         return Evaluation(name, played, seed, recipe.options, tuple(remarks), rows, actions)
 
-    progress(f"{name} plays", 0.0)
     with (
         keeping(lambda: so_far() if results else None),
-        closing(_answers(recipe, batches, jobs, ray)) as answers,
+        record_folders(records, [name], numbers, force) as folders,
+        closing(_answers(recipe, batches, jobs, ray, uploads)) as answers,
     ):
+        progress(f"{name} plays", 0.0)
         for (row, actions), learned in answers:
             results.append((row, actions))
             if learned != played:
                 notes[f"trained on {name_of(learned)}, and plays other rules here"] = None
-            if file := files.get(row.deal):
-                _write_record(file, record_of(name, played, row, actions).to_text(), force)
+            if folders:
+                write_record(folders[name], row.deal, record_of(name, played, row, actions).to_text())
             if len(results) % BATCH == 0 or len(results) == len(numbers):
                 progress(f"{name} plays", len(results) / len(numbers))
     return so_far()
-
-
-def _write_record(file: Path, text: str, force: bool) -> None:
-    if (written := write_output(file, text, force)) != file:
-        notify(f"{file} appeared meanwhile, so this game's record is {written}")
 
 
 def _batch_seed(seed: int, start: int) -> int:

@@ -1,6 +1,6 @@
 """Our networks as a policy for sb3-contrib's MaskablePPO."""
 
-import warnings
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -10,28 +10,29 @@ from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.type_aliases import Schedule
 from torch import Tensor, nn
 
+from spider_agents.integrations.masks import legal_actions
 from spider_agents.models import WIDTHS
 from spider_agents.models.any_network import ILLEGAL, build_network, legal_scores
-from spider_agents.models.features import COMPACT
-from spider_agents.models.networks import BuiltIn, Scores, check_untraced
+from spider_agents.models.networks import BuiltIn, Scores, Structured, check_untraced
+from spider_agents.models.raw_observations import check_raw, is_raw, kind_of
 from spider_agents.support.own_code import built_in_or_own
-from spider_gym import layout
 from spider_gym.kernels import ACTIONS, OBSERVATIONS, observation_space
+from spider_gym.support import Array
 
-_NORMALISED = (
-    "SpiderPolicy got observations that no game gives, and will misread them: it decodes them, so they must "
-    "not be normalised or scaled. With VecNormalize, pass norm_obs=False"
-)
 _DTYPES = {"int32": torch.int32, "uint8": torch.uint8}
+_NO_MASKS = (
+    "SpiderPolicy got no action_masks, and cannot work the legal actions out from these observations: "
+    'normalised ones do not show them, and "cards" does not show whether an undo can be paid for. Pass '
+    "action_masks, and take evaluate_policy and MaskableEvalCallback from sb3_contrib.common.maskable"
+)
 
 
-def _is_raw(observations: Tensor) -> bool:
-    """Whether the first holds whole numbers over the features' divisors. The network checks the shape."""
-    first = observations[:1].detach().float().cpu().numpy()
-    if first.shape[1:] not in (layout.FEATURE_DIVISORS.shape, (COMPACT,)):
-        return True
-    numbers = first if first.shape[1] == COMPACT else first * layout.FEATURE_DIVISORS
-    return bool((np.abs(numbers - np.rint(numbers)) <= 0.01 * numbers).all())
+def _masks_of(observations: Tensor) -> tuple[Array, bool]:
+    """Return masks that allow every action that may be legal, and whether they allow no other."""
+    if not (kind := kind_of(observations)) or not is_raw(observations):
+        return np.ones((len(observations), ACTIONS), np.bool_), False
+    masks, certain = legal_actions(observations.detach().float().numpy(force=True), kind)
+    return masks, bool(certain.all())
 
 
 def legal_log_probabilities(out: Scores) -> Tensor:
@@ -51,10 +52,13 @@ def _sum_by_game(out: Scores, terms: Tensor) -> Tensor:
 class SpiderPolicy(MaskableActorCriticPolicy):
     """`MaskablePPO(SpiderPolicy, env)`, on observations as the env gives them: do not normalise them.
 
-    `network` is "structured", "mlp", or "module:Class", which gets `network_kwargs`.
+    `network` is "structured", "mlp", or "module:Class", which gets `network_kwargs`. `predict` without
+    `action_masks` works the legal actions out from the observation. With `q_values`, it is the policy of an
+    exported DQN, and `predict` is always greedy.
     """
 
-    _warned = False
+    __module__ = "spider_agents"
+    _q_values = False
     _kind: Any
     _network_kwargs: dict[str, Any] | None = None
 
@@ -64,6 +68,7 @@ class SpiderPolicy(MaskableActorCriticPolicy):
         network: str | nn.Module = "structured",
         width: int | None = None,
         network_kwargs: dict[str, Any] | None = None,
+        q_values: bool = False,
         **kwargs: Any,
     ) -> None:
         # In a dict, or torch would take a ready network for a layer, before it is set up for any.
@@ -71,6 +76,7 @@ class SpiderPolicy(MaskableActorCriticPolicy):
             network if isinstance(network, nn.Module) else built_in_or_own("network", network, WIDTHS)
         )
         self._width, self._network_kwargs = width, network_kwargs
+        self._q_values = self._q_values or q_values
         kwargs.setdefault("optimizer_kwargs", {"eps": 1e-5, "fused": True})
         super().__init__(*args, **kwargs)
 
@@ -82,17 +88,22 @@ class SpiderPolicy(MaskableActorCriticPolicy):
             observation = next(kinds, "features")
             self.network = build_network(self._kind, self._width, observation, self._network_kwargs)
         self.optimizer = self.optimizer_class(self.parameters(), lr=lr_schedule(1), **self.optimizer_kwargs)  # type: ignore[call-arg]
+        if self._q_values:  # SB3's DQN looks for both. As a layer, `q_net` would be stored a second time.
+            self.q_net_target = deepcopy(self.network).requires_grad_(False)
+            vars(self)["q_net"] = self.network
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
         own = {"network": self._kind, "width": self._width, "network_kwargs": self._network_kwargs}
-        return super()._get_constructor_parameters() | own
+        return super()._get_constructor_parameters() | own | {"q_values": self._q_values}
+
+    def _check(self, observations: Tensor) -> None:
+        check_untraced()
+        if isinstance(self.network, Structured) or self.observation_space.dtype != np.float32:
+            check_raw(observations)
 
     def _scores(self, observations: Any, masks: Any) -> Scores:
-        check_untraced()
-        if self._kind == "structured" and not self._warned and not _is_raw(observations):
-            self._warned = True
-            warnings.warn(_NORMALISED, stacklevel=2)
-        if masks is None:
+        self._check(observations)
+        if masks is None:  # MaskablePPO learns with `use_masking=False`
             masks = np.ones((len(observations), ACTIONS), np.bool_)
         masks = np.asarray(masks.cpu() if isinstance(masks, Tensor) else masks)
         observations = observations.to(_DTYPES.get(str(self.observation_space.dtype), torch.float32))
@@ -120,10 +131,19 @@ class SpiderPolicy(MaskableActorCriticPolicy):
         return out.values, chosen, -_sum_by_game(out, log_probs.exp() * log_probs)
 
     def get_distribution(self, obs: Any, action_masks: Any = None) -> MaskableDistribution:
+        if action_masks is None:
+            self._check(obs)
+            action_masks, certain = _masks_of(obs)
+            if not certain:
+                raise ValueError(_NO_MASKS)
         return self.action_dist.proba_distribution(
             action_logits=self._scores(obs, action_masks).dense(ILLEGAL)
         )
 
+    def _predict(self, observation: Any, deterministic: bool = False, action_masks: Any = None) -> Tensor:
+        return super()._predict(observation, deterministic or self._q_values, action_masks)
+
     def predict_values(self, obs: Any) -> Tensor:
         """SB3 gives no masks here. With none legal, a built-in network skips its scores."""
-        return self._scores(obs, np.full((len(obs), ACTIONS), not isinstance(self.network, BuiltIn))).values
+        built_in = isinstance(self.network, BuiltIn)
+        return self._scores(obs, np.zeros((len(obs), ACTIONS)) if built_in else _masks_of(obs)[0]).values

@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
 
 from spider_agents.variants import DEFAULT_ENV, rules_of
 from spider_gym import Game
-from spider_gym.kernels import ACTIONS, Batch, Report
+from spider_gym.kernels import ACTIONS, Batch, Report, game_seeds
 from spider_gym.render import RENDER_FPS, Renderer, checked_mode
 from spider_gym.support import Array
 from spider_gym.support.checks import whole_number
@@ -44,6 +44,9 @@ class _Infos(Sequence[dict[str, Any]]):
             self._made = dict(enumerate(_infos(self._report))) | self._made
         return map(self._made.__getitem__, range(len(self)))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
+
     def __repr__(self) -> str:
         return repr(list(self))
 
@@ -56,8 +59,9 @@ def _infos(report: Report) -> list[dict[str, Any]]:
 
 
 class SpiderVecEnv(VecEnv):
-    """Plays what a `DummyVecEnv` of `gymnasium.make(env, **keywords)` would."""
+    """Plays what a `DummyVecEnv` of `gymnasium.make(env, **keywords)` would, from the same seeds."""
 
+    __module__ = "spider_agents"
     metadata: dict[str, Any]
     _waiting_thread: int | None = None  # between step_async and step_wait
 
@@ -76,6 +80,20 @@ class SpiderVecEnv(VecEnv):
         self._renderer = Renderer()
         super().__init__(self._batch.size, self._batch.observation_space(), Discrete(ACTIONS))
         self.metadata = {**self.metadata, "render_fps": RENDER_FPS}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_batch": self._batch.__getstate__(), "_renderer": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _batch=Batch.restored(state["_batch"]), _renderer=Renderer())
+
+    def seed(self, seed: int | Sequence[int | None] | None = None) -> Sequence[int | None]:
+        """Seed the next reset, and return each game's seed. Different integers give independent deals.
+
+        A list gives each game its own seed.
+        """
+        self._seeds = list(game_seeds(super().seed()[0] if seed is None else seed, self.num_envs))
+        return self._seeds
 
     def reset(self) -> Array:
         with self._batch.lock:

@@ -11,6 +11,7 @@ import numpy as np
 
 from spider_agents.players.agent import Agent
 from spider_agents.registry import Recipe
+from spider_agents.support.own_code import importing_from_here
 from spider_agents.variants import name_of
 from spider_gym import Record, View
 from spider_gym.kernels import MAX_RECORD_SIZE
@@ -28,6 +29,16 @@ class Replay:
 
     record: Record
     _critic: Critic | None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle the critic's agent in place of the critic, whose class is private."""
+        critic: Any = self._critic
+        return {"record": self.record, "_critic": critic and (critic.name, *critic.judge.args)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if type(state["_critic"]) is tuple:
+            vars(self)["_critic"] = _critic_of(*state["_critic"])
 
     def to_html(self) -> str:
         return replay_page(self.record, self._critic)
@@ -53,6 +64,7 @@ class Replay:
         return repr(self.record).replace("Record", "Replay", 1)
 
 
+@importing_from_here()
 def replay(
     record: Record | PathLike,
     out: PathLike | None = None,
@@ -106,6 +118,10 @@ def _critic(agent: Any, options: Mapping[str, Any] | None, trust_code: bool, rec
         name = Path(*Path(name).parts[-2:]).as_posix()
     learned = policy.trained_on(record.rules) if hasattr(policy, "trained_on") else record.rules
     name += f" (trained on {name_of(learned)})" * (learned != record.rules)
+    return _critic_of(name, policy)
+
+
+def _critic_of(name: str, policy: Any) -> Critic:
     return Critic(name, partial(_opinion, policy), getattr(policy, "reset", None))
 
 

@@ -14,6 +14,8 @@ from spider_agents.models import WIDTHS
 from spider_agents.models.card_networks import MlpCards, StructuredCards
 from spider_agents.models.devices import device_of
 from spider_agents.models.networks import BuiltIn, Mlp, Scores, Structured, legal_moves
+from spider_agents.models.raw_observations import check_raw
+from spider_agents.models.seeding import seeded
 from spider_agents.support.own_code import imported
 from spider_gym import TRAINING_DEALS, Game, observe
 from spider_gym.kernels import ACTIONS, observation_space
@@ -87,8 +89,7 @@ def _try_out(network: nn.Module, observation: str, count: int) -> Tensor:
     games = [Game(deal=deal) for deal in TRAINING_DEALS[:count]]
     seen, masks = observe(games, observation), np.array([game.action_mask() for game in games]) != 0
     fault = f"fails on {observation!r} observations, {seen.dtype}{list(seen.shape)}"
-    with _blaming(type(network), fault), torch.random.fork_rng([]):
-        torch.default_generator.manual_seed(0)  # for one that draws noise
+    with _blaming(type(network), fault), seeded(0, device_of(network)):  # it may draw noise
         state = [initial_state(network, count)] if has_memory(network) else []
         scores, values, *_ = dense_scores(network, seen, masks, *state)
     return torch.column_stack([scores, values]).cpu()
@@ -136,6 +137,8 @@ def dense_scores(network: nn.Module, observations: Any, masks: Any, *state: Tens
         )
     legal = masks != 0
     if isinstance(network, BuiltIn):
+        if type(network) is not Mlp or observations.shape[-1] != Mlp.INPUTS:
+            check_raw(observations[:1])
         out = network(observations, legal.numpy(force=True))
         return out.dense(ILLEGAL), out.values.flatten()
     if has_memory(network) and not state:

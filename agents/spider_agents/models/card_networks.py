@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from spider_agents.models.networks import VALUE_SCALE, BuiltIn, Mlp, Scores, layer, legal_moves
+from spider_agents.models.networks import VALUE_SCALE, BuiltIn, Mlp, Scores, layer, legal_moves, widened
 from spider_gym import layout
 from spider_gym.kernels import PACKETS, PILES, RANKS
 from spider_gym.support import Array
@@ -49,6 +49,8 @@ def _read(observations: Tensor) -> tuple[Tensor, Tensor]:
 class StructuredCards(BuiltIn):
     """Embeds all piles with one layer, and scores each legal move from its two places and the table."""
 
+    __module__ = "spider_agents"
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.pile, self.context = layer(_PILE, width), layer(width + _TABLE, width)
@@ -58,7 +60,7 @@ class StructuredCards(BuiltIn):
 
     def forward(self, observations: Tensor, masks: Array) -> Scores:
         games, actions = legal_moves(masks, observations.device)
-        piles, table = _read(observations)
+        piles, table = (each.to(self.dtype) for each in _read(observations))
         piles = self.pile(piles).relu()
         context = self.context(torch.cat([piles.sum(1) * 0.25, table], 1)).relu()
         places = torch.cat([piles, self.other_places.expand(len(piles), -1, -1)], 1)
@@ -69,10 +71,14 @@ class StructuredCards(BuiltIn):
         moves = torch.cat(
             [places[games, source], places[games, target], context[games], count[:, None] / 5], 1
         )
-        return Scores(games, actions, self.score(moves).squeeze(1), self.value(context) * VALUE_SCALE)
+        scores, values = self.score(moves.to(self.dtype)).squeeze(1), self.value(context) * VALUE_SCALE
+        return Scores(games, actions, widened(scores), widened(values))
 
 
 class MlpCards(Mlp):
+    """Two ordinary towers on what `StructuredCards` reads of each pile."""
+
+    __module__ = "spider_agents"
     INPUTS = PILES * _PILE + _TABLE
 
     def forward(self, observations: Tensor, masks: Array) -> Scores:

@@ -1,5 +1,6 @@
 """Where torch computes: its threads and devices, and tensors on their way to a file."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
@@ -10,30 +11,47 @@ from torch import Tensor, nn
 
 from spider_gym.support import Array
 
+_lock = threading.Lock()
+_threads_before: dict[int, int] = {}  # what each thread inside `torch_threads` is to go back to
+_repeatable_runs = 0  # those that have switched torch's deterministic mode on, and still need it
+
 
 @contextmanager
 def torch_threads(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
+    """A thread inherits the count that was set last, so it goes back to the one that the others found."""
+    thread = threading.get_ident()
+    with _lock:
+        before = torch.get_num_threads()
+        if outermost := thread not in _threads_before:
+            before = _threads_before[thread] = next(iter(_threads_before.values()), before)
+        torch.set_num_threads(count)
     try:
         yield
     finally:
-        torch.set_num_threads(before)
+        with _lock:
+            torch.set_num_threads(before)
+            if outermost:
+                del _threads_before[thread]
 
 
 @contextmanager
 def repeatable_threads(count: int, device: torch.device) -> Iterator[None]:
     """Left alone, several threads add up the gradients of tensor indexing in no fixed order."""
-    # On a GPU the mode costs time. `use_deterministic_algorithms` would import torch's compiler.
-    needed = count > 1 and device.type == "cpu" and not torch.get_deterministic_debug_mode()
-    if needed:
-        torch.set_deterministic_debug_mode("warn")
+    global _repeatable_runs
+    with _lock:
+        # On a GPU the mode costs time. `use_deterministic_algorithms` would import torch's compiler.
+        is_callers = torch.get_deterministic_debug_mode() and not _repeatable_runs
+        if needed := count > 1 and device.type == "cpu" and not is_callers:
+            _repeatable_runs += 1
+            torch.set_deterministic_debug_mode("warn")
     try:
         with torch_threads(count):
             yield
     finally:
-        if needed:
-            torch.set_deterministic_debug_mode("default")
+        with _lock:
+            _repeatable_runs -= needed
+            if needed and not _repeatable_runs:
+                torch.set_deterministic_debug_mode("default")
 
 
 def usable_device(name: Any) -> torch.device:

@@ -5,6 +5,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from spider_agents.models import WIDTHS
 from spider_agents.models.any_network import check_same, dense_scores, initial_state
 from spider_agents.models.devices import weights_of
 from spider_agents.models.model import Model, ModelAgent, rebuilt
@@ -14,6 +15,8 @@ from spider_gym import Rules
 
 class MaskedNetwork(nn.Module):
     """`network` with the masks applied. `load_model` returns one, and an `Algorithm` trains one."""
+
+    __module__ = "spider_agents"
 
     def __init__(self, model: Model, critic: Any = None) -> None:
         """A privileged `critic` calls the network for its scores, and gives its own values."""
@@ -59,4 +62,5 @@ def check_rebuilds(model: Model) -> None:
     """A file that could not be loaded is better refused while its model is still there."""
     weights = weights_of(model.network)
     copy = rebuilt(model.policy, model.width, model.observation, model.policy_kwargs, weights, "this model")
-    check_same(model.network, copy, model.observation)
+    if model.policy not in WIDTHS:  # a built-in one holds only its weights, though perhaps in half precision
+        check_same(model.network, copy, model.observation)

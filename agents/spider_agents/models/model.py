@@ -1,7 +1,9 @@
 """A trained policy: its file, `policy.safetensors`, and how it plays."""
 
 from dataclasses import asdict
+from operator import methodcaller
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +20,7 @@ from spider_agents.models.any_network import (
 )
 from spider_agents.models.devices import device_of, torch_threads, weights_of
 from spider_agents.models.networks import Scores
+from spider_agents.models.seeding import seeded
 from spider_agents.models.tensor_file import read_tensors, tensor_bytes
 from spider_agents.players.scored import Appraisal, ScoredAgent, best_first
 from spider_agents.support.own_code import Trust, built_in_or_own, check_trusted, keywords
@@ -66,9 +69,6 @@ class Model(NamedTuple):
     def to_bytes(self) -> bytes:
         description = {"format": FORMAT, **self._asdict(), "rules": asdict(self.rules)}
         del description["network"]
-        if self.policy in WIDTHS and self.observation == "features":  # earlier releases can play these
-            del description["observation"], description["policy_kwargs"]
-            description["format"] = 2
         return tensor_bytes(weights_of(self.network), description)
 
     def save(self, path: Path) -> None:
@@ -101,7 +101,7 @@ def rebuilt(
 ) -> nn.Module:
     """Draws none of the caller's random numbers."""
     built_in = policy in WIDTHS  # and so known to hold nothing but its weights
-    with torch.device("meta") if built_in else torch.random.fork_rng([]):
+    with torch.device("meta") if built_in else seeded(None):
         network = build_network(policy, width, observation, arguments)
     try:
         network.load_state_dict({name: torch.tensor(each) for name, each in weights.items()}, assign=built_in)
@@ -110,7 +110,7 @@ def rebuilt(
         raise ValueError(
             f"the weights of {source} do not fit {policy} with policy_kwargs={arguments or {}}: {cause}"
         ) from None
-    return network
+    return network.float() if built_in else network  # it may have been saved in half or double precision
 
 
 class ModelAgent(ScoredAgent):
@@ -122,8 +122,18 @@ class ModelAgent(ScoredAgent):
         super().__init__(scores, model.observation, model.prune, memory)
         self._model = model
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle it as `module.agent()`, since the module's class is public."""
+        state = {name: value for name, value in vars(self).items() if name not in ("_model", "_scores")}
+        module = resolve_name("spider_agents:MaskedNetwork")(self._model)
+        return methodcaller("agent"), (module,), state | {"_guard": vars(self._guard)}
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(vars(ModelAgent(state["_model"])) | state)  # old pickles lack the scores
+        super().__setstate__(vars(ModelAgent(state.get("_model") or self._model)) | state)
+
+    @property
+    def _own_rules(self) -> Rules:
+        return self._model.rules
 
     def trained_on(self, rules: Rules) -> Rules:
         return self._model.rules

@@ -60,7 +60,8 @@ def as_features(observations: Tensor) -> Tensor:
     """From "features" or "compact"."""
     if observations.dtype != torch.uint8 and observations.shape[-1] != COMPACT:
         return observations.float()
-    return torch.from_numpy(layout.expand_compact(observations.numpy(force=True))).to(observations.device)
+    compact = observations.to(torch.uint8).numpy(force=True)
+    return torch.from_numpy(layout.expand_compact(compact)).to(observations.device)
 
 
 def layer(inputs: int, outputs: int, gain: float = 2**0.5) -> nn.Linear:
@@ -73,9 +74,21 @@ def layer(inputs: int, outputs: int, gain: float = 2**0.5) -> nn.Linear:
 class BuiltIn(nn.Module):
     """Its `forward` takes the masks as a NumPy array, and returns `Scores`."""
 
+    @property
+    def dtype(self) -> torch.dtype:
+        """The precision of its weights, which `half` and `double` change."""
+        return next(self.parameters()).dtype
+
+
+def widened(outputs: Tensor) -> Tensor:
+    """Return these in float32 at least, since half precision cannot hold the score of an illegal action."""
+    return outputs if outputs.dtype == torch.float64 else outputs.float()
+
 
 class Structured(BuiltIn):
     """Embeds all piles with one layer, pools them into a context, and scores only the legal moves."""
+
+    __module__ = "spider_agents"
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -97,21 +110,24 @@ class Structured(BuiltIn):
                 "the structured network decodes its observation to whole numbers, so no gradient can reach "
                 "one with requires_grad: detach it, or use network='mlp'"
             )
-        dtype = np.uint8 if observations.shape[-1] == COMPACT else np.float32
-        features = describe(np.ascontiguousarray(observations.detach().cpu(), dtype), masks)
-        piles, tables, moves = (torch.as_tensor(array, device=observations.device) for array in features)
+        dtype = torch.uint8 if observations.shape[-1] == COMPACT else torch.float32
+        features = describe(np.ascontiguousarray(observations.detach().cpu().to(dtype)), masks)
+        place = observations.device, self.pile.weight.dtype
+        piles, tables, moves = (torch.from_numpy(array).to(*place) for array in features)
         games, actions = legal_moves(masks, observations.device)
 
         pooled = self.pile(piles.flatten(0, 1)).relu_().unflatten(0, (-1, PILES)).sum(1) * POOLING
         context = self.context(torch.cat([pooled, tables], 1)).relu_()
         values = self.value(self.value_hidden(context).relu_()) * VALUE_SCALE
         hidden = self.move(moves).add_(self.move_context(context).index_select(0, games)).relu_()
-        return Scores(games, actions, self.score(self.move_hidden(hidden).relu_()).squeeze(1), values)
+        scores = self.score(self.move_hidden(hidden).relu_()).squeeze(1)
+        return Scores(games, actions, widened(scores), widened(values))
 
 
 class Mlp(BuiltIn):
     """Two ordinary towers on the flat observation, with one output for each action id."""
 
+    __module__ = "spider_agents"
     INPUTS = len(layout.FEATURE_NAMES)
 
     def __init__(self, width: int) -> None:
@@ -123,6 +139,6 @@ class Mlp(BuiltIn):
 
     def forward(self, observations: Tensor, masks: Array) -> Scores:
         games, actions = legal_moves(masks, observations.device)
-        observations = as_features(observations)
-        scores = self.score(observations)[games, actions]
-        return Scores(games, actions, scores, self.value(observations) * VALUE_SCALE)
+        observations = as_features(observations).to(self.dtype)
+        scores, values = self.score(observations)[games, actions], self.value(observations) * VALUE_SCALE
+        return Scores(games, actions, widened(scores), widened(values))

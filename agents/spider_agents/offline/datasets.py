@@ -15,8 +15,9 @@ from spider_agents.parallel.jobs import job_count
 from spider_agents.parallel.local_workers import run_all
 from spider_agents.players.agent import Agent
 from spider_agents.registry import Recipe
+from spider_agents.support.own_code import importing_from_here
 from spider_agents.support.progress import Progress, no_progress
-from spider_agents.variants import DEFAULT_ENV, name_of, rules_of
+from spider_agents.variants import chosen_env, name_of, rules_of
 from spider_gym import Rules, SpiderEnv
 from spider_gym.support.checks import checked_seed, flag, whole_number
 from spider_gym.support.extras import require
@@ -32,10 +33,11 @@ class _Batch(NamedTuple):
     episodes: range
 
 
+@importing_from_here()
 def make_dataset(
     agent: Agent | PathLike,
     dataset_id: str | None = None,
-    env: str | Rules = DEFAULT_ENV,
+    env: str | Rules | None = None,
     *,
     episodes: int = DEFAULT_EPISODES,
     seed: int = 0,
@@ -51,14 +53,15 @@ def make_dataset(
 ) -> Path:
     """Write `episodes` games of `agent` to the folder `root`/`dataset_id`, and return that folder.
 
-    `root` is by default where Minari looks. `agent`, `options`, `jobs`, `trust_code` and rules are as for
-    `evaluate`.
+    `root` is by default where Minari looks. `agent`, `env`, `options`, `jobs`, `trust_code` and rules are
+    as for `evaluate`.
     """
     require("offline", "A dataset")
-    played, recipe = rules_of(env, rules), Recipe.of(agent, options, flag("trust_code", trust_code))
+    recipe = Recipe.of(agent, options, flag("trust_code", trust_code))
     episodes, seed = whole_number("episodes", episodes, 1, 10**7), checked_seed(seed)
     recipe.check_named(job_count(jobs) > 1)
-    recipe.make(seed)  # a wrong name should leave no folders behind
+    learned = recipe.checked_rules(seed)  # a wrong name should leave no folders behind
+    played = rules_of(chosen_env(env, {recipe.name: learned}, rules), rules)
     name = Path(recipe.name).name
     env_id, jobs = name_of(played).split()[0], job_count(jobs)
     played_in = gymnasium.make(env_id, reward=reward, observation=observation, **asdict(played))

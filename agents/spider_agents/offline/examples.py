@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import accumulate
 from pathlib import Path
+from typing import Any
 
 import minari
 import numpy as np
@@ -16,7 +17,7 @@ from minari.storage import get_dataset_path
 from spider_agents.models.packing import CARDS_BYTES, MASK_BYTES, packed, packed_cards
 from spider_agents.offline import dataset_checksum
 from spider_agents.variants import rules_of
-from spider_gym import RULES, layout
+from spider_gym import RULES, TEST_DEALS, layout
 from spider_gym.kernels import ACTIONS, OBSERVATIONS, RULE_NAMES, observation_space
 from spider_gym.support import Array
 from spider_gym.support.checks import flag, one_of
@@ -115,10 +116,24 @@ class Dataset:
             dataset = minari.MinariDataset(self.data)
             # A few at a time, because HDF5's cache grows for as long as its file is open.
             for start in range(0, len(dataset), 20):
-                for episode in dataset.iterate_episodes(dataset.episode_indices[start : start + 20]):
+                ids = dataset.episode_indices[start : start + 20]
+                abouts = list(dataset.storage.get_episode_metadata(ids))
+                for episode, about in zip(dataset.iterate_episodes(ids), abouts, strict=True):
+                    _check_no_test_deal(episode, about)
                     yield _examples(episode, self.observation, gamma)
         if self.checksum() != found:
             raise ValueError(f"the dataset {self.name} changed while it was read")
+
+
+def _check_no_test_deal(episode: minari.EpisodeData, about: dict[str, Any]) -> None:
+    """Minari's collector keeps the deal among the infos, and `make_dataset` among the reset's options."""
+    for holder in (episode.infos, about.get("options")):
+        for deal in np.ravel((holder or {}).get("deal", -1))[:1].tolist():
+            if int(deal) in TEST_DEALS:
+                raise ValueError(
+                    f"episode {episode.id} is of test deal {deal}, which no policy may learn from. "
+                    "Record training deals: an env draws those by itself, and deals=N keeps to the first N"
+                )
 
 
 def _examples(episode: minari.EpisodeData, kind: str, gamma: float) -> Array:

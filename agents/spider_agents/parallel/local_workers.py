@@ -16,7 +16,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import partial
-from multiprocessing import current_process, spawn
+from multiprocessing import current_process, get_start_method, set_start_method, spawn
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -73,7 +73,9 @@ class LocalWorkers:
 
     def __init__(self, jobs: int, with_script: bool = False) -> None:
         self._limit = job_count(jobs)
+        start_method = get_start_method(allow_none=True)
         about = spawn.get_preparation_data("worker") if with_script else {}
+        set_start_method(start_method, force=True)  # that call fixes it, which is the caller's choice
         self._script = {key: about[key] for key in about if key.startswith(("init_main", "sys_argv"))}
         self._idle: list[_Process] = []
         self._busy: dict[_Process, int] = {}
@@ -116,7 +118,8 @@ class _Process:
 
     def __init__(self, news: "queue.SimpleQueue[tuple[_Process, Any]]", script: dict[str, Any]) -> None:
         # One thread each, unless asked otherwise: the jobs already fill the cores.
-        variables = {"OMP_NUM_THREADS": "1", **os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+        path = os.pathsep.join(map(str, [*sys.path, Path.cwd()]))
+        variables = {"OMP_NUM_THREADS": "1", **os.environ, "PYTHONPATH": path}
         command = [sys.executable, "-P", "-c", _START.format(module=__name__)]
         self._child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=variables)
         threading.Thread(target=self._listen, args=(news,), daemon=True).start()

@@ -2,11 +2,13 @@
 
 import logging
 import os
+import re
 import secrets
+import shutil
+import signal
 import site
 import socket
 import sys
-import sysconfig
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -15,7 +17,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from spider_agents.support.source_files import is_installed, own_modules
+from spider_agents.support.stopping import handling
 from spider_gym.support.extras import require
+from spider_gym.support.files import PathLike, user_path
 
 # Whatever its name says, this keeps Ray on loopback on Linux too, and from probing an outside address.
 _LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
@@ -28,6 +33,26 @@ _PATIENCE = {
     "RAY_agent_register_timeout_ms": "600000",
     "RAY_health_check_failure_threshold": "60",
 }
+
+
+def checked_for_ray(address: str | None, upload: Iterable[PathLike], devices: Iterable[Any]) -> list[Path]:
+    """Refuse what jobs cannot do at this address, or with None without Ray. Return the paths to upload."""
+    paths = list(map(user_path, [upload] if isinstance(upload, str | os.PathLike) else upload))
+    if address is None:
+        if paths:
+            raise ValueError("--upload is for the jobs of a Ray cluster: name one with --ray")
+        return []
+    check_address(address)
+    for path in paths:
+        if not path.exists() or from_here(path) is None:
+            raise ValueError(f"cannot upload {path}: it is no file or folder in the working folder")
+    for device in devices:
+        if re.fullmatch(r"cuda:0*[1-9]\d*", str(device)):
+            raise ValueError(
+                f"device={device} does not work on Ray, which gives each job a GPU of its own and calls that "
+                "cuda:0. Use device=cuda, and choose a node's GPUs with CUDA_VISIBLE_DEVICES when it starts"
+            )
+    return paths
 
 
 def check_address(address: str) -> None:
@@ -47,9 +72,16 @@ def _host_and_port(address: Any) -> tuple[str | None, int | None]:
 
 
 @contextmanager
-def connected(address: str, names: Iterable[str], skip: Path | None) -> Iterator[None]:
-    """A connection that the caller has made already is used as it is, and stays open."""
-    check_address(address)
+def connect_to_ray(
+    address: str, *, code: Iterable[str] = (), upload: Iterable[PathLike] = ()
+) -> Iterator[None]:
+    """Connect to the Ray cluster at `address` for the length of a `with` block, as `--ray` does.
+
+    "local" starts a private one, on loopback, with no dashboard and no usage reports. The workers get the
+    Python files in the working folder that the "module:name"s in `code` need, the paths in `upload`, and
+    nothing else. A connection that the caller has made already is used as it is, and stays open.
+    """
+    paths = checked_for_ray(address, upload, ())
     from unittest.mock import patch
 
     import ray
@@ -57,9 +89,12 @@ def connected(address: str, names: Iterable[str], skip: Path | None) -> Iterator
     if ray.is_initialized():
         yield
         return
-    keywords: dict[str, Any] = {"runtime_env": _own_code(names, skip), "logging_level": logging.ERROR}
+    paths += [file for file in own_modules(code).values() if not is_installed(file)]
+    keywords: dict[str, Any] = {"logging_level": logging.ERROR}
     host, port = _host_and_port(address)
     with ExitStack() as stack:
+        if parcel := _copied(paths, Path(stack.enter_context(tempfile.TemporaryDirectory()))):
+            keywords["runtime_env"] = {"working_dir": str(parcel)}
         variables = dict(_NO_REPORTS)
         if host in ("local", "localhost", "127.0.0.1", "::1"):
             # Ray reads the variable when it is imported, which may be long ago.
@@ -74,7 +109,12 @@ def connected(address: str, names: Iterable[str], skip: Path | None) -> Iterator
         try:
             if port:  # Ray itself would keep trying for many minutes
                 socket.create_connection((host, port), timeout=10).close()
-            with patch.dict(os.environ, variables):
+            # Ray puts its own handler of SIGTERM in place of the caller's, and its own hook for errors.
+            stack.callback(setattr, sys, "excepthook", sys.excepthook)
+            with (
+                patch.dict(os.environ, variables),
+                handling((signal.SIGTERM,), signal.getsignal(signal.SIGTERM)),
+            ):
                 ray.init(address, log_to_driver=False, **keywords)
         except (OSError, RuntimeError, ray.exceptions.RayError) as error:
             raise ValueError(f"cannot use Ray at {address}: {error}") from None
@@ -102,13 +142,18 @@ def _forget_token() -> None:
         import_module("ray._raylet").AuthenticationTokenLoader.instance().reset_cache()
 
 
-def _own_code(names: Iterable[str], skip: Path | None) -> dict[str, Any]:
-    """Ray uploads the working folder, if a "module:factory" among these names was imported from it."""
-    here, installed = Path.cwd(), Path(sysconfig.get_path("purelib"))
-    modules = [sys.modules.get(name.partition(":")[0]) for name in names if ":" in name]
-    files = [Path(file).absolute() for module in modules if (file := getattr(module, "__file__", None))]
-    if not any(file.is_relative_to(here) and not file.is_relative_to(installed) for file in files):
-        return {}
-    left_out = [path.absolute() for path in (skip, Path(sys.prefix)) if path]
-    excludes = [f"/{path.relative_to(here).as_posix()}/" for path in left_out if here in path.parents]
-    return {"working_dir": str(here), "excludes": [".git", "__pycache__", *excludes]}
+def from_here(path: Path) -> Path | None:
+    """Return the path from the working folder, or None for one outside it. Links are not followed."""
+    path = Path(os.path.normpath(path.absolute()))
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else None
+
+
+def _copied(paths: Iterable[Path], folder: Path) -> Path | None:
+    """Copy those of the paths that are in the working folder, and return `folder` unless it stays empty."""
+    for path in filter(None, map(from_here, paths)):
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        if path.is_dir():
+            shutil.copytree(path, folder / path, dirs_exist_ok=True)
+        else:
+            shutil.copy(path, folder / path)
+    return folder if any(folder.iterdir()) else None

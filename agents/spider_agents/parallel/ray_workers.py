@@ -11,7 +11,7 @@ from typing import Any
 
 import spider_gym
 from spider_agents.parallel.jobs import Done, Failure, Job, News, Place, Workers, attempt
-from spider_agents.parallel.ray_session import connected
+from spider_agents.parallel.ray_session import connect_to_ray, from_here
 from spider_agents.support.stopping import handling
 from spider_gym.support.files import write_atomically
 
@@ -100,7 +100,7 @@ def _collect(answer: Any, job: Job) -> Done | Failure:
 
 
 @contextmanager
-def ray_workers(address: str, names: Iterable[str], skip: Path | None = None) -> Iterator[Workers]:
-    """`names` are the jobs' agents or algorithms, and `skip` is a folder that the workers do not need."""
-    with connected(address, names, skip):
+def ray_workers(address: str, names: Iterable[str], files: Iterable[Path]) -> Iterator[Workers]:
+    """`names` are the jobs' agents or algorithms. Those `files` that are in the working folder go along."""
+    with connect_to_ray(address, code=names, upload=[file for file in files if from_here(file)]):
         yield _RayWorkers()

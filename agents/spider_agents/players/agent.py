@@ -1,9 +1,10 @@
 """What an agent is."""
 
 from collections.abc import Callable
+from pkgutil import resolve_name
 from typing import Any, Protocol
 
-from spider_gym import View
+from spider_gym import Rules, View
 from spider_gym.kernels import OBSERVATIONS
 from spider_gym.support import Array
 from spider_gym.support.checks import flag, one_of
@@ -17,11 +18,24 @@ class Agent(Protocol):
         """An action, or None to resign."""
 
 
+def own_rules(agent: Agent | None) -> Rules | None:
+    """Return the rules that a model, or a search's own weights, learned under. Other agents have none."""
+    return getattr(agent, "_own_rules", None)
+
+
+def reduced(name: str, state: dict[str, Any]) -> tuple[Any, ...]:
+    """Return what pickles a built-in agent as a call of `make`, so that no pickle names its private class."""
+    return resolve_name("spider_agents:make"), (name,), state
+
+
 class _FunctionAgent:
     keeps_nothing = True  # of a game, so threads may share it
 
     def __init__(self, policy: Callable[[Array, Array], Any], observation: str, prune: bool) -> None:
         self._policy, self._observation, self._prune = policy, observation, prune
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return from_policy, (self._policy,), vars(self)
 
     def reset(self) -> None:
         pass

@@ -1,6 +1,7 @@
 """Keeps a player from walking in circles."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +30,13 @@ class CycleGuard:
         self._tried: dict[np.uint64, set[np.uint64]] = {}  # the tables reached from each table
         self._best: int | None = None
         self._idle = 0
+
+    @classmethod
+    def restored(cls, state: Any) -> "CycleGuard":
+        """Return the guard of an agent's pickle, which holds its attributes, or up to 0.2.0 the guard."""
+        guard = cls()
+        vars(guard).update(state if isinstance(state, dict) else vars(state))
+        return guard
 
     def choose(self, view: View, ranked: Iterable[int], retrace: bool = True) -> int | None:
         """The first action that leads to a new table, or else, with `retrace`, one not yet tried here."""

@@ -3,11 +3,12 @@
 from enum import IntEnum, auto
 from typing import Any
 
+from spider_agents.players.agent import reduced
 from spider_agents.players.cycle_guard import CycleGuard
 from spider_gym import Card, View
 from spider_gym.kernels import DEAL, PILES, RANKS, cannot_deal_again, run_length
 from spider_gym.layout import ACTION_COUNT, ACTION_SOURCE, ACTION_TARGET, EMPTY_PILE, JOKER
-from spider_gym.support.old_paths import renamed
+from spider_gym.support.pickles import renamed
 
 
 class Purpose(IntEnum):
@@ -80,8 +81,12 @@ class GreedyAgent:
     def __init__(self) -> None:
         self.reset()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reduced("greedy", vars(self) | {"_guard": vars(self._guard)})
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(renamed(state))
+        state = renamed(state)
+        vars(self).update(state, _guard=CycleGuard.restored(state["_guard"]))
 
     def reset(self) -> None:
         self._guard = CycleGuard()

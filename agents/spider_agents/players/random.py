@@ -1,7 +1,10 @@
 """The floor of the ladder."""
 
+from typing import Any
+
 import numpy as np
 
+from spider_agents.players.agent import reduced
 from spider_gym import View
 
 
@@ -10,6 +13,9 @@ class RandomAgent:
 
     def __init__(self, seed: int | None = None) -> None:
         self._rng = np.random.default_rng(seed)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reduced("random", vars(self))
 
     def reset(self) -> None:
         pass

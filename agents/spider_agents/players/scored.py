@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from copy import copy
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,7 +12,7 @@ from spider_gym import View, observe
 from spider_gym.kernels import OBSERVATIONS
 from spider_gym.support import Array
 from spider_gym.support.checks import flag, one_of
-from spider_gym.support.old_paths import renamed
+from spider_gym.support.pickles import renamed
 
 Scorer = Callable[..., Any]
 
@@ -49,15 +48,20 @@ class ScoredAgent:
         self._scores, self._observation, self._prune, self._remembers = scores, observation, prune, memory
         self.reset()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return from_scores, (self._scores,), vars(self) | {"_guard": vars(self._guard)}
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(renamed(state))
+        state = renamed(state)
+        vars(self).update(state, _guard=CycleGuard.restored(state["_guard"]))
 
     def reset(self) -> None:
         self._guard, self._state, self._latest = CycleGuard(), None, None
 
     def for_another_game(self) -> Self:
         """With the same function, and a memory of its own."""
-        other = copy(self)
+        other = object.__new__(type(self))  # `copy` would copy a model's weights too
+        vars(other).update(vars(self))
         other.reset()
         return other
 

@@ -1,20 +1,35 @@
 """Folders that one process fills at a time."""
 
+import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from spider_gym.support.files import make_folder, numbered
+
+_NO_FLOCK = (errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP, errno.ENOSYS)
 
 
 @contextmanager
 def holding(lock_file: Path, refusal: str) -> Iterator[None]:
-    """Raises `refusal` if another process holds the lock. The system frees the lock of a killed process."""
-    from filelock import FileLock, Timeout
+    """Raises `refusal` if another process holds the lock. The system frees the lock of a killed process.
+
+    A cluster's file system may have no locks. There a file names the holder instead, and only the holder's
+    own machine can tell that it was killed.
+    """
+    from filelock import FileLock, SoftFileLock, Timeout
 
     make_folder(lock_file.parent)
     try:
-        lock = FileLock(lock_file).acquire(blocking=False)
+        try:
+            lock: Any = FileLock(lock_file, fallback_to_soft=False).acquire(blocking=False)
+        except OSError as error:
+            if error.errno not in _NO_FLOCK:
+                raise
+            holder = Path(f"{lock_file}.holder")
+            refusal += f". If that was killed on another machine, delete {holder}"
+            lock = SoftFileLock(holder).acquire(timeout=0.5)  # the first try only clears a dead holder's file
     except Timeout:
         raise ValueError(refusal) from None
     with lock:

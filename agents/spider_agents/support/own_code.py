@@ -1,12 +1,12 @@
 """Users' classes and functions, named as "module:name". A stored file gets one imported only if trusted."""
 
-import hashlib
 import importlib
 import json
 import os
 import re
 import sys
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -51,11 +51,20 @@ def check_trusted(source: object, name: Any, trust: Trust) -> None:
         )
 
 
+@contextmanager
+def importing_from_here() -> Iterator[None]:
+    """Look for modules in the working folder too, which an installed command does not do by itself."""
+    sys.path.append(here := str(Path.cwd()))
+    try:
+        yield
+    finally:
+        with suppress(ValueError):  # a user's code may have replaced the list
+            del sys.path[-1 - sys.path[::-1].index(here)]
+
+
+@importing_from_here()
 def imported(module_and_name: str) -> Callable[..., Any]:
     module_name, name = module_and_name.split(":")
-    # Unlike `python -m`, an installed command does not look in the working folder by itself.
-    if (here := str(Path.cwd())) not in sys.path:
-        sys.path.append(here)
     importlib.invalidate_caches()  # a notebook may have written the module a moment ago
     try:
         module = importlib.import_module(module_name)
@@ -70,16 +79,6 @@ def imported(module_and_name: str) -> Callable[..., Any]:
         )
         raise ValueError(f"the module {module_name!r} has no function or class {name!r}{hint}")
     return code
-
-
-def checksum_of(names: Iterable[str]) -> str | None:
-    """Of the files that define these classes and functions. None, if there is no such file."""
-    modules = (
-        sys.modules.get(getattr(imported(name), "__module__", "")) for name in names if names_code(name)
-    )
-    files = [Path(file) for module in modules if (file := getattr(module, "__file__", None))]
-    lines = [line for file in files if file.is_file() for line in file.read_bytes().splitlines()]
-    return hashlib.sha256(b"\n".join(lines)).hexdigest() if lines else None
 
 
 def plain(name: str, value: Any) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 
 
 def seed_libraries(seed: int) -> None:
-    """So that what ran earlier in this process changes nothing. The seed is below 2**32."""
+    """Seed them for good, so only in a worker process of our own. The seed is below 2**32."""
     random.seed(seed)
     np.random.seed(seed)  # noqa: NPY002
     if torch := sys.modules.get("torch"):

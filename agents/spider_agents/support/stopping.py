@@ -15,28 +15,45 @@ class Interrupted(KeyboardInterrupt):
 
 @contextmanager
 def handling(numbers: tuple[signal.Signals, ...], handler: Any) -> Iterator[None]:
-    """Only the main thread can handle signals, so elsewhere this does nothing."""
+    """Handle these signals in this block, but none that the process ignores or handles outside Python.
+
+    Only the main thread can handle signals, so elsewhere this does nothing.
+    """
     in_main = threading.current_thread() is threading.main_thread()
-    before = {number: signal.signal(number, handler) for number in numbers if in_main}
+    heeded = [each for each in numbers if in_main and signal.getsignal(each) not in (signal.SIG_IGN, None)]
+    before = {number: signal.signal(number, handler) for number in heeded}
     try:
         yield
     finally:
         for number, earlier in before.items():
-            signal.signal(number, signal.SIG_DFL if earlier is None else earlier)
+            signal.signal(number, earlier)
 
 
 @contextmanager
 def stop_requests() -> Iterator[threading.Event]:
-    """The first Ctrl-C or SIGTERM only sets a flag, so no update is cut in half. A second stops at once."""
-    asked = threading.Event()
+    """The first Ctrl-C or SIGTERM only sets a flag, so no update is cut in half. A second stops at once.
+
+    After the block, the caller's own handler gets the signal, so that a launcher can requeue its job.
+    """
+    asked, received = threading.Event(), dict[int, Any]()
 
     def ask(number: int, frame: Any) -> None:
+        received[number] = frame
         if asked.is_set():
             raise KeyboardInterrupt
         asked.set()
 
-    with handling(STOP_SIGNALS, ask):
-        yield asked
+    try:
+        with handling(STOP_SIGNALS, ask):
+            yield asked
+    finally:
+        for number, frame in received.items():
+            if callable(handler := signal.getsignal(number)):
+                try:
+                    handler(number, frame)
+                except KeyboardInterrupt as stop:
+                    if type(stop) is not KeyboardInterrupt:  # for a plain one, `Interrupted` says more
+                        raise
 
 
 @contextmanager

@@ -73,5 +73,5 @@ def _draw_games(panels: Sequence[Axes], log: Log, evaluations: Evaluations) -> N
             means.append(recent.mean(name))
         axes.plot([row["steps"] for row in log], means, label=f"latest {_WINDOW} training games")
         for colour, (agent, summary) in enumerate(evaluations.items(), 1):
-            axes.axhline(summary[name], color=f"C{colour}", linestyle="--", label=f"{agent}, on test deals")
+            axes.axhline(summary[name], color=f"C{colour}", linestyle="--", label=f"{agent}, validation")
         axes.set(xlabel="steps", ylabel=label)

@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
+from torch import nn
 
 from spider_agents.models import WIDTHS
 from spider_agents.models.any_network import build_network
 from spider_agents.models.devices import torch_threads, usable_device, weights_of
 from spider_agents.models.masked_network import MaskedNetwork
 from spider_agents.models.model import Model
-from spider_agents.support.seeding import seed_libraries
+from spider_agents.models.seeding import OwnGenerator, seeded
 from spider_agents.training.algorithms import ALGORITHMS, algorithm_class
 from spider_agents.training.algorithms.base import Algorithm
 from spider_agents.training.algorithms.games import Dealer, Games
@@ -44,8 +46,19 @@ class Learner:
         self._updates = self._steps_before = 0
         self._recent, kind = Recent(), algorithm_class(settings.algo)
         self.curves: tuple[tuple[str, str], ...] = getattr(kind, "CURVES", ())
+        with self._seeded(NETWORK):
+            with nullcontext() if settings.own_code else OwnGenerator(settings.seed_for(NETWORK) % 2**32):
+                policy = self._build_networks(start)
+            self._set_up(kind, policy)
 
-        seed_libraries(settings.seed_for(NETWORK) % 2**32)
+    def _seeded(self, *purpose: int) -> AbstractContextManager[None]:
+        """Only a user's code draws from the global generators, so other runs need not wait for them."""
+        seed = self.settings.seed_for(*purpose) % 2**32
+        return seeded(seed, self._device) if self.settings.own_code else nullcontext()
+
+    def _build_networks(self, start: Model | None) -> nn.Module:
+        """Return the policy, and keep the privileged critic if there is one."""
+        settings = self.settings
         design = settings.policy, settings.width, settings.observation, settings.policy_kwargs
         with torch_threads(1):  # more would round an orthogonal matrix otherwise
             policy, *twin = networks = [build_network(*design) for _ in range(1 + settings.privileged)]
@@ -53,7 +66,10 @@ class Learner:
             network.load_state_dict(start.network.state_dict())  # type: ignore[union-attr]
         weight = getattr(settings, "value_weight", OnPolicySettings.value_weight)
         self._critic = PrivilegedCritic(policy, twin[0], settings.observation, weight) if twin else None
+        return policy
 
+    def _set_up(self, kind: Any, policy: nn.Module) -> None:
+        settings = self.settings
         self._dealer = Dealer(settings) if isinstance(settings, PlayingSettings) else None
         learns_from = settings if self._dealer else settings.open_dataset()
         self.model = Model(
@@ -106,12 +122,12 @@ class Learner:
         """One update. Returns how the games that ended in it went, and the algorithm's metrics."""
         if (stage := self.settings.stage(share_done)) != self._stage:
             self._enter(stage)
-        # Seeded afresh each time, so that a checkpoint needs no global generator's state.
-        seed_libraries(self.settings.seed_for(ROLLOUT, self._updates) % 2**32)
         algorithm = self.algorithm
         algorithm.share_done, self._steps_before = share_done, self.steps
         self._masked.train()
-        metrics = algorithm.update()
+        # Seeded afresh each time, so that a checkpoint needs no global generator's state.
+        with self._seeded(ROLLOUT, self._updates):
+            metrics = algorithm.update()
         self._masked.eval()
         ended = self._count_steps()
         algorithm.steps, self._updates = int(algorithm.steps), self._updates + 1

@@ -1,6 +1,7 @@
-"""A whole training run: learn, play the test deals beside the baselines, and write it all down."""
+"""A whole training run: learn, play validation deals beside the baselines, and write it all down."""
 
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,15 +11,15 @@ from spider_agents.evaluation.evaluate import evaluate
 from spider_agents.evaluation.results import check_like, check_summary, parse_result
 from spider_agents.models import WIDTHS
 from spider_agents.registry import Recipe
-from spider_agents.support.own_code import Trust, built_in_or_own
+from spider_agents.support.own_code import Trust, built_in_or_own, importing_from_here
 from spider_agents.support.progress import Progress, no_progress
 from spider_agents.torch_models import named_model
 from spider_agents.training.algorithms import ALGORITHMS, algo_name, make_settings, settings_class
 from spider_agents.training.callback import Callback, Stops, checked_callback
 from spider_agents.training.run_folder import CHECKPOINT_FORMAT, FORMAT, RunFolder
-from spider_agents.training.settings import RunSettings, Settings, check_fits
+from spider_agents.training.settings import PlayingSettings, RunSettings, Settings, check_fits
 from spider_agents.variants import name_of
-from spider_gym import TRAINING_DEALS, Rules
+from spider_gym import TRAINING_DEALS, VALIDATION_DEALS, Rules
 from spider_gym.support.checks import flag
 from spider_gym.support.extras import require
 from spider_gym.support.files import PathLike, notify, write_json
@@ -32,6 +33,7 @@ Watch = Callable[["Training"], None]
 BASELINES = ("greedy", "random")
 
 
+@importing_from_here()
 def train(
     out: PathLike,
     *,
@@ -77,6 +79,10 @@ def train_watched(
     start = None
     if chosen.init and not folder.checkpoint.exists():
         chosen, start = with_start(chosen, settings, folder.trust)
+        plays = isinstance(chosen, PlayingSettings)
+        # A dataset decides the rules before a model does, and the rules decide which policy is "pretrained".
+        if not resume and "env" not in settings and chosen.init != "pretrained" and plays:
+            chosen = chosen.under(start.rules)
     stops = checked_callback(callback, chosen)
     if not resume:
         check_fits(chosen)
@@ -147,9 +153,11 @@ def check_network(settings: Settings) -> None:
     """That a user's can be built, called, and built again from its weights."""
     if settings.policy not in WIDTHS:
         from spider_agents.models.any_network import build_network, check_same
+        from spider_agents.models.seeding import seeded
 
         design = settings.policy, settings.width, settings.observation, settings.policy_kwargs
-        network, copy = build_network(*design), build_network(*design)
+        with seeded(None):
+            network, copy = build_network(*design), build_network(*design)
         copy.load_state_dict(network.state_dict())
         check_same(network, copy, settings.observation)
 
@@ -177,6 +185,7 @@ def _finish(
     check_fits(settings)
     progress("starting", 0.0)
     from spider_agents.models.devices import repeatable_threads, usable_device
+    from spider_agents.models.seeding import seeded
     from spider_agents.training.curve import draw_curve
     from spider_agents.training.loop import Training
 
@@ -187,11 +196,14 @@ def _finish(
         )
     rules = settings.stage_rules(settings.stage(1))
     trained: Any = Recipe.of(folder.path, trust=[settings.policy])
-    evaluations = {
-        name: evaluate(agent, rules, games=settings.eval_games, progress=progress).summary()
-        for name, agent in {"trained": trained, **{name: name for name in BASELINES}}.items()
-        if settings.eval_games
-    }
+    deals = VALIDATION_DEALS[: settings.eval_games]
+    with nullcontext() if settings.policy in WIDTHS else seeded(0):  # a user's network may draw noise
+        evaluations = {
+            name: evaluate(agent, rules, deals=deals, progress=progress).summary()
+            for name, agent in {"trained": trained, **{name: name for name in BASELINES}}.items()
+            if deals
+        }
+        pool = pool_summary(trained, rules, vars(settings), settings.eval_games)
     algo = settings.algo.upper() if settings.algo in ALGORITHMS else settings.algo
     title = (
         f"{algo}, {settings.policy} policy, {'privileged critic, ' * settings.privileged}on {name_of(rules)}"
@@ -208,6 +220,6 @@ def _finish(
         "seconds": training.seconds,
         "cpu_seconds": training.cpu_seconds,
         "evaluation": evaluations.pop("trained", None),
-        **pool_summary(trained, rules, vars(settings), settings.eval_games),
+        **pool,
         "baselines": evaluations,
     }

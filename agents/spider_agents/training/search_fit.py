@@ -12,12 +12,12 @@ import numpy as np
 from spider_agents.parallel.jobs import job_count
 from spider_agents.players.search.tree import MAX_NODES
 from spider_agents.players.search.value import judge_in
-from spider_agents.players.search.weights_file import read_weights, write_weights
+from spider_agents.players.search.weights_file import read_weights, rules_in, write_weights
 from spider_agents.support.clock import cpu_time, wall_time
 from spider_agents.support.folders import holding
 from spider_agents.support.progress import Progress, no_progress
 from spider_agents.support.stopping import Interrupted, stop_requests
-from spider_agents.variants import DEFAULT_ENV, rules_of
+from spider_agents.variants import chosen_env, rules_of
 from spider_gym import Outcome, Rules
 from spider_gym.support import Array
 from spider_gym.support.checks import checked_seed, flag, real_number, whole_number
@@ -65,6 +65,7 @@ def fit_search(
     By default it plays 10,000 `games` of Spider Light at 1,000 `nodes`, with a `learning_rate` of 0.001 and
     `seed` 0. With `resume`, a fit that is there goes on, with its own settings; only `games` may change.
 
+    With `init` and no `env`, it plays by the rules that those weights were fitted for.
     `judge` adds the wide network, and is on by default if `init` has one. `jobs` is the number of threads,
     or 0 for every core, and changes no result. A `learning_rate` of 0 only calibrates the weights.
     """
@@ -74,9 +75,9 @@ def fit_search(
     given: dict[str, Any] = {"games": games, "nodes": nodes, "learning_rate": learning_rate, "seed": seed}
     given |= {"init": None if init is None else Path(init).name, "judge": judge}
     given = {name: value for name, value in given.items() if value is not None}
-    settings = _checked(DEFAULTS | given, DEFAULT_ENV if env is None else env, rules)
     goes_on = resume and checkpoint.exists()
-    start = None if init is None or goes_on else read_weights(init)[0]
+    start, record = (None, {}) if init is None or goes_on else read_weights(init)
+    settings = _checked(DEFAULTS | given, chosen_env(env, {str(init): rules_in(record)}, rules), rules)
     if judge is None and start and judge_in(start):
         settings["judge"] = True
     jobs = job_count(jobs)
@@ -190,7 +191,7 @@ class _Fitting:
                 if stop.is_set():
                     break
             record = self._save()
-        if fit.played < games:
+        if stop.is_set():
             raise Interrupted(f"saved after {fit.played:,} games in {self._out}")
         return record
 

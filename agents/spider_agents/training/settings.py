@@ -15,11 +15,11 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from spider_agents.models import MAX_WIDTH, WIDTHS
-from spider_agents.support.own_code import built_in_or_own, keywords
+from spider_agents.support.own_code import built_in_or_own, keywords, names_code
 from spider_agents.training.curriculum import Curriculum, checked_curriculum, stage_at, stage_rules
 from spider_agents.variants import DEFAULT_ENV, env_id, rules_of
 from spider_gym import RULES, TEST_DEALS, TRAINING_DEALS, Rules
-from spider_gym.kernels import OBSERVATIONS, REWARDS, batch_bytes, cores, observation_space
+from spider_gym.kernels import OBSERVATIONS, REWARDS, batch_bytes, cores, nearest_id, observation_space
 from spider_gym.support.checks import SEED_RANGE, flag, one_of, real_number, whole_number
 from spider_gym.support.extras import require
 from spider_gym.support.memory import check_memory
@@ -106,6 +106,11 @@ class Settings(RunSettings):
         return WIDTHS.get(self.policy)
 
     @property
+    def own_code(self) -> bool:
+        """Whether the algorithm or the network is a user's."""
+        return names_code(self.algo) or names_code(self.policy)
+
+    @property
     def game_rules(self) -> Rules:
         return rules_of(self.env, self.rules)
 
@@ -129,7 +134,7 @@ class Settings(RunSettings):
         return Box(np.zeros_like(high), high, dtype=high.dtype.type)
 
     def seed_for(self, *purpose: int) -> int:
-        """Spread out, because a vector env seeded n + 1 would replay all but one of the games of n."""
+        """Return a 64-bit seed that is independent of those of other runs and other purposes."""
         return int(np.random.SeedSequence(self.seed, spawn_key=purpose).generate_state(1, np.uint64)[0])
 
     def share_done(self, steps: int, seconds: float) -> float:
@@ -139,6 +144,12 @@ class Settings(RunSettings):
     def for_new_run(self, given: Mapping[str, Any]) -> Self:
         """With whatever the run's inputs decide, unless it was `given`."""
         return self
+
+    def under(self, rules: Rules, env: str | None = None) -> Self:
+        """Return these settings with `rules` in place of the default env's. The given changes still apply."""
+        env = env or nearest_id(rules)[0]
+        changes = {name: value for name, value in asdict(rules).items() if value != getattr(RULES[env], name)}
+        return replace(self, env=env, rules=changes | self.rules)
 
     @property
     def _known_width(self) -> int:
@@ -255,10 +266,8 @@ class OfflineSettings(BuiltInSettings):
 
     def for_new_run(self, given: Mapping[str, Any]) -> Self:
         dataset = self.open_dataset(any_observation="observation" not in given)
-        usual = asdict(RULES[dataset.env])
-        changes = {name: value for name, value in asdict(dataset.rules).items() if value != usual[name]}
         chosen = replace(self, observation=dataset.observation)
-        return chosen if "env" in given else replace(chosen, env=dataset.env, rules=changes | self.rules)
+        return chosen if "env" in given else chosen.under(dataset.rules, dataset.env)
 
 
 def check_fits(*runs: Settings) -> None:

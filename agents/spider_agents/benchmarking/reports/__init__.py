@@ -1,8 +1,11 @@
 """Reports on finished runs. They train nothing, and import no code that a folder names."""
 
 import os
+import zipfile
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +21,8 @@ from spider_agents.benchmarking.reports.submissions import objections
 from spider_agents.benchmarking.results import Benchmark
 from spider_agents.benchmarking.stored import ARCHIVE, PLAN_FILE
 from spider_agents.benchmarking.tracks import track_name
-from spider_agents.support.folders import holding, is_occupied
+from spider_agents.support.folders import holding, is_occupied, set_aside
+from spider_agents.training.run_folder import RESULT_FILE
 from spider_gym.support.checks import flag
 from spider_gym.support.extras import require
 from spider_gym.support.files import PathLike, notify, user_path
@@ -66,8 +70,19 @@ def report_in_place(folder: BenchmarkFolder, failures: dict[str, str]) -> Benchm
     comparison = merged([read_source(folder.path, folder.path.name)])
     results = tabulated(comparison, folder.path / PAGE)
     results.failures.update(failures)
-    write_files(folder.path, {ARCHIVE: folder.archive(comparison.plan), **report_files(comparison, results)})
+    archive = folder.archive(comparison.plan)
+    if _runs_in(folder.path / ARCHIVE) - _runs_in(BytesIO(archive)):
+        place = set_aside(folder.path / ARCHIVE, folder.path / "set-aside" / ARCHIVE)
+        notify(f"moved {ARCHIVE} to {place}, since it holds runs that the folder no longer has")
+    write_files(folder.path, {ARCHIVE: archive, **report_files(comparison, results)})
     return replace(results, failures=failures)
+
+
+def _runs_in(archive: Path | BytesIO) -> set[int]:
+    """Return the checksums of the results in an archive, if it can be read."""
+    with suppress(OSError, ValueError, zipfile.BadZipFile), zipfile.ZipFile(archive) as opened:
+        return {file.CRC for file in opened.infolist() if file.filename.endswith(f"/{RESULT_FILE}")}
+    return set()
 
 
 def _paths(folders: Sequence[Any]) -> list[Path]:
@@ -99,6 +114,10 @@ def compared(paths: list[Path], published: bool, track: str | None) -> Compariso
 def tabulated(comparison: Comparison, page: Path) -> Benchmark:
     from spider_agents.benchmarking.reports.tables import tables_of
 
+    for source in comparison.sources:
+        if missing := [name for name in source.unfinished if name not in source.failures]:
+            more = f", and {len(missing) - 3:,} more" * (len(missing) > 3)
+            notify(f"{source.name} has no result for {'; '.join(missing[:3])}{more}")
     for line in comparison.lines:
         if note := comparison.other_defaults(line):
             notify(f"{line.name} {note}")

@@ -64,7 +64,9 @@ def p_value(first: Sequence[float], second: Sequence[float]) -> float:
 @lru_cache(maxsize=1024)
 def _p_value(first: tuple[float, ...], second: tuple[float, ...]) -> float:
     # With ties, SciPy's own choice is a normal approximation, which is far too small for a few seeds.
-    permutations = stats.PermutationMethod(n_resamples=_PERMUTATIONS, batch=1000, random_state=0)
+    permutations = stats.PermutationMethod(
+        n_resamples=_PERMUTATIONS, batch=1000, rng=np.random.default_rng(0)
+    )
     untied = len({*first, *second}) == len(first) + len(second) <= _MOST_EXACT
     method = (
         "exact" if untied or min(len(first), len(second)) == 1 else permutations
@@ -88,6 +90,6 @@ def _interval(samples: Samples, statistic: Callable[..., Any]) -> list[Any]:
         batch=500,
         vectorized=True,
         method="percentile",
-        random_state=0,
+        rng=0,
     )
     return [end.tolist() for end in found.confidence_interval]

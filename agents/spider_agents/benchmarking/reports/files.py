@@ -15,6 +15,7 @@ from spider_agents.benchmarking.reports.method import method
 from spider_agents.benchmarking.reports.page import CSV_FILES, page
 from spider_agents.benchmarking.reports.plots import draw_all
 from spider_agents.benchmarking.results import Benchmark, Row
+from spider_agents.benchmarking.stored import ARCHIVE
 from spider_agents.evaluation.results import text_cell
 from spider_agents.support.folders import set_aside
 from spider_gym.support.files import notify, read_json, remove_drafts, write_atomically, write_json
@@ -70,6 +71,8 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
         if manifest.exists():
             _set_aside(manifest)
         write_json(manifest, {"format": FORMAT, "checksums": (written := {})})  # first, in case of a kill
+    if ARCHIVE not in files:  # a report can make its other files again, but this one is its input
+        written.pop(ARCHIVE, None)
     for file in sorted(folder.iterdir()):
         if file.is_file() and (file.name in files or file.name in written):
             content = file.read_bytes()

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, product
 from typing import Any
 
+from spider_agents.benchmarking import provenance
 from spider_agents.benchmarking.entry import AIDS, Entry
 from spider_agents.benchmarking.plan import Plan
+from spider_agents.benchmarking.provenance import Provenance
 from spider_agents.benchmarking.reports.sources import PUBLISHED, Finished, Source
 from spider_agents.benchmarking.results import Row
+from spider_agents.support.own_code import names_code
 
 _NETWORK = ("init", "dataset", "policy", "policy_kwargs", "observation", "width")
 
@@ -21,6 +24,8 @@ class Line:
     published: bool
     sources: list[str] = field(default_factory=list)
     runs: dict[tuple[str, int], Finished] = field(default_factory=dict)  # by task and seed
+    provenances: list[Provenance] = field(default_factory=list)  # of its runs, without repeats
+    differences: list[str] = field(default_factory=list)  # from earlier lines of its name
 
     @property
     def name(self) -> str:
@@ -30,29 +35,36 @@ class Line:
     def origin(self) -> str:
         return PUBLISHED if self.published else " + ".join(self.sources)
 
+    def differences_from(self, other: "Line") -> list[str]:
+        pairs = product(other.provenances, self.provenances)
+        return list(dict.fromkeys(each for pair in pairs for each in provenance.differences(*pair)))
+
     def takes(self, other: "Line") -> bool:
         """One seed with two results shows that the code, or the machine, was another."""
-        alike = (self.name, self.published) == (other.name, other.published)
-        twins = ((self.runs[key], other.runs[key]) for key in self.runs.keys() & other.runs.keys())
-        ours, theirs = self.all_settings, other.all_settings
+        if (self.name, self.published) != (other.name, other.published):
+            return False
+        twins = [(self.runs[key], other.runs[key]) for key in self.runs.keys() & other.runs.keys()]
+        related = bool(twins or set(self.sources) & set(other.sources))
         return (
-            alike
-            and self.entry.trains_like(other.entry)
-            and all(theirs.get(key, value) == value for key, value in ours.items())
-            and (not self.code or not other.code or bool(self.code & other.code))
+            self.entry.trains_like(other.entry)
+            and not self.differences_from(other)
             and all(_scores(a) == _scores(b) for a, b in twins)
+            and (related or (self.is_recorded() and other.is_recorded()))
         )
+
+    def is_recorded(self) -> bool:
+        """Whether its runs say which code and input files they had. Those of earlier releases may not."""
+        settings = self.entry.settings
+        needed = {"code"} if names_code(self.entry.algo) or names_code(settings.get("policy")) else set()
+        needed |= {"inputs"} if settings.get("init") or settings.get("dataset") else set()
+        return all(needed <= each.keys() for each in self.provenances)
 
     def add(self, other: "Line") -> None:
         uses = tuple(aid for aid in AIDS if aid in self.entry.uses + other.entry.uses)
         self.entry = self.entry._replace(uses=uses)
-        self.sources += other.sources
+        self.sources += [name for name in other.sources if name not in self.sources]
+        self.provenances += [each for each in other.provenances if each not in self.provenances]
         self.runs |= {key: run for key, run in other.runs.items() if key not in self.runs}
-
-    @property
-    def code(self) -> set[str]:
-        """The checksums that a user's code had in its runs."""
-        return {str(each.result["code"]) for each in self.runs.values() if "code" in each.result}
 
     @property
     def all_settings(self) -> dict[str, Any]:
@@ -97,6 +109,8 @@ def merged(sources: Sequence[Source]) -> Comparison:
         if same := next((line for line in lines if line.takes(new)), None):
             same.add(new)
         else:
+            namesakes = (line for line in lines if (line.name, line.published) == (new.name, new.published))
+            new.differences = list(dict.fromkeys(d for line in namesakes for d in new.differences_from(line)))
             lines.append(new)
     names = _told_apart([(line.name, line.origin) for line in lines])
     for line, name in zip(lines, names, strict=True):
@@ -108,10 +122,14 @@ def merged(sources: Sequence[Source]) -> Comparison:
 
 
 def _lines(source: Source) -> Iterator[Line]:
-    lines = {entry.name: Line(entry, source.published, [source.name]) for entry in source.plan.entries}
+    """Yield a line for each entry and provenance: a folder of an earlier release may hold a mix."""
+    lines: dict[str, dict[str, Line]] = {entry.name: {} for entry in source.plan.entries}
     for finished in source.runs:
-        lines[finished.run.entry.name].runs[finished.run.task, finished.result["seed"]] = finished
-    return (line for line in lines.values() if line.runs)
+        run, result, _ = finished
+        recorded = {key: result[key] for key in provenance.KEYS if key in result}
+        new = Line(run.entry, source.published, [source.name], provenances=[recorded])
+        lines[run.entry.name].setdefault(repr(recorded), new).runs[run.task, result["seed"]] = finished
+    return (line for of_entry in lines.values() for line in of_entry.values())
 
 
 def _references(sources: Sequence[Source]) -> Iterator[Row]:

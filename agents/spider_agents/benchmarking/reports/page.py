@@ -46,7 +46,7 @@ def _paragraphs(comparison: Comparison, results: Benchmark) -> Iterator[str]:
     plan, finished = comparison.plan, len(results.runs)
     yield "# Benchmark report"
     minutes = sum(run["cpu_seconds"] for run in results.runs) / 60
-    wanted = finished + sum(source.unfinished for source in comparison.sources)
+    wanted = finished + sum(len(source.unfinished) for source in comparison.sources)
     seeds = f", and {seeds_in(comparison)} of each algorithm on each env" if finished else ""
     yield (
         f"{counted(plan.steps, 'step')} a run{seeds}. {finished:,} of {counted(wanted, 'run')} finished, "
@@ -130,8 +130,8 @@ def _notes(comparison: Comparison, line: Line, results: Benchmark) -> Iterator[s
         )
     if note := comparison.other_defaults(line):
         yield markdown.text(note)
-    if len(line.code) > 1:
-        yield f"has runs from {len(line.code)} versions of its code's files"
+    if line.differences:
+        yield f"differs from other runs of its name in {markdown.text(listed(line.differences))}"
     if (steps := off_budget(runs)) is not None:
         yield f"took {steps:,} steps for a budget of {plan.steps:,}"
     if without := sum(not each.games for each in line.runs.values()):

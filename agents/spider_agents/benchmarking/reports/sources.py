@@ -35,7 +35,7 @@ class Source:
     runs: list[Finished]
     references: dict[tuple[str, str], dict[str, Any]]  # by task and agent
     failures: dict[str, str]
-    unfinished: int
+    unfinished: list[str]  # the names of these runs, failed ones too
     published: bool = False
 
     def on_tasks(self, tasks: set[str]) -> Self:
@@ -50,16 +50,27 @@ def read_source(path: Path, name: str) -> Source:
         return _read(StoredBenchmark(path), path, name)
     if not path.exists():
         raise ValueError(f"{path} does not exist")
+    with _whole_archive(path) as archive:
+        return _read(StoredBenchmark(zipfile.Path(archive)), path, name)
+
+
+def _whole_archive(path: Path) -> zipfile.ZipFile:
+    """No checksum covers an archive's list of files, so a flipped bit there could hide some of them."""
     try:
-        with zipfile.ZipFile(path) as archive:
-            return _read(StoredBenchmark(zipfile.Path(archive)), path, name)
-    except (zipfile.BadZipFile, NotImplementedError):
-        raise ValueError(f"{path} is neither a benchmark's folder, nor a whole {ARCHIVE}") from None
+        archive = zipfile.ZipFile(path)
+        for file in archive.infolist():
+            archive.open(file).close()  # this compares its name in the list with the one before its bytes
+            if zipfile.stringCentralDir in file.comment + file.extra:  # type: ignore[attr-defined]
+                raise ValueError(f"the files after {file.filename} are lost")
+    except Exception as error:  # zipfile has a dozen kinds
+        raise ValueError(f"{path} is neither a benchmark's folder, nor a whole {ARCHIVE}: {error}") from None
+    return archive
 
 
 def _read(stored: StoredBenchmark, path: Path, name: str) -> Source:
     if not (plan := stored.plan()):
         raise ValueError(f"{path} holds no benchmark: it has no {PLAN_FILE} at its top")
+    stored.check_no_strays(plan)
     results = [(run, stored.result(plan, run)) for run in plan.runs()]
     runs = [Finished(run, result, stored.games(run, result)) for run, result in results if result]
     references = {
@@ -69,7 +80,8 @@ def _read(stored: StoredBenchmark, path: Path, name: str) -> Source:
         if (played := stored.reference(plan, agent, rules))
     }
     failures = {run.name: cause for run, result in results if not result and (cause := stored.failure(run))}
-    return Source(name, plan, runs, references, failures, len(results) - len(runs))
+    unfinished = [run.name for run, result in results if not result]
+    return Source(name, plan, runs, references, failures, unfinished)
 
 
 def read_sources(paths: Sequence[Path]) -> list[Source]:

@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from io import BytesIO
@@ -107,9 +108,12 @@ def short(name: str, most: int) -> str:
     return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"
 
 
+_turn = threading.RLock()  # threads would otherwise restore each other's changes to Matplotlib's settings
+
+
 @contextmanager
 def styled(names: Sequence[str]) -> Iterator[None]:
-    with style.context(_STYLE, after_reset=True), fonts_for(names):
+    with _turn, style.context(_STYLE, after_reset=True), fonts_for(names):
         yield
 
 

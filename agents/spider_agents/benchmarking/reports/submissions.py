@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from spider_agents.benchmarking.provenance import differences
 from spider_agents.benchmarking.reports.sources import Source
 from spider_agents.benchmarking.tracks import TRACKS
 
@@ -26,5 +27,7 @@ def objections(source: Source, track: str) -> Iterator[str]:
             faults.append(f"a run took over {1 + MOST_OVERRUN:.0%} of the budget")
         if not all(finished.games and finished.result.get("versions") for finished in runs):
             faults.append("a run lacks its versions or its games.csv")
+        if any(differences(runs[0].result, finished.result) for finished in runs):
+            faults.append("its runs differ in their code, input files or defaults")
         if faults:
             yield f"{entry.name} of {source.name} is not ready for the scoreboard: {'; '.join(faults)}"

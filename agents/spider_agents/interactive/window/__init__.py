@@ -8,9 +8,10 @@ import numpy as np
 
 from spider_agents.interactive.positions import read_position
 from spider_agents.interactive.window.session import FASTEST, SLOWEST, Session
-from spider_agents.players.agent import Agent
+from spider_agents.players.agent import Agent, own_rules
 from spider_agents.registry import Recipe
-from spider_agents.variants import DEFAULT_ENV, rules_of
+from spider_agents.support.own_code import importing_from_here
+from spider_agents.variants import chosen_env, rules_of
 from spider_gym import VALIDATION_DEALS, Record, Rules
 from spider_gym.kernels import deal_number
 from spider_gym.support.checks import checked_seed, flag, real_number
@@ -20,8 +21,9 @@ from spider_gym.support.files import PathLike, check_new_file
 _SHORT_DEALS = VALIDATION_DEALS[:9_000_000]  # seven digits are easy to note down
 
 
+@importing_from_here()
 def play(
-    env: str | Rules = DEFAULT_ENV,
+    env: str | Rules | None = None,
     *,
     deal: int | None = None,
     position: str | bytes | None = None,
@@ -40,18 +42,13 @@ def play(
     The first game is `deal`, the text `position`, or a random deal. `seed` draws the deals and a position's
     `[?]`, and goes to the agent. `record` is a file for the first game; later ones get `-2`, `-3` and so on.
     `report` is told each game's result, and where it was saved. An agent's name gets `options` and
-    `trust_code`. Other keywords change the env's rules.
+    `trust_code`. Without `env`, a model plays by its own rules. Other keywords change the rules.
     """
-    played = rules_of(env, rules)
     speed = real_number("speed", speed, SLOWEST, FASTEST)
     seed = None if seed is None else checked_seed(seed)
     starts = _deals(np.random.default_rng(seed))
     if deal is not None and position is not None:
         raise ValueError("give a deal or a position, not both")
-    if position is not None:
-        start: int | str = read_position(position, played, seed or 0).game.to_text()
-    else:
-        start = next(starts) if deal is None else deal_number(deal)
     name = "human"
     player = None
     if agent is not None:
@@ -59,6 +56,11 @@ def play(
         name, player = recipe.name, recipe.make(seed)
     elif options:
         raise ValueError("options are for an agent: name one")
+    played = rules_of(chosen_env(env, {name: own_rules(player)}, rules), rules)
+    if position is not None:
+        start: int | str = read_position(position, played, seed or 0).game.to_text()
+    else:
+        start = next(starts) if deal is None else deal_number(deal)
 
     require("render", "Playing in a window")
     from spider_agents.interactive.window.controls import Playing, Watching

@@ -2,8 +2,10 @@
 
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from spider_agents.models.model import Model, ModelAgent
+from spider_agents.players.agent import reduced
 from spider_agents.players.scored import Appraisal
 from spider_agents.variants import weights_name
 from spider_gym import Rules, View
@@ -23,6 +25,9 @@ class PretrainedAgent:
 
     def __init__(self) -> None:
         self.reset()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reduced("pretrained", vars(self))
 
     def trained_on(self, rules: Rules) -> Rules:
         return _load(shipped_policy(rules)).rules

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from spider_agents.players.agent import reduced
 from spider_agents.players.scored import Appraisal
 from spider_agents.players.search.appraisal import score_actions
 from spider_agents.players.search.calibration import calibrated
 from spider_agents.players.search.look_ahead import Planner, make_plan, new_planner
 from spider_agents.players.search.tree import MAX_DEPTH, MAX_NODES
 from spider_agents.players.search.value import judge_in, new_value
-from spider_agents.players.search.weights_file import read_weights, shipped_weights
+from spider_agents.players.search.weights_file import read_weights, rules_in, shipped_weights
 from spider_agents.variants import weights_name
 from spider_gym import Outcome, Rules, View
 from spider_gym.kernels import ACTIONS, after, state_of
@@ -42,13 +43,15 @@ class SearchAgent:
 
     def __init__(self, nodes: int | None = None, weights: PathLike | None = None) -> None:
         self._nodes = None if nodes is None else whole_number("nodes", nodes, 1, MAX_NODES)
-        self._own_weights = None if weights is None else read_weights(weights)[0]
+        stored = None if weights is None else read_weights(weights)
+        self._own_weights = stored[0] if stored else None
+        self._own_rules = rules_in(stored[1]) if stored else None
         self._memory: dict[Rules, tuple[Planner, Array, int]] = {}
         self._lock = threading.RLock()
         self.reset()
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_memory": {}, "_lock": None, "_latest": None}
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reduced("search", vars(self) | {"_memory": {}, "_lock": None, "_latest": None})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """With memory of its own: protocol 5 may hand over arrays that are shared or read-only."""

@@ -12,6 +12,7 @@ import numpy as np
 from spider_agents.players.search.calibration import IDENTITY
 from spider_agents.players.search.nnue import SHAPES
 from spider_agents.players.search.value import JUDGE_SHAPES, judge_in
+from spider_gym import Rules
 from spider_gym.support import Array
 from spider_gym.support.files import PathLike, Snapshot, parse_json, user_path, write_atomically
 
@@ -24,6 +25,11 @@ def write_weights(path: PathLike, weights: dict[str, Array], description: dict[s
     archive = BytesIO()
     np.savez(archive, **arrays)
     write_atomically(path, archive.getvalue())
+
+
+def rules_in(description: dict[str, Any]) -> Rules | None:
+    """Return the rules that weights were fitted for, if their description names any."""
+    return Rules(**description["rules"]) if "rules" in description else None
 
 
 @cache

@@ -20,6 +20,8 @@ class Algorithm:
     All that you set on `self` goes into each checkpoint, and is put back after `setup` when a run resumes.
     """
 
+    __module__ = "spider_agents"
+
     defaults: ClassVar[Mapping[str, Any]] = {}  # new settings, and other defaults for the run's own
     transient: ClassVar[tuple[str, ...]] = ()  # attributes to leave out of checkpoints
     uses: ClassVar[tuple[str, ...]] = ()  # "search", "teacher" or "unseen cards": a benchmark lists it apart

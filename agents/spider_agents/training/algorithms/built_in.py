@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 from sb3_contrib import MaskablePPO
+from stable_baselines3 import DQN
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import ConstantSchedule, update_learning_rate
 from torch import nn
@@ -29,6 +30,7 @@ def _set_up(sb3: Any, network: nn.Module, space: Box, num_envs: int) -> Any:
     sb3.device = device_of(network)
     fused = sb3.device.type in ("cpu", "cuda")
     sb3.policy_kwargs = {"network": network, "optimizer_kwargs": {"eps": 1e-5, "fused": fused}}
+    sb3.policy_kwargs["q_values"] = isinstance(sb3, DQN)
     sb3.observation_space, sb3.action_space, sb3.n_envs = space, Discrete(ACTIONS), num_envs
     sb3._setup_model()
     sb3.set_logger(Logger(None, []))
@@ -88,8 +90,10 @@ def sb3_archive(algorithm: Algorithm, model: Model) -> bytes:
         holder = MaskablePPO(SpiderPolicy, None, _init_setup_model=False)  # type: ignore[arg-type]
         sb3 = _set_up(holder, model.network, observation_space(model.observation), 1)
     sb3.policy_kwargs = {"network": model.policy, "width": model.width, "network_kwargs": model.policy_kwargs}
+    sb3.policy_kwargs["q_values"] = isinstance(sb3, DQN)
     sb3.num_timesteps, archive = algorithm.steps, BytesIO()
     parameters = on_cpu(sb3.get_parameters())  # torch cannot save from every device, nor load without it
     sb3.get_parameters = lambda: parameters
-    sb3.save(archive, exclude=["get_parameters", "batch_norm_stats", "batch_norm_stats_target"])
+    private = "replay_buffer_class"  # an archive names public classes only
+    sb3.save(archive, exclude=["get_parameters", "batch_norm_stats", "batch_norm_stats_target", private])
     return archive.getvalue()

@@ -1,13 +1,10 @@
 """Double DQN: duelling, with returns of several steps, and masked wherever it chooses."""
 
-from copy import deepcopy
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
-import torch
 from stable_baselines3 import DQN
-from stable_baselines3.common.type_aliases import Schedule
 
 from spider_agents.integrations.policy import SpiderPolicy
 from spider_agents.models.devices import weights_of
@@ -48,15 +45,9 @@ class DqnSettings(OnlineSettings):
 
 
 class QPolicy(SpiderPolicy):
-    """With the two networks that SB3's DQN looks for."""
+    """The `model.zip` of a DQN of version 0.2.0 or before names this class."""
 
-    def _build(self, lr_schedule: Schedule) -> None:
-        super()._build(lr_schedule)
-        self.q_net_target = deepcopy(self.network).requires_grad_(False)
-
-    @property
-    def q_net(self) -> torch.nn.Module:
-        return self.network
+    _q_values = True
 
 
 class Dqn(BuiltInAlgorithm):
@@ -67,7 +58,7 @@ class Dqn(BuiltInAlgorithm):
     def make_sb3(self, **shared: Any) -> DQN:
         settings = self.settings
         return DQN(
-            QPolicy,  # type: ignore[arg-type]
+            SpiderPolicy,  # type: ignore[arg-type]
             replay_buffer_class=MaskedReplayBuffer,  # type: ignore[arg-type]
             buffer_size=settings.buffer_size,
             target_update_interval=max(settings.target_interval, settings.num_envs),

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from spider_agents.training.settings import PlayingSettings
-from spider_gym import TRAINING_DEALS, Rules, View
+from spider_gym import Rules, View
 from spider_gym.kernels import BATCH_LAYOUT, Batch, Report
 from spider_gym.support import Array
 
@@ -24,6 +24,9 @@ class Transition(NamedTuple):
     truncated: Tensor  # cut off, and not terminated: its next table still has a value
     next_observations: Tensor
     next_masks: Tensor
+
+
+Transition.__module__ = "spider_agents"
 
 
 class Games:
@@ -91,7 +94,7 @@ class Dealer:
             settings.num_envs,
             reward=settings.reward,
             observation=settings.observation,
-            deals=TRAINING_DEALS[: settings.deals],
+            deals=settings.deals,
             prune=settings.prune,
             stall_limit=settings.stall_limit or None,
         )

@@ -1,4 +1,8 @@
-"""Where things were in commit 165062e. Pickles and SB3's `model.zip` name them there, and must still open."""
+"""The names that pickles and SB3's `model.zip` hold.
+
+New ones name a class by its package, as in `spider_gym.Game`, so its file may move. Earlier releases named
+the module that defined it, and the tables here lead from those names to today's.
+"""
 
 import sys
 from importlib import import_module
@@ -8,21 +12,11 @@ from types import ModuleType
 from typing import Any
 
 MODULES = {
-    "spider_gym.actions": "spider_gym.text.moves",
     "spider_gym.crew": "spider_gym.threads",
-    "spider_agents.catalog": "spider_agents.registry",
     "spider_agents.experiments": "spider_agents.evaluation",
     "spider_agents.experiments.benchmark": "spider_agents.benchmarking",
     "spider_agents.experiments.benchmark.tables": "spider_agents.benchmarking.results",
-    "spider_agents.experiments.ceiling": "spider_agents.evaluation.ceiling",
-    "spider_agents.experiments.datasets": "spider_agents.offline.datasets",
-    "spider_agents.experiments.evaluation": "spider_agents.evaluation.evaluate",
-    "spider_agents.experiments.ray_session": "spider_agents.parallel.ray_session",  # in copies of an example
     "spider_agents.experiments.results": "spider_agents.evaluation.results",
-    "spider_agents.experiments.runs": "spider_agents.training.runs",
-    "spider_agents.experiments.search_fit": "spider_agents.training.search_fit",
-    "spider_agents.experiments.speed": "spider_agents.speed",
-    "spider_agents.experiments.worth": "spider_agents.evaluation.worth",
     "spider_agents.hints": "spider_agents.interactive.hints",
     "spider_agents.learning": "spider_agents.training",
     "spider_agents.learning.algorithms": "spider_agents.training.algorithms",
@@ -35,7 +29,6 @@ MODULES = {
     "spider_agents.learning.vec_env": "spider_agents.integrations.vec_env",
     "spider_agents.players.trail": "spider_agents.players.cycle_guard",
     "spider_agents.replays": "spider_agents.interactive.replays",
-    "spider_agents.window": "spider_agents.interactive.window",
 }
 CLASSES = {
     "spider_gym.crew.Crew": "StepThreads",
@@ -43,6 +36,14 @@ CLASSES = {
     "spider_agents.players.trail.Trail": "CycleGuard",
 }
 ATTRIBUTES = {"crew": "threads", "_trail": "_guard"}
+
+
+def export(package: str) -> None:
+    """Make pickles name the classes and functions in the package's `__all__` by the package."""
+    names = vars(sys.modules[package])
+    for name in names["__all__"]:
+        if callable(names[name]):
+            names[name].__module__ = package
 
 
 def renamed(state: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,72 @@
+"""The folders of an evaluation's records. Old records are replaced only once all new ones are there."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from spider_agents.registry import file_name
+from spider_agents.support.stopping import uninterrupted
+from spider_gym.support.checks import flag
+from spider_gym.support.files import PathLike, check_free, notify, prepare_folder, user_path, write_output
+
+
+def record_file(folder: Path, deal: int) -> Path:
+    return folder / f"deal-{deal}.txt"
+
+
+def write_record(folder: Path, deal: int, text: str) -> None:
+    if (written := write_output(file := record_file(folder, deal), text, force=False)) != file:
+        notify(f"{file} appeared meanwhile, so this game's record is {written}")
+
+
+@contextmanager
+def record_folders(
+    folder: PathLike | None, agents: Sequence[str], deals: Sequence[int], force: bool
+) -> Iterator[dict[str, Path]]:
+    """Yield the folder to write each agent's records in, checked before any game is played.
+
+    One agent's records go in the folder itself, and several agents get a folder each. If `force` is to
+    replace records, the new ones gather in a folder beside it, where they stay if the block ends early.
+    """
+    if folder is None:
+        yield {}
+        return
+    folder = user_path(folder)
+    places = {agent: Path(file_name(agent) if len(agents) > 1 else "") for agent in agents}
+    if len(places) < len(agents):
+        raise ValueError("records are kept by agent, so no agent may be listed twice")
+    if len(set(deals)) < len(deals):
+        raise ValueError("records are named after their deals, so no deal may be listed twice")
+    files = [record_file(place, deal) for place in places.values() for deal in deals]
+    for file in files:
+        check_free(folder / file, flag("force", force))
+    for place in places.values():
+        prepare_folder(folder / place, "deal-*.txt")
+    if not any((folder / file).exists() for file in files):
+        yield {agent: folder / place for agent, place in places.items()}
+        return
+
+    new = _folder_beside(folder.resolve())
+    try:
+        for place in places.values():
+            (new / place).mkdir(exist_ok=True)
+        yield {agent: new / place for agent, place in places.items()}
+        with uninterrupted():
+            for file in files:
+                shutil.move(new / file, folder / file)
+    finally:
+        for place in (*places.values(), Path()):
+            with suppress(OSError):  # it holds records
+                (new / place).rmdir()
+        if new.exists():
+            notify(f"the records in {folder} stay as they were, and those of the finished games are in {new}")
+
+
+def _folder_beside(folder: Path) -> Path:
+    number = 2
+    while True:
+        with suppress(FileExistsError):
+            (new := Path(f"{folder}-{number}")).mkdir()
+            return new
+        number += 1

@@ -15,7 +15,12 @@ from spider_agents.cli import main
 from spider_gym.support.files import read_json
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "agents/README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CHANGELOG.md",
+    ROOT / "agents/README.md",
+    *sorted(ROOT.glob("docs/**/*.md")),
+]
 
 
 # Commands run with these sizes at most.

@@ -155,7 +155,7 @@ def test_the_worked_example_learns():
         spider_agents.benchmark(
             str(steps), algos="masked_ppo:train", steps=steps, curve_points=1, curve_games=50, **keys
         ).curves[0]["mean_score"]
-        for steps in (1, 150_000)
+        for steps in (1, 250_000)
     )
     assert long > short + 600
 

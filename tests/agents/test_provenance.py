@@ -49,7 +49,7 @@ def player():
 
     return spider_agents.make(late.AGENT)
 """,
-    "shared/base.py": "from spider_agents import Algorithm\nclass Base(Algorithm):\n    defaults = {'rate': 0.1}",
+    "shared/base.py": "from spider_agents import Algorithm\nclass Base(Algorithm): defaults = {'rate': 0.1}",
     "shared/sizes.py": "WIDTH = 4",
     "shared/late.py": "AGENT = 'greedy'",
     "shared/unused.py": "",

@@ -13,7 +13,7 @@ import pytest
 from processes import started, wait_for
 
 import spider_agents
-from spider_agents.parallel.ray_session import private_variables
+from spider_agents.parallel.ray_session import _forget_token, private_variables
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 HEAD = """
@@ -36,6 +36,7 @@ def cluster(tmp_path_factory):
         patch.setenv("RAY_AUTH_TOKEN", variables["RAY_AUTH_TOKEN"])
         address = head.stdout.readline().strip()
         assert address.startswith("127.0.0.1:")
+        _forget_token()  # this process may have used another cluster
         yield address
 
 
@@ -122,10 +123,10 @@ def test_a_private_ray_is_started_and_stopped_and_a_failing_agent_is_named(cli):
     Path("own_toys.py").write_text(
         "class Agent:\n    def reset(self): pass\n    def act(self, view): return 999"
     )
-    home, hook = os.environ["HOME"], sys.excepthook
+    home = os.environ["HOME"]
     assert "on deal 0: an action must be" in cli("eval own_toys:Agent --games 1 --ray local", code=2)
     assert not sys.modules["ray"].is_initialized()
-    assert (os.environ["HOME"], sys.excepthook) == (home, hook)
+    assert os.environ["HOME"] == home
 
 
 LISTS = """

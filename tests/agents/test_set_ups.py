@@ -118,3 +118,15 @@ def test_a_shipped_model_takes_observations_in_its_own_precision():
     expected = model(observations, masks)
     found = model.half()(torch.tensor(observations).half(), masks)
     torch.testing.assert_close(found, expected, atol=0.1, rtol=0.02)
+
+
+def test_a_dataset_that_hdf5_cannot_lock_names_the_way_out(monkeypatch):
+    def refuse(*arguments, **keywords):
+        raise OSError(errno.ENOLCK, "unable to lock file")
+
+    folder = spider_agents.make_dataset("random", root=".", episodes=1, time_limit=3)
+    monkeypatch.setattr("h5py.File", refuse)
+    with pytest.raises(OSError, match="HDF5_USE_FILE_LOCKING=FALSE"):
+        spider_agents.train("run", algo="bc", dataset=folder)
+    with pytest.raises(OSError, match="HDF5_USE_FILE_LOCKING=FALSE"):
+        spider_agents.make_dataset("random", "other-v0", root=".", episodes=1, time_limit=3)

@@ -148,7 +148,7 @@ def test_a_ctrl_c_that_python_swallows_still_stops(cli, stopper):
     assert "Stopped after 3 games" in cli("eval stopper:Stopper --games 5", code=130)
 
 
-FIT = {"games": 130, "nodes": 20, "time_limit": 60}
+FIT = {"env": "SpiderLight-v0", "games": 130, "nodes": 20, "time_limit": 60}
 
 
 def fitted(path):

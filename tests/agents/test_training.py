@@ -331,3 +331,12 @@ def test_compiling_is_not_counted_as_learning(tmp_path, monkeypatch, work):
             spider_agents.fit_search(tmp_path / "w", games=1, nodes=9, progress=compile_slowly)["cpu_seconds"]
             == 2
         )
+
+
+def test_a_stopped_extension_leaves_no_archive_of_the_earlier_model(tmp_path):
+    train(tmp_path, 1)
+    with pytest.raises(KeyboardInterrupt):
+        train(tmp_path, 9, resume=True, callback=lambda row: signal.raise_signal(signal.SIGINT))
+    assert not (tmp_path / "model.zip").exists()
+    train(tmp_path, 9, resume=True)
+    assert MaskablePPO.load(tmp_path / "model.zip").num_timesteps == 9 * ROLLOUT

@@ -74,7 +74,9 @@ class StoredBenchmark:
             with file.open("rb") as stream:
                 content = stream.read(MAX_SIZE + 1)
         except Exception as error:  # zipfile and its decompressors have a dozen kinds
-            raise ValueError(f"{file} cannot be read: {error}") from None
+            if isinstance(file, Path):
+                raise
+            raise ValueError(f"{file} cannot be unpacked: {error}") from None
         if len(content) > MAX_SIZE:
             raise ValueError(f"{file} is too long: over {MAX_SIZE:,} bytes")
         return content

@@ -22,7 +22,7 @@ from minari.storage import get_dataset_path
 import spider_gym
 from spider_agents.offline import dataset_checksum
 from spider_agents.offline.examples import FORMAT, FORMAT_KEY
-from spider_agents.support.folders import holding
+from spider_agents.support.folders import hdf5_advice, holding
 from spider_agents.support.stopping import uninterrupted
 from spider_gym import Outcome
 from spider_gym.support.files import PathLike, notify, user_path, write_atomically
@@ -65,7 +65,7 @@ class Writer:
             self._storage.update_episodes(episodes)
             self._storage.update_episode_metadata(endings, range(self._written, self._written + len(endings)))
         except (OSError, RuntimeError) as error:  # HDF5 raises either
-            raise OSError(f"cannot write {self.folder}: {error}") from None
+            raise OSError(f"cannot write {self.folder}: {error}{hdf5_advice(error)}") from None
         self._written += len(episodes)
 
     def finish(self, metadata: dict[str, Any]) -> None:

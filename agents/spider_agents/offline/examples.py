@@ -16,6 +16,7 @@ from minari.storage import get_dataset_path
 
 from spider_agents.models.packing import CARDS_BYTES, MASK_BYTES, packed, packed_cards
 from spider_agents.offline import dataset_checksum
+from spider_agents.support.folders import hdf5_advice
 from spider_agents.variants import rules_of
 from spider_gym import RULES, TEST_DEALS, layout
 from spider_gym.kernels import ACTIONS, OBSERVATIONS, RULE_NAMES, observation_space
@@ -87,6 +88,8 @@ class Dataset:
         try:
             yield
         except (AssertionError, AttributeError, LookupError, OSError, RuntimeError, TypeError) as error:
+            if advice := hdf5_advice(error):
+                raise OSError(f"cannot read the dataset {self.name}{advice}") from None
             raise ValueError(f"the dataset {self.name} is damaged: {error!r}") from None
         except ValueError as error:
             raise ValueError(f"cannot learn from the dataset {self.name}: {error}") from None

@@ -8,7 +8,6 @@ import shutil
 import signal
 import site
 import socket
-import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -109,8 +108,7 @@ def connect_to_ray(
         try:
             if port:  # Ray itself would keep trying for many minutes
                 socket.create_connection((host, port), timeout=10).close()
-            # Ray puts its own handler of SIGTERM in place of the caller's, and its own hook for errors.
-            stack.callback(setattr, sys, "excepthook", sys.excepthook)
+            # Ray would leave its own handler of SIGTERM in place of the caller's.
             with (
                 patch.dict(os.environ, variables),
                 handling((signal.SIGTERM,), signal.getsignal(signal.SIGTERM)),

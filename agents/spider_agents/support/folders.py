@@ -36,6 +36,12 @@ def holding(lock_file: Path, refusal: str) -> Iterator[None]:
         yield
 
 
+def hdf5_advice(error: Exception) -> str:
+    """Return the way out for an error of HDF5, which also locks its files, or else nothing."""
+    advice = ". This file system has no locks: set the environment variable HDF5_USE_FILE_LOCKING=FALSE"
+    return advice if getattr(error, "errno", None) in _NO_FLOCK else ""
+
+
 def set_aside(folder: Path, place: Path) -> Path:
     """Moves a folder to `place`, or to the next free name there, and returns that."""
     place = next(each for each in numbered(place) if not each.exists())

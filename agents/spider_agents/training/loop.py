@@ -56,6 +56,7 @@ class Training:
         `watch` is called after each update, off the clock and before a checkpoint can hold that update.
         """
         self._folder.begin(self._settings)
+        self._folder.sb3_model.unlink(missing_ok=True)  # after a stop, it would hold an earlier model
         self._folder.cut_log(self.learner.steps)
         if not self._folder.checkpoint.exists():
             self._save()

@@ -1,6 +1,5 @@
 """A call leaves the caller's process as it found it, and the caller's other threads change no run."""
 
-import os
 import random
 import signal
 import subprocess
@@ -156,19 +155,23 @@ def test_an_ignored_signal_stays_ignored(handle):
 
 
 FRESH = """
-import multiprocessing, os, spider_agents
+import multiprocessing, random
 
 if __name__ == "__main__":
-    variables = dict(os.environ)
+    state = random.getstate()
+    import spider_agents
+
     spider_agents.evaluate("greedy", games=20, jobs=2, time_limit=5)
-    spider_agents.solve_deals(games=2, nodes=9, jobs=2)
+    spider_agents.train("run", steps=1, num_envs=16, eval_games=1)
+    spider_agents.make_dataset("run", root=".", episodes=20, time_limit=5, jobs=2)
+    spider_agents.load_benchmark(track="sparse")
     multiprocessing.set_start_method("spawn")
-    assert dict(os.environ) == variables
+    assert random.getstate() == state
 """
 
 
 @pytest.mark.slow
-def test_jobs_leave_the_start_method_open():
+def test_the_first_calls_in_a_process_leave_its_start_method_open_and_draw_nothing():
     Path("script.py").write_text(FRESH)
-    done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True, env=os.environ)
+    done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

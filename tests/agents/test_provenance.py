@@ -119,7 +119,7 @@ def test_a_changed_entry_is_refused_and_both_ways_out_work(sweep, change, named)
     change()
     before = contents("out")
     for seeds in (1, 2):
-        with pytest.raises(ValueError, match=f"{named}.* has changed since the runs of 'p'.*{RUNS}"):
+        with pytest.raises(ValueError, match=f"(?=.*{named}).* has changed since the runs of 'p'.*{RUNS}"):
             benchmark(sweep, seeds=seeds)
     assert contents("out") == before
     benchmark(sweep, "new", seed=2)
@@ -179,6 +179,27 @@ def test_a_mix_that_an_earlier_release_left_in_a_folder_is_two_entries(change):
     assert (
         "differs from other runs of its name" in spider_agents.report("out", out="paper").report.read_text()
     )
+
+
+@pytest.mark.parametrize("sweep", [NETWORK, INIT])
+def test_runs_of_an_earlier_release_get_no_more_seeds_of_what_they_did_not_record(sweep, caplog):
+    benchmark(sweep)
+    result = json.loads((file := RUNS / "seed-0/result.json").read_text())
+    file.write_text(json.dumps({key: result[key] for key in result if key not in ("modules", "inputs")}))
+    assert len(benchmark(sweep).runs) == 1
+    assert "do not say whether" in caplog.text
+    with pytest.raises(ValueError, match="for more runs, choose another folder"):
+        benchmark(sweep, seeds=2)
+    benchmark(sweep, "new", seed=1)
+    assert names("out", "new") == ["p (new)", "p (out)"]
+
+
+def test_a_runs_folder_that_a_generator_reads_counts_as_its_model():
+    shutil.copytree(SAMPLES / "run-format-1", "run")
+    benchmark(GENERATOR | {"config": "run"})
+    shutil.copy(SAMPLES / "run-format-2/policy.safetensors", "run")
+    with pytest.raises(ValueError, match=r"run/policy\.safetensors has changed"):
+        benchmark(GENERATOR | {"config": "run"})
 
 
 def test_a_folder_of_0_2_0_reports_grows_and_is_held_to_its_code_and_model():

@@ -86,6 +86,16 @@ def test_a_wrapped_module_is_saved_as_the_module(wrap):
         assert len({file.read_bytes() for file in files}) == 1
 
 
+@pytest.mark.slow
+def test_a_model_with_a_compiled_layer_is_saved():
+    model = spider_agents.load_model("pretrained")
+    expected = model(*batch())
+    model.network = torch.compile(model.network)
+    torch.testing.assert_close(
+        spider_agents.load_model(spider_agents.save_model(model, "a"))(*batch()), expected
+    )
+
+
 @pytest.mark.parametrize("observation", ["features", "compact", "cards"])
 @pytest.mark.parametrize("policy", ["structured", "mlp"])
 @pytest.mark.parametrize(

@@ -205,7 +205,7 @@ def test_two_fits_do_not_share_a_file(cli):
 
 
 @pytest.mark.parametrize("stop", ["signal.raise_signal(signal.SIGTERM)", "int('x')"])
-def test_a_stopped_eval_mixes_no_new_records_with_old_ones(cli, stopper, stop):
+def test_a_stopped_eval_mixes_no_new_records_with_old_ones(cli, stopper, stop, caplog):
     def records(folder):
         return {file.relative_to(folder): file.read_text() for file in Path(folder).rglob("*.txt")}
 
@@ -219,3 +219,5 @@ def test_a_stopped_eval_mixes_no_new_records_with_old_ones(cli, stopper, stop):
     cli(line, 3, "--time-limit", 6)
     assert records("games").items() < records("games-2").items()
     assert not Path("games-3").exists()
+    cli(line, 1)
+    assert "still holds 4 earlier records" in caplog.text

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from spider_agents.models import policy_file
+from spider_agents.models import POLICY_FILE, policy_file
 from spider_agents.support.own_code import imported, names_code
 from spider_agents.support.source_files import named_files
 from spider_agents.training.algorithms import ALGORITHMS, is_algorithm, make_settings, settings_class
@@ -78,9 +78,8 @@ def files_of(entry: Entry) -> list[str]:
     if not any(map(names_code, code_of(entry)[:2])):
         return []
     read_by_train = inputs_of(entry)
-    return list(
-        named_files({key: value for key, value in entry.settings.items() if key not in read_by_train})
-    )
+    others = {key: value for key, value in entry.settings.items() if key not in read_by_train}
+    return list(named_files(others, POLICY_FILE))
 
 
 def inputs_of(entry: Entry) -> dict[str, Path]:

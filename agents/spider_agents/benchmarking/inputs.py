@@ -9,14 +9,21 @@ from typing import Any
 from spider_agents.benchmarking.entry import Entry, code_of, files_of, inputs_of
 from spider_agents.benchmarking.folder import BenchmarkFolder
 from spider_agents.benchmarking.plan import Plan
-from spider_agents.benchmarking.provenance import Provenance, code_provenance, differences, file_checksum
+from spider_agents.benchmarking.provenance import (
+    Provenance,
+    changes_since,
+    code_provenance,
+    differences,
+    file_checksum,
+    unrecorded,
+)
 from spider_agents.benchmarking.stored import shared_settings
 from spider_agents.models import policy_file
 from spider_agents.registry import Recipe, is_model
 from spider_agents.support.own_code import plain
 from spider_agents.training.algorithms import ALGORITHMS, make_settings
 from spider_gym import RULES
-from spider_gym.support.files import write_atomically
+from spider_gym.support.files import notify, write_atomically
 
 
 class Inputs:
@@ -80,6 +87,7 @@ class Inputs:
             runs = [run for run in whole.runs() if run.entry.name == entry.name]
             results = [(folder.run(run).parent, folder.result(whole, run)) for run in runs]
             _check_same(f"the runs of {entry.name!r}", results, self.entries[entry.name])
+            self._check_recorded(entry, [result for _, result in results if result])
         for agent, now in self.references.items():
             tasks = whole.tasks().values()
             results = [
@@ -87,13 +95,25 @@ class Inputs:
             ]
             _check_same(f"the games of {agent!r}", results, now)
 
+    def _check_recorded(self, entry: Entry, results: Sequence[Provenance]) -> None:
+        """Runs of an earlier release still report, but get no more seeds of what may be something else."""
+        now, plan = self.entries[entry.name], self._plan
+        if unknown := [each for result in results for each in unrecorded(result, now, entry)]:
+            doubt = (
+                f"the runs of {entry.name!r} are of an earlier release, and do not say whether {unknown[0]} "
+                "has changed"
+            )
+            if not all(self._folder.result(plan, run) for run in plan.runs() if run.entry.name == entry.name):
+                raise ValueError(f"{doubt}: for more runs, choose another folder")
+            notify(f"{doubt}: to train it as it is now, choose another folder")
+
 
 def _check_same(what: str, results: Sequence[tuple[Path, Provenance | None]], now: Provenance) -> None:
-    changed = dict.fromkeys(each for _, result in results if result for each in differences(result, now))
-    if changed:
+    found = (each for _, result in results if result for each in differences(result, now))
+    if changed := list(dict.fromkeys(found)):
         places = dict.fromkeys(str(place) for place, result in results if result)
         raise ValueError(
-            f"{', '.join(changed)} has changed since {what} were made. To keep the old results, choose "
+            f"{changes_since(changed, f'{what} were made')}. To keep the old results, choose "
             "another folder, and give both to `spider-gym report`. To start again here, move these out of "
             f"the benchmark's folder: {', '.join(places)}"
         )

@@ -8,7 +8,7 @@ from spider_agents.benchmarking.entry import Entry
 from spider_agents.benchmarking.folder import BenchmarkFolder
 from spider_agents.benchmarking.inputs import defaults_of
 from spider_agents.benchmarking.plan import Plan, Run
-from spider_agents.benchmarking.provenance import Provenance, differences
+from spider_agents.benchmarking.provenance import Provenance, changes_since, differences, unrecorded
 from spider_agents.support.folders import is_occupied
 from spider_agents.support.own_code import Trust
 from spider_agents.training.algorithms import ALGORITHMS
@@ -55,10 +55,10 @@ def _check_resumable(plan: Plan, run: Run, folder: RunFolder) -> None:
 def _check_provenance(benchmark: BenchmarkFolder, run: Run, folder: RunFolder, now: Provenance) -> None:
     inputs = map(run.entry.settings.get, ("init", "dataset"))
     then = benchmark.with_inputs(read_json(folder.snapshots, FORMAT), *inputs) | benchmark.begun_with(run)
-    if now["modules"] and "modules" not in then:
-        raise ValueError("it does not say which code it began with")
+    if unknown := unrecorded(then, now, run.entry):
+        raise ValueError(f"it does not say whether {unknown[0]} has changed")
     if changed := differences(then, now):
-        raise ValueError(f"{', '.join(changed)} has changed since it began")
+        raise ValueError(changes_since(changed, "it began"))
 
 
 def earlier_defaults(whole: Plan, benchmark: BenchmarkFolder, entry: Entry) -> dict[str, Any]:

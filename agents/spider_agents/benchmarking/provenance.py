@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from spider_agents.benchmarking.entry import Entry
 from spider_agents.support.own_code import imported, names_code
 from spider_agents.support.source_files import code_checksum, own_modules, source_file
 
@@ -52,6 +53,23 @@ def differences(first: Provenance, second: Provenance) -> list[str]:
     return found + [f"{name} ({old} against {new})" for name, (old, new) in changed("all_settings").items()]
 
 
+def unrecorded(result: Provenance, now: Provenance, entry: Entry) -> list[str]:
+    """Name what an entry depends on, and a result of version 0.2.0 or before has no checksum of."""
+    if "modules" in result:
+        return []
+    names = (entry.algo, str(entry.settings.get("policy"))) if "code" in result else ()
+    covered = {name.partition(":")[0] for name in names}
+    found = [f"the module {module}" for module in now.get("modules", ()) if module not in covered]
+    return found + [name for name in now.get("inputs", ()) if name not in result.get("inputs", ())]
+
+
+def changes_since(changed: Sequence[str], when: str) -> str:
+    """Return a sentence on what `differences` has found."""
+    return f"{changed[0]} has changed since {when}" + f" (also: {', '.join(changed[1:])})" * (
+        len(changed) > 1
+    )
+
+
 def check_unedited(names: Sequence[str], expected: Provenance, files: Sequence[str]) -> None:
     """In a job, check that the code which it has imported, and these files, are those of the start.
 
@@ -66,5 +84,5 @@ def check_unedited(names: Sequence[str], expected: Provenance, files: Sequence[s
     }
     inputs = {name: file_checksum(name) for name in files if Path(name).is_file()}
     if changed := differences(expected, {"modules": modules, "inputs": inputs}):
-        raise ValueError(f"{', '.join(changed)} has changed since this command began")
+        raise ValueError(changes_since(changed, "this command began"))
     _loaded.update(each for each in modules.items() if each[0] in sys.modules)

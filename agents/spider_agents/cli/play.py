@@ -9,7 +9,6 @@ from spider_agents.interactive.positions import read_position
 from spider_agents.registry import Recipe
 from spider_agents.variants import chosen_env, rules_of
 from spider_gym.kernels import MAX_POSITION_SIZE
-from spider_gym.support.checks import checked_seed
 from spider_gym.support.files import opened
 
 
@@ -37,10 +36,7 @@ def play(
 ) -> None:
     """Play in a window with the mouse, or watch an agent."""
     given = options.agent_options({}, assigned)
-    recipes = [Recipe.of(agent, given, trust_code)] if agent is not None and env is None else []
-    learned = {
-        recipe.name: recipe.checked_rules(None if seed is None else checked_seed(seed)) for recipe in recipes
-    }
+    learned = {agent: Recipe.of(agent, given, trust_code).checked_rules(0)} if agent and env is None else {}
     rules = rules_of(chosen_env(env, learned, changes), changes)
     text = None
     if position is not None:

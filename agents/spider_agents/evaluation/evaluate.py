@@ -13,6 +13,7 @@ import numpy as np
 from spider_agents.evaluation.playing import Played, chosen_deals, play, play_all
 from spider_agents.evaluation.record_folders import record_folders, write_record
 from spider_agents.evaluation.results import Evaluation, record_of
+from spider_agents.models import POLICY_FILE
 from spider_agents.parallel.jobs import Failure, Job, Place, gpus_for, in_order, job_count
 from spider_agents.parallel.local_workers import run_all
 from spider_agents.parallel.ray_session import checked_for_ray
@@ -70,7 +71,9 @@ def _play_on_ray(
     address: str, upload: list[Path], recipe: Recipe, batches: Sequence[_Batch]
 ) -> Iterator[list[_Answer]]:
     work, files = partial(_play_elsewhere, recipe), _own_files(recipe)
-    named = named_files([value for name, value in recipe.options.items() if name not in recipe.files])
+    named = named_files(
+        [value for name, value in recipe.options.items() if name not in recipe.files], POLICY_FILE
+    )
     gpus = gpus_for(recipe.options.get("device"))
     with ray_workers(address, [recipe.code()], [*upload, *map(Path, named)]) as workers:
         for ending in in_order(workers, [Job(work, batch, files, gpus=gpus) for batch in batches]):

@@ -55,6 +55,10 @@ def record_folders(
         with uninterrupted():
             for file in files:
                 shutil.move(new / file, folder / file)
+        if others := sum(len(list((folder / place).glob("deal-*.txt"))) for place in places.values()) - len(
+            files
+        ):
+            notify(f"{folder} also still holds {others:,} earlier records, of deals that were not played now")
     finally:
         for place in (*places.values(), Path()):
             with suppress(OSError):  # it holds records

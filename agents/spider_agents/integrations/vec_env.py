@@ -178,7 +178,10 @@ class SpiderVecEnv(VecEnv):
         raise AttributeError(f"the games have no attribute {attr_name!r}")
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        raise AttributeError(f"set_attr would change nothing: use env_method('configure', {attr_name}=...)")
+        raise AttributeError(
+            f"setting {attr_name} would not change the games. Change rules and deals with "
+            "env_method('configure', suits=4), and pass other keywords to SpiderVecEnv"
+        )
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
         return [False] * len(self._games(indices))

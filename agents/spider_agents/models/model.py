@@ -103,8 +103,13 @@ def rebuilt(
     built_in = policy in WIDTHS  # and so known to hold nothing but its weights
     with torch.device("meta") if built_in else seeded(None):
         network = build_network(policy, width, observation, arguments)
+    # `torch.compile` adds this to the names of the weights in a layer that it wraps.
+    names = {name.replace("_orig_mod.", ""): name for name in network.state_dict()}
+    tensors = {
+        names.get(name.replace("_orig_mod.", ""), name): torch.tensor(weights[name]) for name in weights
+    }
     try:
-        network.load_state_dict({name: torch.tensor(each) for name, each in weights.items()}, assign=built_in)
+        network.load_state_dict(tensors, assign=built_in)
     except RuntimeError as error:
         cause = " ".join(str(error).split()[6:])[:300]
         raise ValueError(

@@ -52,6 +52,8 @@ def _run_job(job: Job, version: str, inputs: Sequence[Files]) -> tuple[Done | Fa
             copies[name] = Path(scratch, str(number), path.name)
         folder = Path(scratch, "out", job.folder.name if job.folder else "")
         ending = attempt(job, Place(copies, folder, lambda share: None))
+        if isinstance(ending, Failure) and ending.cause.startswith(("FileNotFound", "ModuleNotFound")):
+            ending = ending._replace(cause=f"{ending.cause}. If it is in the working folder, --upload it")
         return ending, _pack(folder) if job.folder and isinstance(ending, Done) else {}
 
 

@@ -94,10 +94,10 @@ def _changes_nothing(statement: ast.stmt, parent: ast.AST) -> bool:
     return False
 
 
-def named_files(value: Any) -> Iterator[str]:
-    """Yield the paths of existing files among these settings, however they are nested."""
+def named_files(value: Any, inside: str) -> Iterator[str]:
+    """Yield the files that these settings name, however they are nested. A folder stands for one `inside`."""
     if isinstance(value, Mapping | list | tuple):
         for each in value.values() if isinstance(value, Mapping) else value:
-            yield from named_files(each)
-    elif isinstance(value, str) and os.path.isfile(value):  # noqa: PTH113 (Path's raises for a long text)
-        yield value
+            yield from named_files(each, inside)
+    elif isinstance(value, str):
+        yield from filter(os.path.isfile, (value, f"{value}/{inside}"))  # Path's would raise for a long text

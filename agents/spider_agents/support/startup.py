@@ -1,8 +1,10 @@
-"""What the command must settle before its imports. The package imports this first."""
+"""What must be settled before other libraries are imported. The package imports this first."""
 
 import os
+import random
 import signal
 import sys
+from importlib import import_module
 
 
 def _is_the_command() -> bool:
@@ -17,3 +19,8 @@ if _is_the_command():
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # so that Ctrl-C prints no traceback
         signal.signal(signal.SIGINT, lambda number, frame: os._exit(130))
+
+# Rich draws a random number when it is imported, which Stable-Baselines3 would do in the first `train`.
+_state = random.getstate()
+import_module("rich.style")
+random.setstate(_state)

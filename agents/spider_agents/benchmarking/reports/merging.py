@@ -49,15 +49,18 @@ class Line:
             self.entry.trains_like(other.entry)
             and not self.differences_from(other)
             and all(_scores(a) == _scores(b) for a, b in twins)
-            and (related or (self.is_recorded() and other.is_recorded()))
+            and (related or (self.records(other) and other.records(self)))
         )
 
-    def is_recorded(self) -> bool:
+    def records(self, other: "Line") -> bool:
         """Whether its runs say which code and input files they had. Those of earlier releases may not."""
         settings = self.entry.settings
         needed = {"code"} if names_code(self.entry.algo) or names_code(settings.get("policy")) else set()
         needed |= {"inputs"} if settings.get("init") or settings.get("dataset") else set()
-        return all(needed <= each.keys() for each in self.provenances)
+        return all(
+            needed <= ours.keys() and not provenance.unrecorded(ours, theirs, self.entry)
+            for ours, theirs in product(self.provenances, other.provenances)
+        )
 
     def add(self, other: "Line") -> None:
         uses = tuple(aid for aid in AIDS if aid in self.entry.uses + other.entry.uses)

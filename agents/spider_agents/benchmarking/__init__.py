@@ -48,7 +48,7 @@ def benchmark(
     folder = BenchmarkFolder(out)
     whole = folder.grown(plan)  # another protocol is refused first
     if stored := folder.plan():
-        folder.check_no_strays(stored)
+        folder.check_no_renamed_runs(stored)
     inputs = Inputs(plan, folder, trust_code)
     inputs.check_results(whole)
     if ray in (None, "local"):  # a cluster may have a device that this machine lacks

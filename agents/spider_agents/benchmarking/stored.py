@@ -111,7 +111,7 @@ class StoredBenchmark:
                 inputs[name] = about.get("checksum")
         return result | {"inputs": inputs} if inputs else result
 
-    def check_no_strays(self, plan: Plan) -> None:
+    def check_no_renamed_runs(self, plan: Plan) -> None:
         """Refuse a folder in which runs are missing while results lie where the plan does not look."""
         if isinstance(self._root, Path):
             files = [
@@ -122,10 +122,10 @@ class StoredBenchmark:
                 name for name in self._root.root.namelist() if re.fullmatch(f"runs/.*/{RESULT_FILE}", name)
             ]
         places = {self.place(run_place(run)) for run in plan.runs()}
-        strays = sorted(file for file in files if "/".join(file.split("/")[:4]) not in places)
-        if not strays:
+        unlisted = sorted(file for file in files if "/".join(file.split("/")[:4]) not in places)
+        if not unlisted:
             return
-        fault = f"{self._root / strays[0]} is of no run that {PLAN_FILE} lists"
+        fault = f"{self._root / unlisted[0]} is of no run that {PLAN_FILE} lists"
         if missing := sorted(place for place in places if f"{place}/{RESULT_FILE}" not in files):
             raise ValueError(
                 f"{fault}, and {missing[0]} is missing. If a folder or an entry was renamed, give it its "

@@ -3,7 +3,15 @@
 import torch
 from torch import Tensor, nn
 
-from spider_agents.models.networks import VALUE_SCALE, BuiltIn, Mlp, Scores, layer, legal_moves, widened
+from spider_agents.models.networks import (
+    VALUE_SCALE,
+    BuiltIn,
+    Mlp,
+    Scores,
+    at_least_float32,
+    layer,
+    legal_moves,
+)
 from spider_gym import layout
 from spider_gym.kernels import PACKETS, PILES, RANKS
 from spider_gym.support import Array
@@ -72,7 +80,7 @@ class StructuredCards(BuiltIn):
             [places[games, source], places[games, target], context[games], count[:, None] / 5], 1
         )
         scores, values = self.score(moves.to(self.dtype)).squeeze(1), self.value(context) * VALUE_SCALE
-        return Scores(games, actions, widened(scores), widened(values))
+        return Scores(games, actions, at_least_float32(scores), at_least_float32(values))
 
 
 class MlpCards(Mlp):

@@ -80,7 +80,7 @@ class BuiltIn(nn.Module):
         return next(self.parameters()).dtype
 
 
-def widened(outputs: Tensor) -> Tensor:
+def at_least_float32(outputs: Tensor) -> Tensor:
     """Return these in float32 at least, since half precision cannot hold the score of an illegal action."""
     return outputs if outputs.dtype == torch.float64 else outputs.float()
 
@@ -121,7 +121,7 @@ class Structured(BuiltIn):
         values = self.value(self.value_hidden(context).relu_()) * VALUE_SCALE
         hidden = self.move(moves).add_(self.move_context(context).index_select(0, games)).relu_()
         scores = self.score(self.move_hidden(hidden).relu_()).squeeze(1)
-        return Scores(games, actions, widened(scores), widened(values))
+        return Scores(games, actions, at_least_float32(scores), at_least_float32(values))
 
 
 class Mlp(BuiltIn):
@@ -141,4 +141,4 @@ class Mlp(BuiltIn):
         games, actions = legal_moves(masks, observations.device)
         observations = as_features(observations).to(self.dtype)
         scores, values = self.score(observations)[games, actions], self.value(observations) * VALUE_SCALE
-        return Scores(games, actions, widened(scores), widened(values))
+        return Scores(games, actions, at_least_float32(scores), at_least_float32(values))

@@ -70,7 +70,7 @@ def _whole_archive(path: Path) -> zipfile.ZipFile:
 def _read(stored: StoredBenchmark, path: Path, name: str) -> Source:
     if not (plan := stored.plan()):
         raise ValueError(f"{path} holds no benchmark: it has no {PLAN_FILE} at its top")
-    stored.check_no_strays(plan)
+    stored.check_no_renamed_runs(plan)
     results = [(run, stored.result(plan, run)) for run in plan.runs()]
     runs = [Finished(run, result, stored.games(run, result)) for run, result in results if result]
     references = {

@@ -9,11 +9,11 @@ import typer.main
 
 import spider_agents
 import spider_gym
+from spider_agents.algorithms.games import Games, Transition
 from spider_agents.cli import app
 from spider_agents.models.masked_network import MaskedNetwork
 from spider_agents.players.scored import Appraisal
 from spider_agents.players.search import SearchAgent
-from spider_agents.training.algorithms.games import Games, Transition
 
 LISTING = Path(__file__).with_name("public.txt")
 

@@ -18,6 +18,7 @@ from spider_agents.evaluation.worth import worth
 from spider_agents.interactive.hints import Hint, hint
 from spider_agents.interactive.replays import Replay, replay
 from spider_agents.interactive.window import play
+from spider_agents.models.torch_modules import load_model, save_model
 from spider_agents.offline.datasets import make_dataset
 from spider_agents.parallel.ray_session import connect_to_ray
 from spider_agents.players.agent import Agent, from_policy
@@ -25,18 +26,17 @@ from spider_agents.players.scored import Appraisal, from_scores
 from spider_agents.players.solver import Solution, solve
 from spider_agents.registry import make
 from spider_agents.speed import measure_speed
-from spider_agents.torch_models import load_model, save_model
 from spider_agents.training.runs import train
 from spider_agents.training.search_fit import fit_search
 from spider_gym.support.extras import require as _require
 from spider_gym.support.pickles import export as _export
 
 if TYPE_CHECKING:
-    from spider_agents.integrations.policy import SpiderPolicy as SpiderPolicy
-    from spider_agents.integrations.vec_env import SpiderVecEnv as SpiderVecEnv
+    from spider_agents.algorithms.base import Algorithm as Algorithm
+    from spider_agents.algorithms.games import Transition as Transition
     from spider_agents.models.masked_network import MaskedNetwork as MaskedNetwork
-    from spider_agents.training.algorithms.base import Algorithm as Algorithm
-    from spider_agents.training.algorithms.games import Transition as Transition
+    from spider_agents.sb3.policy import SpiderPolicy as SpiderPolicy
+    from spider_agents.sb3.vec_env import SpiderVecEnv as SpiderVecEnv
 
 __all__ = [
     "Agent",
@@ -74,15 +74,15 @@ _export(__name__)
 
 # These import torch, which is slow to load and may be missing. Each sets its own `__module__`, for pickles.
 _WITH_TORCH = {
-    "Algorithm": "training.algorithms.base",
+    "Algorithm": "algorithms.base",
     "MaskedNetwork": "models.masked_network",
     "Mlp": "models.networks",
     "MlpCards": "models.card_networks",
-    "SpiderPolicy": "integrations.policy",
-    "SpiderVecEnv": "integrations.vec_env",
+    "SpiderPolicy": "sb3.policy",
+    "SpiderVecEnv": "sb3.vec_env",
     "Structured": "models.networks",
     "StructuredCards": "models.card_networks",
-    "Transition": "training.algorithms.games",
+    "Transition": "algorithms.games",
 }
 
 

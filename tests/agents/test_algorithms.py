@@ -12,14 +12,14 @@ from sb3_contrib import MaskablePPO
 from stable_baselines3 import DQN
 
 import spider_agents
+from spider_agents.algorithms import ALGORITHMS, make_settings, setting_names, settings_class
+from spider_agents.algorithms.games import dealer_of
+from spider_agents.algorithms.replay_buffer import MaskedReplayBuffer
 from spider_agents.cli.options import assignments
 from spider_agents.models.devices import torch_threads
 from spider_agents.models.model import Model
 from spider_agents.models.networks import Scores
 from spider_agents.models.packing import unpacked
-from spider_agents.training.algorithms import ALGORITHMS, make_settings, setting_names, settings_class
-from spider_agents.training.algorithms.games import dealer_of
-from spider_agents.training.algorithms.replay_buffer import MaskedReplayBuffer
 from spider_agents.training.learner import Learner
 from spider_agents.training.run_folder import RunFolder
 from spider_gym import VALIDATION_DEALS, Game, Rules, layout

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from spider_agents.algorithms import setting_names
 from spider_agents.benchmarking.plan import Plan, make_plan
 from spider_agents.benchmarking.plan_file import parse_plan
 from spider_agents.benchmarking.sweeps import KEYS
 from spider_agents.registry import file_name
-from spider_agents.training.algorithms import setting_names
 
 ROOT = Path(__file__).parents[2]
 TUNING = (ROOT / "benchmarks/tuning.toml").read_text()

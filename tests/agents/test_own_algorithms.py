@@ -11,9 +11,9 @@ import torch
 
 import spider_agents
 from spider_agents import train
+from spider_agents.algorithms import ALGORITHMS, algorithm_class, make_settings
 from spider_agents.benchmarking.plan import make_plan
 from spider_agents.support.own_code import imported
-from spider_agents.training.algorithms import ALGORITHMS, algorithm_class, make_settings
 from spider_agents.training.learner import Learner
 from spider_agents.training.run_folder import RunFolder
 from spider_gym import VALIDATION_DEALS, layout

@@ -14,7 +14,7 @@ from stable_baselines3.common.vec_env import VecMonitor, VecNormalize
 
 import spider_agents
 from spider_agents import SpiderPolicy, SpiderVecEnv
-from spider_agents.integrations.masks import legal_actions
+from spider_agents.sb3.masks import legal_actions
 from spider_gym import Game, observe
 
 networks = pytest.mark.parametrize("network", ["structured", "mlp"])

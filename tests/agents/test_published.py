@@ -9,13 +9,13 @@ import pytest
 import scoreboard
 
 import spider_agents
+from spider_agents.algorithms import make_settings
 from spider_agents.benchmarking.plan import make_plan
 from spider_agents.benchmarking.reports.sources import published_track
 from spider_agents.benchmarking.reports.submissions import objections
 from spider_agents.benchmarking.results import select
 from spider_agents.benchmarking.stored import shared_settings
 from spider_agents.benchmarking.tracks import TRACKS, published_file
-from spider_agents.training.algorithms import make_settings
 
 LIGHT = "SpiderLight-v0"
 RESIGNS = "toy_algorithms:resigns"

@@ -10,7 +10,7 @@ from stand_in_device import DEVICE, StandIn
 
 import spider_agents
 from spider_agents import train
-from spider_agents.training.algorithms import make_settings
+from spider_agents.algorithms import make_settings
 from spider_agents.training.learner import Learner
 from spider_agents.training.run_folder import RunFolder
 from spider_gym import TRAINING_DEALS, Game

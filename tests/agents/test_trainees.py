@@ -12,9 +12,9 @@ from stable_baselines3.common.logger import Logger
 from torch.nn.functional import smooth_l1_loss
 
 from spider_agents import SpiderPolicy, SpiderVecEnv
+from spider_agents.algorithms import make_settings
+from spider_agents.algorithms.games import dealer_of
 from spider_agents.models.networks import Mlp, Structured
-from spider_agents.training.algorithms import make_settings
-from spider_agents.training.algorithms.games import dealer_of
 from spider_agents.training.learner import Learner
 from spider_agents.training.trainees import trainee_of
 from spider_agents.training.trainees.autograd import Trainee

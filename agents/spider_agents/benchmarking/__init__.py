@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from spider_agents.algorithms import make_settings
 from spider_agents.benchmarking.folder import BenchmarkFolder
 from spider_agents.benchmarking.inputs import Inputs
 from spider_agents.benchmarking.plan import make_plan
@@ -13,7 +14,6 @@ from spider_agents.benchmarking.schedule import finish
 from spider_agents.parallel.jobs import job_count
 from spider_agents.parallel.ray_session import checked_for_ray
 from spider_agents.support.progress import Progress, no_progress
-from spider_agents.training.algorithms import make_settings
 from spider_agents.training.runs import check_device
 from spider_gym.support.checks import flag
 from spider_gym.support.extras import require

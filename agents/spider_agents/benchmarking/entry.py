@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from spider_agents.algorithms import ALGORITHMS, is_algorithm, make_settings, settings_class
+from spider_agents.algorithms.settings import OfflineSettings
 from spider_agents.models import POLICY_FILE, policy_file
 from spider_agents.support.own_code import imported, names_code
 from spider_agents.support.source_files import named_files
-from spider_agents.training.algorithms import ALGORITHMS, is_algorithm, make_settings, settings_class
-from spider_agents.training.settings import OfflineSettings
 from spider_agents.variants import rules_of
 from spider_gym import Rules
 from spider_gym.kernels import RULE_NAMES

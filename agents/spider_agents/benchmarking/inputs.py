@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from spider_agents.algorithms import ALGORITHMS, make_settings
 from spider_agents.benchmarking.entry import Entry, code_of, files_of, inputs_of
 from spider_agents.benchmarking.folder import BenchmarkFolder
 from spider_agents.benchmarking.plan import Plan
@@ -21,7 +22,6 @@ from spider_agents.benchmarking.stored import shared_settings
 from spider_agents.models import policy_file
 from spider_agents.registry import Recipe, is_model
 from spider_agents.support.own_code import plain
-from spider_agents.training.algorithms import ALGORITHMS, make_settings
 from spider_gym import RULES
 from spider_gym.support.files import notify, write_atomically
 

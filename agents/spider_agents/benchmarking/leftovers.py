@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from spider_agents.algorithms import ALGORITHMS
 from spider_agents.benchmarking import teacher
 from spider_agents.benchmarking.entry import Entry
 from spider_agents.benchmarking.folder import BenchmarkFolder
@@ -11,7 +12,6 @@ from spider_agents.benchmarking.plan import Plan, Run
 from spider_agents.benchmarking.provenance import Provenance, changes_since, differences, unrecorded
 from spider_agents.support.folders import is_occupied
 from spider_agents.support.own_code import Trust
-from spider_agents.training.algorithms import ALGORITHMS
 from spider_agents.training.run_folder import FORMAT, RunFolder, steps_in
 from spider_gym.support.files import notify, read_json
 

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
+from spider_agents.algorithms import ALGORITHMS, setting_names
 from spider_agents.benchmarking.entry import AIDS, Entry, code_of, evident_aids, inputs_of
 from spider_agents.benchmarking.sweeps import KEYS, OF_THE_PROTOCOL, SEEDS, entries_of, names_in, sweeps_in
 from spider_agents.benchmarking.tracks import TUNED, keys_on_track
 from spider_agents.evaluation.results import check_like
 from spider_agents.registry import Recipe, make
-from spider_agents.training.algorithms import ALGORITHMS, setting_names
 from spider_agents.variants import env_id, name_of
 from spider_gym import TEST_DEALS, Rules
 from spider_gym.support.checks import SEED_RANGE, one_of, whole_number

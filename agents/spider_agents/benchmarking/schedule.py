@@ -6,6 +6,8 @@ from heapq import nlargest
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from spider_agents.algorithms import make_settings
+from spider_agents.algorithms.settings import check_fits
 from spider_agents.benchmarking import teacher
 from spider_agents.benchmarking.entry import code_of, files_of, inputs_of
 from spider_agents.benchmarking.folder import BenchmarkFolder
@@ -19,9 +21,7 @@ from spider_agents.parallel.ray_workers import ray_workers
 from spider_agents.registry import is_model
 from spider_agents.support.own_code import Trust
 from spider_agents.support.progress import Progress
-from spider_agents.training.algorithms import make_settings
 from spider_agents.training.run_folder import RESULT_FILE
-from spider_agents.training.settings import check_fits
 from spider_agents.variants import name_of
 from spider_gym import Rules
 from spider_gym.support.files import write_atomically, write_json

@@ -8,12 +8,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from spider_agents.algorithms import ALGORITHMS, make_settings, setting_names, settings_class
+from spider_agents.algorithms.settings import Whole
 from spider_agents.benchmarking.entry import AIDS, Entry, code_of, evident_aids, inputs_of
 from spider_agents.support.own_code import code_name, imported, names_code, plain
-from spider_agents.training.algorithms import ALGORITHMS, make_settings, setting_names, settings_class
 from spider_agents.training.callback import checked_callback
 from spider_agents.training.runs import check_network
-from spider_agents.training.settings import Whole
 from spider_gym.kernels import RULE_NAMES
 from spider_gym.support.checks import one_of, whole_number
 from spider_gym.support.extras import require

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 from typer import Option
 
 import spider_agents
+from spider_agents.algorithms import ALGORITHMS
 from spider_agents.cli import display, options
 from spider_agents.cli.endings import resumable
 from spider_agents.support.own_code import names_code
-from spider_agents.training.algorithms import ALGORITHMS
 from spider_agents.training.run_folder import RunFolder
 
 

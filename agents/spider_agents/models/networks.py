@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from spider_agents.models.features import COMPACT, FEATURES, MOVE_ROW, describe
+from spider_agents.models.move_features.kernels import COMPACT, FEATURES, MOVE_ROW, describe
 from spider_gym import layout
 from spider_gym.kernels import ACTIONS, PILES
 from spider_gym.support import Array

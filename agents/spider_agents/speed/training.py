@@ -4,10 +4,10 @@ from time import perf_counter
 
 import torch
 
+from spider_agents.algorithms import make_settings
+from spider_agents.algorithms.games import dealer_of
 from spider_agents.models.networks import Structured
 from spider_agents.speed.stopwatch import Calls, Runner
-from spider_agents.training.algorithms import make_settings
-from spider_agents.training.algorithms.games import dealer_of
 from spider_agents.training.learner import Learner
 from spider_agents.training.trainees.matrices import forward
 from spider_gym.kernels import PILES, kernel

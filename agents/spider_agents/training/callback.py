@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from spider_agents.algorithms.settings import Settings
 from spider_agents.support.own_code import imported, names_code
-from spider_agents.training.settings import Settings
 
 Callback = Callable[..., Any] | str | None
 Stops = Callable[[Mapping[str, float]], bool]

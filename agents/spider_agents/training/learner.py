@@ -8,21 +8,18 @@ from typing import Any
 import numpy as np
 from torch import nn
 
+from spider_agents.algorithms import algorithm_class
+from spider_agents.algorithms.base import Algorithm
+from spider_agents.algorithms.games import Dealer, Games
+from spider_agents.algorithms.settings import DEALS, NETWORK, ROLLOUT, OnPolicySettings, PlayingSettings
 from spider_agents.models import WIDTHS
 from spider_agents.models.any_network import build_network
-from spider_agents.models.devices import torch_threads, usable_device, weights_of
+from spider_agents.models.devices import torch_threads, usable_device
 from spider_agents.models.masked_network import MaskedNetwork
 from spider_agents.models.model import Model
 from spider_agents.models.seeding import OwnGenerator, seeded
-from spider_agents.training.algorithms import ALGORITHMS, algorithm_class
-from spider_agents.training.algorithms.base import Algorithm
-from spider_agents.training.algorithms.games import Dealer, Games
-from spider_agents.training.algorithms.nested_state import TREE, NestedState
-from spider_agents.training.algorithms.privileged import PrivilegedCritic
 from spider_agents.training.curve import Recent
-from spider_agents.training.optimizer_state import under
-from spider_agents.training.run_folder import steps_in
-from spider_agents.training.settings import DEALS, NETWORK, ROLLOUT, OnPolicySettings, PlayingSettings
+from spider_agents.training.privileged import PrivilegedCritic
 from spider_gym.kernels import WON
 from spider_gym.support import Array
 
@@ -42,8 +39,8 @@ def _how_it_went(ended: list[Array]) -> Row:
 
 class Learner:
     def __init__(self, settings: Any, start: Model | None = None) -> None:
-        self.settings, self._device = settings, usable_device(settings.device)
-        self._updates = self._steps_before = 0
+        self.settings, self.device = settings, usable_device(settings.device)
+        self.updates = self.steps_before = 0
         self._recent, kind = Recent(), algorithm_class(settings.algo)
         self.curves: tuple[tuple[str, str], ...] = getattr(kind, "CURVES", ())
         with self._seeded(NETWORK):
@@ -54,7 +51,7 @@ class Learner:
     def _seeded(self, *purpose: int) -> AbstractContextManager[None]:
         """Only a user's code draws from the global generators, so other runs need not wait for them."""
         seed = self.settings.seed_for(*purpose) % 2**32
-        return seeded(seed, self._device) if self.settings.own_code else nullcontext()
+        return seeded(seed, self.device) if self.settings.own_code else nullcontext()
 
     def _build_networks(self, start: Model | None) -> nn.Module:
         """Return the policy, and keep the privileged critic if there is one."""
@@ -65,44 +62,34 @@ class Learner:
         for network in networks if start else ():
             network.load_state_dict(start.network.state_dict())  # type: ignore[union-attr]
         weight = getattr(settings, "value_weight", OnPolicySettings.value_weight)
-        self._critic = PrivilegedCritic(policy, twin[0], settings.observation, weight) if twin else None
+        self.critic = PrivilegedCritic(policy, twin[0], settings.observation, weight) if twin else None
         return policy
 
     def _set_up(self, kind: Any, policy: nn.Module) -> None:
         settings = self.settings
-        self._dealer = Dealer(settings) if isinstance(settings, PlayingSettings) else None
-        learns_from = settings if self._dealer else settings.open_dataset()
+        self.envs = Dealer(settings) if isinstance(settings, PlayingSettings) else None
+        learns_from = settings if self.envs else settings.open_dataset()
         self.model = Model(
             policy,
             settings.policy,
             settings.width,
-            settings.game_rules if self._dealer else learns_from.rules,
+            settings.game_rules if self.envs else learns_from.rules,
             learns_from.prune,
             getattr(kind, "Q_VALUES", False),
             settings.observation,
             settings.policy_kwargs,
         )
-        self._enter(settings.stage(0))
-        if self._dealer:
-            self._dealer.deal(settings.seed_for(DEALS))
-        self._masked = MaskedNetwork(self.model, self._critic).to(self._device)
-        self.algorithm: Algorithm = kind(
-            settings, self._masked, self._dealer and Games(self._dealer, self._device)
-        )
+        self.enter_stage(settings.stage(0))
+        if self.envs:
+            self.envs.deal(settings.seed_for(DEALS))
+        self.network = MaskedNetwork(self.model, self.critic).to(self.device)
+        self.algorithm: Algorithm = kind(settings, self.network, self.envs and Games(self.envs, self.device))
         self.algorithm.setup()
         self._count_steps()  # it may have filled a buffer
-        owned = {"self": self.algorithm, "games": self.algorithm.games, "settings": settings}
-        owned |= {f"network.{name}": module for name, module in self._masked.named_modules()}
-        self._nested = NestedState(self._own_state(), owned, self._device)
-
-    def _own_state(self) -> dict[str, Any]:
-        """A user's algorithm may also freeze the network's parameters, or add up gradients over updates."""
-        parameters = {} if self.settings.algo in ALGORITHMS else dict(self._masked.named_parameters())
-        return {"parameters": parameters, "self": self.algorithm.state_dict()}
 
     def _count_steps(self) -> list[Array]:
         """Returns the numbers of the games that have ended since the last count."""
-        if not (dealer := self._dealer):
+        if not (dealer := self.envs):
             return []
         self.algorithm.steps += dealer.steps
         ended, dealer.steps, dealer.ended = dealer.ended, 0, []
@@ -112,31 +99,31 @@ class Learner:
     def steps(self) -> int:
         return self.algorithm.steps
 
-    def _enter(self, stage: int) -> None:
-        self._stage = stage
-        if self._dealer:
+    def enter_stage(self, stage: int) -> None:
+        self.stage = stage
+        if self.envs:
             self.model = self.model._replace(rules=self.settings.stage_rules(stage))
-            self._dealer.set_rules(self.model.rules)
+            self.envs.set_rules(self.model.rules)
 
     def improve(self, share_done: float) -> Row:
         """One update. Returns how the games that ended in it went, and the algorithm's metrics."""
-        if (stage := self.settings.stage(share_done)) != self._stage:
-            self._enter(stage)
+        if (stage := self.settings.stage(share_done)) != self.stage:
+            self.enter_stage(stage)
         algorithm = self.algorithm
-        algorithm.share_done, self._steps_before = share_done, self.steps
-        self._masked.train()
+        algorithm.share_done, self.steps_before = share_done, self.steps
+        self.network.train()
         # Seeded afresh each time, so that a checkpoint needs no global generator's state.
-        with self._seeded(ROLLOUT, self._updates):
+        with self._seeded(ROLLOUT, self.updates):
             metrics = algorithm.update()
-        self._masked.eval()
+        self.network.eval()
         ended = self._count_steps()
-        algorithm.steps, self._updates = int(algorithm.steps), self._updates + 1
-        if self.steps <= self._steps_before:
+        algorithm.steps, self.updates = int(algorithm.steps), self.updates + 1
+        if self.steps <= self.steps_before:
             raise ValueError(
                 f"an update of {self.settings.algo} took no step, so the run would never end: "
                 "call self.games.step, or add to self.steps"
             )
-        if algorithm.network is not self._masked:
+        if algorithm.network is not self.network:
             raise ValueError(
                 f"{self.settings.algo} replaced self.network: name a network with `policy` instead"
             )
@@ -160,7 +147,7 @@ class Learner:
 
     def check_finite(self) -> None:
         """A buffer may be infinite on purpose, as an attention mask is."""
-        network = self._masked
+        network = self.network
         if any(not each.isfinite().all() for each in network.parameters()) or any(
             each.isnan().any() for each in network.buffers()
         ):
@@ -178,26 +165,3 @@ class Learner:
         self._recent.add(row)
         won = f", {self._recent.mean('win_rate'):.0%} won" if self._recent.games else ""
         return f"{row['steps']:,} steps{won}"
-
-    def _networks(self) -> dict[str, Any]:
-        return {"network.": self.model.network} | ({"critic.": self._critic} if self._critic else {})
-
-    def state(self) -> dict[str, Array]:
-        counts = {"rollouts": self._updates, "steps": [self._steps_before, self.steps], "stage": self._stage}
-        arrays = {name: np.array(count) for name, count in counts.items()}
-        for prefix, network in self._networks().items():
-            arrays |= {prefix + name: weights for name, weights in weights_of(network).items()}
-        arrays |= self._nested.pack(self._own_state())
-        return arrays | (self._dealer.state() if self._dealer else {})
-
-    def restore(self, arrays: dict[str, Array]) -> None:
-        algorithm, self._updates = self.algorithm, int(arrays["rollouts"])
-        self._steps_before, algorithm.steps = steps_in(arrays, self.settings)
-        for prefix, network in self._networks().items():
-            network.load_state_dict(under(prefix, arrays))
-        self._enter(int(arrays.get("stage", 0)))
-        if self._dealer:
-            self._dealer.restore(arrays, self.settings.seed_for(DEALS, self._updates))
-        if TREE in arrays:  # up to format 2, a built-in algorithm's arrays lay among the others
-            arrays = self._nested.unpack(arrays)["self"]
-        algorithm.load_state_dict(arrays)

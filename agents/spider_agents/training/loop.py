@@ -2,16 +2,17 @@
 
 from collections.abc import Callable
 
+from spider_agents.algorithms.built_in import sb3_archive
+from spider_agents.algorithms.settings import Settings
 from spider_agents.models.any_network import has_memory
 from spider_agents.models.model import Model
 from spider_agents.models.tensor_file import write_tensors
 from spider_agents.support.clock import cpu_time, wall_time
 from spider_agents.support.stopping import Interrupted, stop_requests
-from spider_agents.training.algorithms.built_in import sb3_archive
 from spider_agents.training.callback import Stops
+from spider_agents.training.checkpoints import Checkpoints
 from spider_agents.training.learner import Learner, Row
 from spider_agents.training.run_folder import CHECKPOINT_FORMAT, RunFolder, fixed_settings
-from spider_agents.training.settings import Settings
 from spider_agents.training.tensorboard_log import TensorBoardLog
 from spider_gym.support.files import write_atomically
 
@@ -27,6 +28,7 @@ class Training:
     def __init__(self, folder: RunFolder, settings: Settings, start: Model | None) -> None:
         self._folder, self._settings = folder, settings
         self.learner = Learner(settings, start)
+        self._checkpoints = Checkpoints(self.learner)
         self.seconds = self.cpu_seconds = 0.0
         if folder.checkpoint.exists():
             self._restore()
@@ -38,7 +40,7 @@ class Training:
         except ValueError as error:
             raise ValueError(f"{error}. To go on from its model, start a new run with --init") from None
         try:
-            self.learner.restore(arrays)
+            self._checkpoints.restore(arrays)
             self.seconds, self.cpu_seconds = description["seconds"], description["cpu_seconds"]
         except (AttributeError, KeyError, TypeError, ValueError, RuntimeError) as error:
             raise ValueError(f"{folder.checkpoint} does not belong to these settings: {error}") from None
@@ -95,5 +97,5 @@ class Training:
     def _save(self) -> None:
         description = {"format": CHECKPOINT_FORMAT, "seconds": self.seconds, "cpu_seconds": self.cpu_seconds}
         settings = {"settings": fixed_settings(self._settings)}
-        write_tensors(self._folder.checkpoint, self.learner.state(), description | settings)
+        write_tensors(self._folder.checkpoint, self._checkpoints.state(), description | settings)
         self.learner.model.save(self._folder.policy)

@@ -9,12 +9,12 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from spider_agents.algorithms import algo_name, make_settings
+from spider_agents.algorithms.settings import Settings
 from spider_agents.models import POLICY_FILE
 from spider_agents.support.folders import holding, is_occupied
 from spider_agents.support.own_code import Trust, check_trusted, names_code
 from spider_agents.support.versions import versions
-from spider_agents.training.algorithms import algo_name, make_settings
-from spider_agents.training.settings import Settings
 from spider_gym.support import Array
 from spider_gym.support.files import (
     PathLike,

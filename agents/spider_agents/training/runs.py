@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from spider_agents.algorithms import ALGORITHMS, algo_name, make_settings, settings_class
+from spider_agents.algorithms.settings import PlayingSettings, RunSettings, Settings, check_fits
 from spider_agents.evaluation.evaluate import evaluate
 from spider_agents.evaluation.results import check_like, check_summary, parse_result
 from spider_agents.models import WIDTHS
+from spider_agents.models.torch_modules import named_model
 from spider_agents.registry import Recipe
 from spider_agents.support.own_code import Trust, built_in_or_own, importing_from_here
 from spider_agents.support.progress import Progress, no_progress
-from spider_agents.torch_models import named_model
-from spider_agents.training.algorithms import ALGORITHMS, algo_name, make_settings, settings_class
 from spider_agents.training.callback import Callback, Stops, checked_callback
 from spider_agents.training.run_folder import CHECKPOINT_FORMAT, FORMAT, RunFolder
-from spider_agents.training.settings import PlayingSettings, RunSettings, Settings, check_fits
 from spider_agents.variants import name_of
 from spider_gym import TRAINING_DEALS, VALIDATION_DEALS, Rules
 from spider_gym.support.checks import flag

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from spider_agents.models.devices import torch_threads
-from spider_agents.models.features import FEATURES, MOVE_ROW, check_tables, scratch
+from spider_agents.models.move_features.kernels import FEATURES, MOVE_ROW, check_tables, scratch
 from spider_agents.models.networks import Structured
 from spider_agents.training.trainees import adam, passes
 from spider_agents.training.trainees.autograd import Trainee

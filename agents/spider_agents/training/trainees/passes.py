@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spider_agents.models.features import FEATURES, describe_game
+from spider_agents.models.move_features.kernels import FEATURES, describe_game
 from spider_agents.models.networks import POOLING, VALUE_SCALE
 from spider_agents.training.trainees.losses import Loss, blame, judge
 from spider_agents.training.trainees.matrices import add_gradient, add_rows, backward, dot, forward, pass_back

@@ -6,13 +6,13 @@ from typing import Annotated, Any
 import numpy as np
 from stable_baselines3 import DQN
 
-from spider_agents.integrations.policy import SpiderPolicy
+from spider_agents.algorithms.built_in import BuiltInAlgorithm, Metrics
+from spider_agents.algorithms.games import dealer_of
+from spider_agents.algorithms.replay_buffer import MaskedReplayBuffer, Transitions
+from spider_agents.algorithms.settings import BatchSize, OnlineSettings, Share, Whole, real
 from spider_agents.models.devices import weights_of
-from spider_agents.training.algorithms.built_in import BuiltInAlgorithm, Metrics
-from spider_agents.training.algorithms.games import dealer_of
-from spider_agents.training.algorithms.replay_buffer import MaskedReplayBuffer, Transitions
+from spider_agents.sb3.policy import SpiderPolicy
 from spider_agents.training.optimizer_state import under
-from spider_agents.training.settings import BatchSize, OnlineSettings, Share, Whole, real
 from spider_agents.training.trainees import trainee_of
 from spider_agents.training.trainees.losses import Loss, lessons_of
 from spider_gym.support import Array

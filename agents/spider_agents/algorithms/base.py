@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+from spider_agents.algorithms.games import Games
 from spider_agents.models.masked_network import MaskedNetwork
-from spider_agents.training.algorithms.games import Games
 
 
 class Algorithm:

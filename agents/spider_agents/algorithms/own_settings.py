@@ -8,9 +8,9 @@ from functools import cache, partial
 from os import PathLike
 from typing import Annotated, Any
 
+from spider_agents.algorithms.settings import OwnSettings, Settings, Whole, real
 from spider_agents.models import WIDTHS
 from spider_agents.support.own_code import built_in_or_own, plain
-from spider_agents.training.settings import OwnSettings, Settings, Whole, real
 from spider_gym.kernels import RULE_NAMES
 from spider_gym.support.checks import flag
 

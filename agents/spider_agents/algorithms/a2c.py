@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spider_agents.training.algorithms.built_in import Metrics
-from spider_agents.training.algorithms.rollout import OnPolicyAlgorithm, critic_metrics
-from spider_agents.training.settings import OnPolicySettings
+from spider_agents.algorithms.built_in import Metrics
+from spider_agents.algorithms.rollout import OnPolicyAlgorithm, critic_metrics
+from spider_agents.algorithms.settings import OnPolicySettings
 
 
 @dataclass(frozen=True, kw_only=True)

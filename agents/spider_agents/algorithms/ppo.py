@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from spider_agents.training.algorithms.built_in import Metrics
-from spider_agents.training.algorithms.rollout import OnPolicyAlgorithm, critic_metrics
-from spider_agents.training.settings import BatchSize, OnPolicySettings, Whole, real
+from spider_agents.algorithms.built_in import Metrics
+from spider_agents.algorithms.rollout import OnPolicyAlgorithm, critic_metrics
+from spider_agents.algorithms.settings import BatchSize, OnPolicySettings, Whole, real
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,11 +10,11 @@ from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.type_aliases import Schedule
 from torch import Tensor, nn
 
-from spider_agents.integrations.masks import legal_actions
 from spider_agents.models import WIDTHS
 from spider_agents.models.any_network import ILLEGAL, build_network, legal_scores
 from spider_agents.models.networks import BuiltIn, Scores, Structured, check_untraced
 from spider_agents.models.raw_observations import check_raw, is_raw, kind_of
+from spider_agents.sb3.masks import legal_actions
 from spider_agents.support.own_code import built_in_or_own
 from spider_gym.kernels import ACTIONS, OBSERVATIONS, observation_space
 from spider_gym.support import Array

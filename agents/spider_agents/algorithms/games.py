@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from spider_agents.training.settings import PlayingSettings
+from spider_agents.algorithms.settings import PlayingSettings
 from spider_gym import Rules, View
 from spider_gym.kernels import BATCH_LAYOUT, Batch, Report
 from spider_gym.support import Array

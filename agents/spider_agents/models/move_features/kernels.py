@@ -5,7 +5,15 @@ All of it follows from one observation. Stored models need these columns to stay
 
 import numpy as np
 
-from spider_agents.models.openings import COVERS, LENGTH, LOW, OPENINGS, UNDER, count_openings, top_cards
+from spider_agents.models.move_features.openings import (
+    COVERS,
+    LENGTH,
+    LOW,
+    OPENINGS,
+    UNDER,
+    count_openings,
+    top_cards,
+)
 from spider_gym import layout
 from spider_gym.kernels import (
     ACTIONS,

@@ -5,9 +5,9 @@ from dataclasses import fields
 from pkgutil import resolve_name
 from typing import Any
 
+from spider_agents.algorithms.own_settings import own_settings, with_own_defaults
+from spider_agents.algorithms.settings import RunSettings, Settings
 from spider_agents.support.own_code import built_in_or_own, imported
-from spider_agents.training.algorithms.own_settings import own_settings, with_own_defaults
-from spider_agents.training.settings import RunSettings, Settings
 from spider_gym.kernels import RULE_NAMES
 from spider_gym.support.checks import one_of
 from spider_gym.support.extras import require
@@ -25,7 +25,7 @@ def algo_name(algo: Any) -> str:
 
 
 def is_algorithm(code: Any) -> bool:
-    from spider_agents.training.algorithms.base import Algorithm
+    from spider_agents.algorithms.base import Algorithm
 
     return isinstance(code, type) and issubclass(code, Algorithm)
 
@@ -34,7 +34,7 @@ def algorithm_class(algo: str) -> Any:
     require("train", "Training")
     if algo_name(algo) in ALGORITHMS:
         return resolve_name(f"{__name__}.{ALGORITHMS[algo]}")
-    from spider_agents.training.algorithms.base import Algorithm
+    from spider_agents.algorithms.base import Algorithm
 
     kind: Any = imported(algo)
     if not is_algorithm(kind):

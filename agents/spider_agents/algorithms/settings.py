@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Self
 import numpy as np
 from gymnasium.spaces import Box
 
+from spider_agents.algorithms.curriculum import Curriculum, checked_curriculum, stage_at, stage_rules
 from spider_agents.models import MAX_WIDTH, WIDTHS
 from spider_agents.support.own_code import built_in_or_own, keywords, names_code
-from spider_agents.training.curriculum import Curriculum, checked_curriculum, stage_at, stage_rules
 from spider_agents.variants import DEFAULT_ENV, env_id, rules_of
 from spider_gym import RULES, TEST_DEALS, TRAINING_DEALS, Rules
 from spider_gym.kernels import OBSERVATIONS, REWARDS, batch_bytes, cores, nearest_id, observation_space

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spider_agents.training.algorithms.built_in import BuiltInAlgorithm, Metrics
-from spider_agents.training.algorithms.games import dealer_of
-from spider_agents.training.settings import OnPolicySettings
+from spider_agents.algorithms.built_in import BuiltInAlgorithm, Metrics
+from spider_agents.algorithms.games import dealer_of
+from spider_agents.algorithms.settings import OnPolicySettings
 from spider_agents.training.trainees.losses import VERDICT, Loss, lessons_of
 from spider_gym.support import Array
 

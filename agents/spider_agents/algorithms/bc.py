@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from spider_agents.algorithms.built_in import BuiltInAlgorithm, Metrics
+from spider_agents.algorithms.settings import ORDER, LossWeight, OfflineSettings
 from spider_agents.models.packing import unpacked, unpacked_cards
-from spider_agents.training.algorithms.built_in import BuiltInAlgorithm, Metrics
-from spider_agents.training.settings import ORDER, LossWeight, OfflineSettings
 from spider_agents.training.trainees.losses import Loss, lessons_of
 from spider_gym.support import Array
 

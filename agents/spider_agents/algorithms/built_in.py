@@ -11,14 +11,14 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import ConstantSchedule, update_learning_rate
 from torch import nn
 
-from spider_agents.integrations.policy import SpiderPolicy
+from spider_agents.algorithms.base import Algorithm
+from spider_agents.algorithms.settings import DICE, Settings
 from spider_agents.models.any_network import has_memory
 from spider_agents.models.devices import device_of, on_cpu
 from spider_agents.models.masked_network import trained_module
 from spider_agents.models.model import Model
-from spider_agents.training.algorithms.base import Algorithm
+from spider_agents.sb3.policy import SpiderPolicy
 from spider_agents.training.optimizer_state import optimizer_state, restore_optimizer
-from spider_agents.training.settings import DICE, Settings
 from spider_agents.training.trainees import trainee_of
 from spider_gym.kernels import ACTIONS, StepThreads, observation_space
 

@@ -1,0 +1,1 @@
+"""The features of piles and legal moves that the structured network reads."""

@@ -1,7 +1,7 @@
 """Agents for spider-gym, and the means to train and compare them.
 
-The names in `__all__`, with those that need torch, such as `Algorithm`, `SpiderPolicy` and `SpiderVecEnv`,
-are the public surface; other modules may change between releases.
+The names in `__all__`, with those that need torch, such as `PPO`, `Algorithm` and `SpiderVecEnv`, are the
+public surface. Other modules may change between releases.
 """
 
 from importlib import import_module
@@ -32,8 +32,20 @@ from spider_gym.support.extras import require as _require
 from spider_gym.support.pickles import export as _export
 
 if TYPE_CHECKING:
+    from spider_agents.algorithms.a2c import A2C as A2C
     from spider_agents.algorithms.base import Algorithm as Algorithm
-    from spider_agents.algorithms.games import Transition as Transition
+    from spider_agents.algorithms.batch import Batch as Batch
+    from spider_agents.algorithms.bc import BC as BC
+    from spider_agents.algorithms.dqn import DQN as DQN
+    from spider_agents.algorithms.envs import Transition as Transition
+    from spider_agents.algorithms.offline_data import OfflineData as OfflineData
+    from spider_agents.algorithms.ppo import PPO as PPO
+    from spider_agents.algorithms.replay_buffer import ReplayBuffer as ReplayBuffer
+    from spider_agents.algorithms.rollout import Rollout as Rollout
+    from spider_agents.algorithms.rollout import gae as gae
+    from spider_agents.algorithms.settings import Between as Between
+    from spider_agents.algorithms.settings import RunSettings as RunSettings
+    from spider_agents.models.categorical import MaskedCategorical as MaskedCategorical
     from spider_agents.models.masked_network import MaskedNetwork as MaskedNetwork
     from spider_agents.sb3.policy import SpiderPolicy as SpiderPolicy
     from spider_agents.sb3.vec_env import SpiderVecEnv as SpiderVecEnv
@@ -72,17 +84,29 @@ __all__ = [
 
 _export(__name__)
 
-# These import torch, which is slow to load and may be missing. Each sets its own `__module__`, for pickles.
+# These are imported on first use, because torch is slow to load and may be missing.
 _WITH_TORCH = {
+    "A2C": "algorithms.a2c",
     "Algorithm": "algorithms.base",
+    "BC": "algorithms.bc",
+    "Batch": "algorithms.batch",
+    "Between": "algorithms.settings",
+    "DQN": "algorithms.dqn",
+    "MaskedCategorical": "models.categorical",
     "MaskedNetwork": "models.masked_network",
     "Mlp": "models.networks",
     "MlpCards": "models.card_networks",
+    "OfflineData": "algorithms.offline_data",
+    "PPO": "algorithms.ppo",
+    "ReplayBuffer": "algorithms.replay_buffer",
+    "Rollout": "algorithms.rollout",
+    "RunSettings": "algorithms.settings",
     "SpiderPolicy": "sb3.policy",
     "SpiderVecEnv": "sb3.vec_env",
     "Structured": "models.networks",
     "StructuredCards": "models.card_networks",
-    "Transition": "algorithms.games",
+    "Transition": "algorithms.envs",
+    "gae": "algorithms.rollout",
 }
 
 

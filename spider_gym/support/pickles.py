@@ -23,8 +23,8 @@ MODULES = {
     "spider_agents.integrations.vec_env": "spider_agents.sb3.vec_env",
     "spider_agents.learning": "spider_agents.training",
     "spider_agents.learning.algorithms": "spider_agents.algorithms",
-    "spider_agents.learning.algorithms.dqn": "spider_agents.algorithms.dqn",
-    "spider_agents.learning.algorithms.replay": "spider_agents.algorithms.replay_buffer",
+    "spider_agents.learning.algorithms.dqn": "spider_agents.sb3.policy",
+    "spider_agents.learning.algorithms.replay": "stable_baselines3.common.buffers",
     "spider_agents.learning.model": "spider_agents.models.model",
     "spider_agents.learning.networks": "spider_agents.models.networks",
     "spider_agents.learning.policy": "spider_agents.sb3.policy",
@@ -34,13 +34,14 @@ MODULES = {
     "spider_agents.replays": "spider_agents.interactive.replays",
     "spider_agents.training.algorithms": "spider_agents.algorithms",
     "spider_agents.training.algorithms.base": "spider_agents.algorithms.base",
-    "spider_agents.training.algorithms.dqn": "spider_agents.algorithms.dqn",
-    "spider_agents.training.algorithms.games": "spider_agents.algorithms.games",
-    "spider_agents.training.algorithms.replay_buffer": "spider_agents.algorithms.replay_buffer",
+    "spider_agents.training.algorithms.dqn": "spider_agents.sb3.policy",
+    "spider_agents.training.algorithms.games": "spider_agents.algorithms.envs",
+    "spider_agents.training.algorithms.replay_buffer": "stable_baselines3.common.buffers",
 }
 CLASSES = {
     "spider_gym.crew.Crew": "StepThreads",
-    "spider_agents.learning.algorithms.replay.Replay": "MaskedReplayBuffer",
+    "spider_agents.learning.algorithms.replay.Replay": "ReplayBuffer",
+    "spider_agents.training.algorithms.replay_buffer.MaskedReplayBuffer": "ReplayBuffer",
     "spider_agents.players.trail.Trail": "CycleGuard",
 }
 ATTRIBUTES = {"crew": "threads", "_trail": "_guard"}

@@ -1,71 +1,57 @@
-"""Behaviour cloning: learn the moves of a dataset, and its returns, without playing."""
+"""Behaviour cloning: learning the actions of a dataset, and its returns, without playing."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
-import numpy as np
-import torch
+from torch import Tensor
+from torch.nn.functional import mse_loss
 
-from spider_agents.algorithms.built_in import BuiltInAlgorithm, Metrics
-from spider_agents.algorithms.settings import ORDER, LossWeight, OfflineSettings
-from spider_agents.models.packing import unpacked, unpacked_cards
-from spider_agents.training.trainees.losses import Loss, lessons_of
-from spider_gym.support import Array
+from spider_agents import Algorithm, Batch, Between, MaskedCategorical, OfflineData, RunSettings
 
 
-@dataclass(frozen=True, kw_only=True)
-class BcSettings(OfflineSettings):
-    learning_rate: float = 3e-3
-    value_weight: LossWeight = 0.02
+class BC(Algorithm):
+    """Masked behaviour cloning. To change it, subclass it and replace `loss` or any other method."""
 
+    @dataclass(frozen=True, kw_only=True)
+    class Settings(RunSettings):
+        dataset: str | None = None  # Without one, a benchmark records a teacher's games.
+        batch_size: Annotated[int, Between(2, 2**24)] = 256
+        learning_rate: Annotated[float, Between(1e-9, 1.0)] = 3e-3
+        final_learning_rate: Annotated[float, Between(0.0, 1.0)] = 5e-5
+        gamma: Annotated[float, Between(0.0, 1.0)] = 0.995
+        value_weight: Annotated[float, Between(0.0, 100.0)] = 0.02
+        max_grad_norm: Annotated[float, Between(1e-6, 1e9)] = 0.5
 
-class Bc(BuiltInAlgorithm):
-    SETTINGS = BcSettings
-    CURVES = (("agreement", "moves matched"), ("imitation_loss", "cross-entropy"))
-    settings: BcSettings
+    supports_recurrent = False
+    transient = ("data",)
 
     def setup(self) -> None:
-        from spider_agents.offline.examples import Examples
+        self.data = OfflineData(self.settings.dataset, self.network, self.settings.gamma, self.settings.seed)
+        self.optimizer = self.make_optimizer()
 
-        super().setup()
-        self._examples = Examples(self.settings.open_dataset(), self.settings.gamma)
-        self._epoch, self._order = -1, np.empty(0, np.int64)
-
-    def learn(self) -> Metrics:
+    def update(self) -> None:
+        """Take a gradient step on each of the next 16 batches."""
         settings = self.settings
-        examples = self._examples.read(self._indexes(self.steps, self.steps + settings.rollout_size))
-        observations, masks = examples["observation"].copy(), unpacked(examples["mask"])
-        if settings.observation == "cards":
-            observations = unpacked_cards(observations)
-        elif settings.observation == "features":
-            observations = torch.from_numpy(observations).float().numpy()  # NumPy's halves are slow
-        lessons = lessons_of(len(masks), examples["action"], advantage=1, target=examples["return"])
-        loss = Loss(policy=1.0, value=settings.value_weight)
-        batches = np.arange(len(masks)).reshape(-1, settings.batch_size)
-        verdicts = np.concatenate(
-            [self.trainee.descend(observations, masks, rows, lessons.take(rows), loss) for rows in batches]
-        )
-        self.steps += settings.rollout_size
-        return {
-            "imitation_loss": -verdicts["log_prob"].mean(),
-            "value_loss": np.square(verdicts["value"] - lessons["target"]).mean(),
-            "agreement": (verdicts["best"] == lessons["action"]).mean(),
-        }
+        examples = self.data.read(self.steps, 16 * settings.batch_size)
+        self.anneal(self.optimizer, settings.final_learning_rate)
+        for start in range(0, len(examples), settings.batch_size):
+            batch = examples[start : start + settings.batch_size]
+            self.minimize(self.loss(batch), self.optimizer, settings.max_grad_norm)
+        self.steps += len(examples)
 
-    def _indexes(self, start: int, stop: int) -> Array:
-        """A stretch of an endless row of shuffles of all the examples."""
-        count, parts = len(self._examples), []
-        for epoch in range(start // count, (stop - 1) // count + 1):
-            if epoch != self._epoch:
-                self._epoch = epoch
-                self._order = np.random.default_rng(self.settings.seed_for(ORDER, epoch)).permutation(count)
-            parts.append(self._order[max(start - epoch * count, 0) : stop - epoch * count])
-        return np.concatenate(parts)
+    def loss(self, batch: Batch) -> Tensor:
+        """Return the scalar to minimise. The batch has `observations`, `masks`, `actions` and `returns`."""
+        logits, values = self.network(batch.observations, batch.masks)
+        policy = MaskedCategorical(logits, batch.masks)
+        imitation_loss = -policy.log_prob(batch.actions).mean()
+        value_loss = mse_loss(values, batch.returns)
+        self.log(imitation_loss=imitation_loss, value_loss=value_loss, agreement=policy.mode == batch.actions)
+        return imitation_loss + self.settings.value_weight * value_loss
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"examples": np.frombuffer(self._examples.digest, np.uint8)}
+        return super().state_dict() | {"checksum": self.data.checksum()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        if state["examples"].tobytes() != self._examples.digest:
+        if state.pop("checksum") != self.data.checksum():
             raise ValueError(f"it learned from other games than those now in {self.settings.dataset}")
         super().load_state_dict(state)

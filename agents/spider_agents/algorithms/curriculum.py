@@ -38,7 +38,7 @@ def checked_curriculum(name: str, value: Any) -> Curriculum:
 
 
 def stage_at(curriculum: Curriculum | None, share_done: float) -> int:
-    """How many stages have begun."""
+    """Return how many stages have begun."""
     return sum(float(share) <= share_done for share in curriculum or ())
 
 

@@ -1,65 +1,103 @@
-"""PPO: the update of sb3-contrib's MaskablePPO."""
+"""Proximal policy optimisation (Schulman et al., 2017), with the update of sb3-contrib's MaskablePPO."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import mse_loss
 
-from spider_agents.algorithms.built_in import Metrics
-from spider_agents.algorithms.rollout import OnPolicyAlgorithm, critic_metrics
-from spider_agents.algorithms.settings import BatchSize, OnPolicySettings, Whole, real
-
-
-@dataclass(frozen=True, kw_only=True)
-class PpoSettings(OnPolicySettings):
-    stall_limit: int = 100
-    learning_rate: float = 5e-3
-    gamma: float = 0.998  # with a shorter horizon, it risks games to save seconds
-    entropy_weight: float = 0.02
-    value_weight: float = 0.02
-    num_envs: int = 256
-    rollout_steps: int = 32
-    epochs: Annotated[int, Whole(1, 1000)] = 1
-    batch_size: BatchSize = 512
-    clip_range: Annotated[float, real(1e-3, 10)] = 0.2
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.rollout_size % self.batch_size:
-            raise ValueError(
-                f"batch_size ({self.batch_size}) must divide num_envs * rollout_steps ({self.rollout_size})"
-            )
-
-    @property
-    def usual_width(self) -> int | None:
-        """It learns as much from a step as with twice that, which A2C and DQN do not."""
-        return 32 if self.policy == "structured" and self.observation != "cards" else super().usual_width
+from spider_agents import Algorithm, Batch, Between, MaskedCategorical, Rollout, RunSettings
 
 
-class Ppo(OnPolicyAlgorithm):
-    SETTINGS = PpoSettings
-    settings: PpoSettings
+class PPO(Algorithm):
+    """Masked PPO. To change it, subclass it and replace `loss`, `step` or any other method."""
 
-    def make_sb3(self, **shared: Any) -> Any:
+    @dataclass(frozen=True, kw_only=True)
+    class Settings(RunSettings):
+        # The run carries these out.
+        num_envs: int = 256
+        reward: str = "shaped"
+        prune: bool = True
+        stall_limit: int = 100
+        stall_is_loss: bool = True
+        deals: int | None = None
+        curriculum: dict[str, Any] | None = None
+        critic: str = "ordinary"
+
+        rollout_steps: Annotated[int, Between(2, 65_536)] = 32
+        epochs: Annotated[int, Between(1, 1000)] = 1
+        batch_size: Annotated[int, Between(2, 2**24)] = 512
+        learning_rate: Annotated[float, Between(1e-9, 1.0)] = 5e-3
+        final_learning_rate: Annotated[float, Between(0.0, 1.0)] = 5e-5
+        gamma: Annotated[float, Between(0.0, 1.0)] = 0.998  # With less, it risks games to save seconds.
+        gae_lambda: Annotated[float, Between(0.0, 1.0)] = 0.9
+        clip_range: Annotated[float, Between(1e-3, 10.0)] = 0.2
+        entropy_weight: Annotated[float, Between(0.0, 10.0)] = 0.02
+        value_weight: Annotated[float, Between(0.0, 100.0)] = 0.02
+        max_grad_norm: Annotated[float, Between(1e-6, 1e9)] = 0.5
+
+        def __post_init__(self) -> None:
+            if self.width is None and self.policy == "structured" and self.observation != "cards":
+                object.__setattr__(self, "width", 32)  # PPO learns as much from a step as with twice that.
+            super().__post_init__()
+            if (steps := self.num_envs * self.rollout_steps) % self.batch_size:
+                raise ValueError(
+                    f"batch_size ({self.batch_size}) must divide num_envs * rollout_steps ({steps})"
+                )
+
+    supports_recurrent = False
+
+    def setup(self) -> None:
+        self.generator = torch.Generator().manual_seed(self.settings.seed)
+        self.rollout = Rollout(self.network, self.games, self.generator)
+        self.optimizer = self.make_optimizer()
+
+    def update(self) -> None:
+        """Play a rollout, and take a gradient step on each of its minibatches."""
         settings = self.settings
-        return super().make_sb3(
-            batch_size=settings.batch_size, n_epochs=settings.epochs, clip_range=settings.clip_range, **shared
-        )
+        for _ in range(settings.rollout_steps):
+            self.step()
+        rollout = self.rollout.finish(settings.gamma, settings.gae_lambda)
+        self.log(explained_variance=1 - rollout.advantages.var() / rollout.returns.var())
 
-    def learn(self) -> Metrics:
-        settings, rollout, epochs = self.settings, self.collect(), []
+        self.anneal(self.optimizer, settings.final_learning_rate)
         for _ in range(settings.epochs):
-            rows = self.rng.permutation(settings.rollout_size).reshape(-1, settings.batch_size)
-            lessons, verdicts = self.study(rollout, rows, settings.clip_range)
-            log_ratios = verdicts["log_prob"] - lessons["log_prob"]
-            ratios, advantages = np.exp(log_ratios), lessons["advantage"]
-            clipped = ratios.clip(1 - settings.clip_range, 1 + settings.clip_range)
-            epochs.append(
-                {
-                    "policy_gradient_loss": -np.minimum(advantages * ratios, advantages * clipped).mean(),
-                    **critic_metrics(rollout, lessons, verdicts),
-                    "approx_kl": (ratios - 1 - log_ratios).mean(),
-                    "clip_fraction": (ratios != clipped).mean(),
-                }
-            )
-        return {name: sum(epoch[name] for epoch in epochs) / len(epochs) for name in epochs[0]}
+            for batch in self.minibatches(rollout):
+                batch.advantages = (batch.advantages - batch.advantages.mean()) / (
+                    batch.advantages.std() + 1e-8
+                )
+                self.minimize(self.loss(batch), self.optimizer, settings.max_grad_norm)
+
+    def step(self) -> Batch:
+        """Play one step of every game. What a subclass adds to the result, or changes, reaches `loss`."""
+        return self.rollout.step()
+
+    def minibatches(self, rollout: Batch) -> Iterator[Batch]:
+        return rollout.minibatches(self.settings.batch_size, self.generator)
+
+    def forward(self, batch: Batch) -> tuple[MaskedCategorical, Tensor]:
+        """Return the current policy and values in the batch's positions."""
+        logits, values = self.network(batch.observations, batch.masks)
+        return MaskedCategorical(logits, batch.masks), values
+
+    def loss(self, batch: Batch) -> Tensor:
+        """Return the scalar to minimise.
+
+        The batch has `observations`, `masks` and `actions`, the `log_probs` and `values` from when they were
+        played, `advantages` that are normalised within the batch, and `returns`.
+        """
+        settings = self.settings
+        policy, values = self.forward(batch)
+        log_ratio = policy.log_prob(batch.actions) - batch.log_probs
+        ratio = log_ratio.exp()
+        clipped = ratio.clamp(1 - settings.clip_range, 1 + settings.clip_range)
+
+        policy_loss = -torch.min(ratio * batch.advantages, clipped * batch.advantages).mean()
+        value_loss = mse_loss(values, batch.returns)
+        entropy_loss = -policy.entropy().mean()
+
+        self.log(policy_gradient_loss=policy_loss, value_loss=value_loss, entropy_loss=entropy_loss)
+        self.log(approx_kl=ratio - 1 - log_ratio, clip_fraction=ratio != clipped)
+        return policy_loss + settings.value_weight * value_loss + settings.entropy_weight * entropy_loss

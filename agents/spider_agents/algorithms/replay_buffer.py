@@ -1,108 +1,66 @@
-"""DQN's replay buffer. SB3's own hold no masks."""
+"""A replay buffer with action masks and n-step returns."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterator
 
-import numpy as np
 import torch
-from gymnasium.spaces import Box
 from torch import Tensor
 
-from spider_agents.models.packing import (
-    CARDS_BYTES,
-    MASK_BYTES,
-    packed,
-    packed_cards,
-    unpacked,
-    unpacked_cards,
-)
-from spider_gym.support import Array
+from spider_agents.algorithms.batch import Batch
+from spider_agents.models.masked_network import MaskedNetwork
+from spider_agents.models.packing import packed, unpacked
+
+_BATCHES_AT_ONCE = 16  # They share one computation of the network's features.
+_OF_THE_LAST_STEP = ("next_observations", "next_masks", "terminated", "truncated")
 
 
-class Transitions(NamedTuple):
-    """Each spans one or more steps of a game."""
+class ReplayBuffer:
+    """Keeps the latest `size` steps on their device, and samples them for `network`."""
 
-    observations: Array
-    masks: Array
-    actions: Array
-    rewards: Array  # discounted, and summed
-    discounts: Array  # of what follows: 0 if the game ended, but not if it was only cut off
-    next_observations: Array
-    next_masks: Array
+    def __init__(self, size: int, network: MaskedNetwork, generator: torch.Generator | None = None) -> None:
+        self._size, self._network, self._generator = size, network, generator
+        self._num_envs = self.steps_added = 0
+        self.columns: dict[str, Tensor] = {}
 
+    def add(self, step: Batch) -> None:
+        """Keep one step of every game: `observations`, `masks`, `starts`, what `games.step` gave, and more."""
+        self._num_envs, length = len(step), -(-self._size // len(step)) * len(step)
+        start = self.steps_added * len(step) % length
+        for name, values in vars(step).items():
+            values = packed(name, values.detach())
+            if name not in self.columns:
+                self.columns[name] = values.new_zeros(length, *values.shape[1:])
+            self.columns[name][start : start + len(step)] = values
+        self.steps_added += 1
 
-class MaskedReplayBuffer:
-    """A ring with a row for each step of all the games."""
+    def sample(self, count: int, batch_size: int, return_steps: int, gamma: float) -> Iterator[Batch]:
+        """Yield `count` batches of uniformly drawn transitions, each of up to `return_steps` steps.
 
-    def __init__(
-        self,
-        size: int,
-        observation_space: Box,
-        action_space: Any,
-        *,
-        n_envs: int,
-        **unused: Any,
-    ) -> None:
-        self._rows, self._games, self.added = -(-size // n_envs), n_envs, 0
-        self._cards = observation_space.dtype == np.int32
+        `rewards` are the discounted sums, and `next_observations` and `next_masks` are those after the last
+        step. `discounts` is the factor for the value there, which is 0 if the game terminated.
+        """
+        for done in range(0, count, _BATCHES_AT_ONCE):
+            batch = self._draw(min(count - done, _BATCHES_AT_ONCE) * batch_size, return_steps, gamma)
+            batch.observations = self._network.with_features(batch.observations, batch.masks)
+            batch.next_observations = self._network.with_features(batch.next_observations, batch.next_masks)
+            yield from (batch[start : start + batch_size] for start in range(0, len(batch), batch_size))
 
-        def column(dtype: torch.dtype, *shape: int) -> Tensor:
-            return torch.zeros(self._rows * n_envs, *shape, dtype=dtype)
+    def _draw(self, size: int, return_steps: int, gamma: float) -> Batch:
+        rewards, starts = self.columns["rewards"], self.columns["starts"]
+        added, length = self.steps_added * self._num_envs, len(rewards)
+        first = last = torch.randint(min(added, length), (size,), generator=self._generator).to(starts.device)
+        total, discounts = rewards[first], rewards.new_full((size,), gamma)
+        for _ in range(return_steps - 1):
+            following = (last + self._num_envs) % length
+            is_newest = (added - 1 - last) % length < self._num_envs
+            same_game = ~starts[following] & ~is_newest
+            last = following.where(same_game, last)
+            total += same_game * discounts * rewards[last]
+            discounts = (gamma * discounts).where(same_game, discounts)
 
-        # Half precision keeps each count of an observation apart from the next, and halves a checkpoint.
-        # The columns are tensors because NumPy is slow to convert to it.
-        dtype = torch.float16 if observation_space.dtype == np.float32 else torch.uint8
-        seen = dtype, CARDS_BYTES if self._cards else observation_space.shape[0]
-        self.columns = {
-            "observations": column(*seen),
-            "masks": column(torch.uint8, MASK_BYTES),
-            "actions": column(torch.int64),
-            "rewards": column(torch.float32),
-            "terminated": column(torch.bool),
-            "ended": column(torch.bool),
-            "next_observations": column(*seen),
-            "next_masks": column(torch.uint8, MASK_BYTES),
-        }
-
-    def add(self, **step: Array) -> None:
-        start = self.added % self._rows * self._games
+        batch = Batch()
         for name, column in self.columns.items():
-            values = packed(step[name]) if name.endswith("masks") else step[name]
-            values = packed_cards(values) if self._cards and name.endswith("observations") else values
-            column[start : start + self._games] = torch.from_numpy(values)
-        self.added += 1
-
-    def cut_off(self, games: Array) -> None:
-        """Where this is true, the next step will belong to another game."""
-        start = (self.added - 1) % self._rows * self._games
-        self.columns["ended"][start : start + self._games] |= torch.from_numpy(games)
-
-    def sample(self, count: int, steps: int, gamma: float, rng: np.random.Generator) -> Transitions:
-        """Of `steps` steps, or fewer where the episode or the buffer ends."""
-        rewards, ended = self.columns["rewards"].numpy(), self.columns["ended"].numpy()
-        newest = (self.added - 1) % self._rows
-        first = last = rng.integers(min(self.added, self._rows) * self._games, size=count)
-        total, discounts = rewards[first], np.full(count, gamma, np.float32)
-        for _ in range(steps - 1):
-            goes_on = ~ended[last] & (last // self._games != newest)
-            last = (last + goes_on * self._games) % len(ended)
-            total += goes_on * discounts * rewards[last]
-            discounts[goes_on] *= gamma
-
-        def pick(name: str, at: Array) -> Array:
-            return self.columns[name].numpy().take(at, 0)
-
-        def seen(name: str, at: Array) -> Array:
-            rows = pick(name, at)
-            if rows.dtype == np.float16:
-                return torch.from_numpy(rows).float().numpy()
-            return unpacked_cards(rows) if self._cards else rows
-
-        return Transitions(
-            seen("observations", first),
-            unpacked(pick("masks", first)),
-            pick("actions", first),
-            total,
-            discounts * ~pick("terminated", last),
-            seen("next_observations", last),
-            unpacked(pick("next_masks", last)),
-        )
+            rows = last if name in _OF_THE_LAST_STEP else first
+            setattr(batch, name, unpacked(name, column.index_select(0, rows), self._network.observation))
+        batch.rewards, batch.discounts = total, discounts * ~batch.terminated
+        batch.next_masks[batch.terminated, 1:] = False  # All are set, and scoring them would only cost time.
+        return batch

@@ -1,102 +1,85 @@
-"""What the actor-critics share: a rollout of their own play, with its advantages."""
+"""Playing the current policy, and estimating the advantages of its steps."""
 
-from typing import Any, NamedTuple
+import torch
+from torch import Tensor
 
-import numpy as np
-
-from spider_agents.algorithms.built_in import BuiltInAlgorithm, Metrics
-from spider_agents.algorithms.games import dealer_of
-from spider_agents.algorithms.settings import OnPolicySettings
-from spider_agents.training.trainees.losses import VERDICT, Loss, lessons_of
-from spider_gym.support import Array
+from spider_agents.algorithms.batch import Batch
+from spider_agents.algorithms.envs import TrainingEnvs
+from spider_agents.models.categorical import MaskedCategorical
+from spider_agents.models.masked_network import MaskedNetwork
 
 
-class Rollout(NamedTuple):
-    """A row for each step of each game."""
+def gae(
+    rewards: Tensor, values: Tensor, next_values: Tensor, dones: Tensor, gamma: float, gae_lambda: float
+) -> Tensor:
+    """Return the generalised advantage estimates (Schulman et al., 2016). All tensors are [steps, games].
 
-    observations: Array
-    masks: Array
-    verdicts: Array
-    advantages: Array
-
-    def lessons(self, rows: Array) -> Array:
-        """rows: [minibatches, size]. Each minibatch's advantages are normalised."""
-        verdicts, advantages = self.verdicts.take(rows), self.advantages[rows]
-        spread = advantages.std(1, ddof=1, keepdims=True) + 1e-8
-        return lessons_of(
-            rows.shape,
-            verdicts["action"],
-            advantage=(advantages - advantages.mean(1, keepdims=True)) / spread,
-            log_prob=verdicts["log_prob"],
-            target=verdicts["value"] + advantages,
-        )
+    `next_values` holds the value of the state that each step reached, which is 0 if it terminated its game.
+    `dones` is true where a game terminated or was truncated.
+    """
+    advantages = rewards + gamma * next_values - values
+    decay = gamma * gae_lambda * ~dones.bool()
+    for t in reversed(range(len(advantages) - 1)):
+        advantages[t] += decay[t] * advantages[t + 1]
+    return advantages
 
 
-class OnPolicyAlgorithm(BuiltInAlgorithm):
-    settings: OnPolicySettings
+class Rollout:
+    """Plays `games` with actions sampled from `network`: call `step` some times, and then `finish`."""
 
-    def make_sb3(self, **shared: Any) -> Any:
-        settings = self.settings
-        weights = {"ent_coef": settings.entropy_weight, "vf_coef": settings.value_weight}
-        return super().make_sb3(n_steps=1, gae_lambda=settings.gae_lambda, **weights, **shared)
+    def __init__(
+        self, network: MaskedNetwork, games: TrainingEnvs, generator: torch.Generator | None = None
+    ) -> None:
+        self._network, self._games, self._generator = network, games, generator
+        self._steps: list[Batch] = []
+        self._state = [network.initial_state(len(games))] if network.is_recurrent else []
 
-    def setup(self) -> None:
-        super().setup()
-        steps, dealer = self.settings.rollout_steps, dealer_of(self.games)
-        self.sb3.n_steps = steps  # only now, so that SB3 has made no buffer of that size
-        self._observations, self._masks = (
-            np.empty((steps, *shown.shape), shown.dtype) for shown in (dealer.observations, dealer.masks)
-        )
+    @torch.no_grad()
+    def step(self) -> Batch:
+        """Play one step of every game, and return it. The rollout keeps whatever you change or add in it.
 
-    def collect(self) -> Rollout:
-        settings, dealer = self.settings, dealer_of(self.games)
-        shape = self._masks.shape[:2]
-        lessons = lessons_of(shape, dice=self.rng.random(shape, np.float32))
-        verdicts, rewards, ended = (
-            np.empty(shape, VERDICT),
-            np.empty(shape, np.float32),
-            np.empty(shape, bool),
-        )
-        cut_off = []
-        for t in range(settings.rollout_steps):
-            self._observations[t], self._masks[t] = dealer.observations, dealer.masks
-            verdicts[t] = self.trainee.assess(dealer.observations, dealer.masks, lessons[t])
-            step = dealer.step(verdicts[t]["action"])
-            rewards[t], ended[t] = step.rewards, dealer.starts
-            if len(games := step.truncated.nonzero()[0]):
-                cut_off.append((t * shape[1] + games, step.next_observations[games], step.next_masks[games]))
-        if cut_off:  # these games are worth what the table that they were left at is
-            rows, *tables = map(np.concatenate, zip(*cut_off, strict=True))
-            rewards.reshape(-1)[rows] += settings.gamma * self._values(*tables)
+        It has `observations`, `masks`, `starts`, `actions`, `log_probs` and `values`, all that `games.step`
+        returns, and the `states` that a recurrent network was given.
+        """
+        network, games = self._network, self._games
+        if not self._steps:
+            network.eval()  # Dropout and batch norm act as they do in an evaluation.
+        observations = network.with_features(games.observations, games.masks)
+        step = Batch(observations=observations, masks=games.masks, starts=games.starts)
+        logits, step.values, *state = network(step.observations, step.masks, *self._state)
+        policy = MaskedCategorical(logits, step.masks)
+        step.actions = policy.sample(self._generator)
+        step.log_probs = policy.log_prob(step.actions)
+        vars(step).update(games.step(step.actions)._asdict())
 
-        values = np.vstack([verdicts["value"], self._values(dealer.observations, dealer.masks)])
-        discounts = np.float32(settings.gamma) * ~ended
-        advantages, carried = rewards + discounts * values[1:] - values[:-1], settings.gae_lambda * discounts
-        for t in reversed(range(settings.rollout_steps - 1)):
-            advantages[t] += carried[t] * advantages[t + 1]
-        columns = self._observations, self._masks, verdicts, advantages
-        return Rollout(*(column.reshape(-1, *column.shape[2:]) for column in columns))
+        # A truncated game could have gone on, so its final state still has a value.
+        step.final_values = torch.zeros_like(step.values)
+        if step.truncated.any():
+            final = (each[step.truncated] for each in (step.next_observations, step.next_masks, *state))
+            step.final_values[step.truncated] = network(*final)[1]
+        if state:  # A new game must not inherit the memory of the last one.
+            starts = games.starts.view(-1, *[1] * (state[0].dim() - 1))
+            step.states, self._state = (
+                self._state[0],
+                [network.initial_state(len(games)).where(starts, state[0])],
+            )
+        self._steps.append(step)
+        return step
 
-    def _values(self, observations: Array, masks: Array) -> Array:
-        size = self.settings.num_envs  # as many as memory was planned for
-        parts = [(observations[at : at + size], masks[at : at + size]) for at in range(0, len(masks), size)]
-        return np.concatenate(
-            [self.trainee.assess(*part, lessons_of(len(part[1])))["value"] for part in parts]
-        )
+    @torch.no_grad()
+    def finish(self, gamma: float, gae_lambda: float) -> Batch:
+        """Return the steps since the last call as one batch, with their `advantages` and `returns`.
 
-    def study(self, rollout: Rollout, rows: Array, clip_range: float = 0.0) -> tuple[Array, Array]:
-        """A gradient step for each row of `rows`. Returns the lessons, and the verdicts before each step."""
-        loss = Loss(1.0, clip_range, self.settings.entropy_weight, self.settings.value_weight)
-        lessons, verdicts = rollout.lessons(rows), np.empty(rows.shape, VERDICT)
-        for i, batch in enumerate(rows):
-            verdicts[i] = self.trainee.descend(rollout.observations, rollout.masks, batch, lessons[i], loss)
-        return lessons, verdicts
+        Row `t * len(games) + i` is step t of game i. The network is left in training mode.
+        """
+        batch, games = Batch.concatenate(self._steps), self._games
+        last_values = self._network(games.observations, games.masks, *self._state)[1]
+        self._steps.clear()
+        self._network.train()
 
-
-def critic_metrics(rollout: Rollout, lessons: Array, verdicts: Array) -> Metrics:
-    variance = lessons["target"].var()
-    return {
-        "value_loss": np.square(verdicts["value"] - lessons["target"]).mean(),
-        "entropy_loss": -verdicts["entropy"].mean(),
-        "explained_variance": 1 - rollout.advantages.var() / variance if variance else np.nan,
-    }
+        dones = batch.terminated | batch.truncated
+        next_values = batch.final_values.where(dones, torch.cat([batch.values[len(games) :], last_values]))
+        by_step = (each.view(-1, len(games)) for each in (batch.rewards, batch.values, next_values, dones))
+        batch.advantages = gae(*by_step, gamma=gamma, gae_lambda=gae_lambda).flatten()
+        batch.returns = batch.advantages + batch.values
+        return batch

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from spider_agents.algorithms import ALGORITHMS, is_algorithm, make_settings, settings_class
-from spider_agents.algorithms.settings import OfflineSettings
+from spider_agents.algorithms.settings import is_offline
 from spider_agents.models import POLICY_FILE, policy_file
 from spider_agents.support.own_code import imported, names_code
 from spider_agents.support.source_files import named_files
@@ -12,7 +12,7 @@ from spider_agents.variants import rules_of
 from spider_gym import Rules
 from spider_gym.kernels import RULE_NAMES
 
-AIDS = ("search", "teacher", "unseen cards")  # in training, each sets an entry apart
+PRIVILEGES = ("search", "teacher", "unseen cards")  # An entry that trains with any is ranked apart.
 
 
 class Entry(NamedTuple):
@@ -20,28 +20,28 @@ class Entry(NamedTuple):
     algo: str
     settings: dict[str, Any]
     seeds: dict[str, int]  # by env
-    uses: tuple[str, ...] = ()  # of AIDS
+    uses: tuple[str, ...] = ()  # of PRIVILEGES
 
     def rules_on(self, env: str) -> Rules:
         return rules_of(env, {name: value for name, value in self.settings.items() if name in RULE_NAMES})
 
     @property
     def uses_train(self) -> bool:
-        """Or else it is a generator, which runs by itself. This imports a user's code."""
+        """Whether `train` runs it, which a generator does by itself. This imports a user's code."""
         return self.algo in ALGORITHMS or is_algorithm(imported(self.algo))
 
     @property
     def offline(self) -> bool:
-        return self.algo in ALGORITHMS and issubclass(settings_class(self.algo), OfflineSettings)
+        return self.uses_train and is_offline(settings_class(self.algo))
 
     @property
     def run_settings(self) -> dict[str, Any]:
-        """For `make_settings`."""
+        """What `make_settings` takes."""
         return {"algo": self.algo} | {key: value for key, value in self.settings.items() if key != "callback"}
 
     @property
     def device(self) -> str:
-        """A generator has one only if its settings name it."""
+        """The device that it trains on. A generator has one only if its settings name it."""
         return (
             make_settings(self.run_settings).device if self.uses_train else str(self.settings.get("device"))
         )
@@ -51,23 +51,23 @@ class Entry(NamedTuple):
         return self.offline and self.settings.get("dataset") is None
 
     def trains_like(self, other: "Entry") -> bool:
-        return (self.algo, self.felt_settings) == (other.algo, other.felt_settings)
+        return (self.algo, self.hyperparameters) == (other.algo, other.hyperparameters)
 
     @property
-    def felt_settings(self) -> dict[str, Any]:
-        """Without those that say only where it runs and who watches."""
+    def hyperparameters(self) -> dict[str, Any]:
+        """Its settings without the device and the callback, which change no result."""
         return {key: value for key, value in self.settings.items() if key not in ("callback", "device")}
 
 
-def evident_aids(algo: str, settings: dict[str, Any]) -> tuple[str, ...]:
-    """Those that the settings of `train` show. A trained model to start from counts as a teacher."""
+def evident_privileges(algo: str, settings: dict[str, Any]) -> tuple[str, ...]:
+    """Return the privileged information that the settings show. A model to start from is a teacher."""
     taught = algo == "bc" or settings.get("init") or settings.get("dataset")
     peeks = settings.get("critic") == "privileged"
     return ("teacher",) * bool(taught) + ("unseen cards",) * bool(peeks)
 
 
 def code_of(entry: Entry) -> list[str]:
-    """The names that its runs may have to import."""
+    """Return the names that its runs may have to import."""
     if not entry.uses_train:
         return [entry.algo]
     return [entry.algo, make_settings(entry.run_settings).policy, entry.settings.get("callback") or ""]
@@ -83,7 +83,7 @@ def files_of(entry: Entry) -> list[str]:
 
 
 def inputs_of(entry: Entry) -> dict[str, Path]:
-    """The settings that name a file or a folder, which a run on another machine needs a copy of."""
+    """Return the settings that name a file or a folder, which a run on another machine needs a copy of."""
     inputs = {}
     if entry.uses_train and entry.settings.get("init") not in (None, "pretrained"):
         inputs["init"] = policy_file(str(entry.settings["init"])).absolute()

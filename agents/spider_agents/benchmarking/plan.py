@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 from spider_agents.algorithms import ALGORITHMS, setting_names
-from spider_agents.benchmarking.entry import AIDS, Entry, code_of, evident_aids, inputs_of
+from spider_agents.benchmarking.entry import PRIVILEGES, Entry, code_of, evident_privileges, inputs_of
 from spider_agents.benchmarking.sweeps import KEYS, OF_THE_PROTOCOL, SEEDS, entries_of, names_in, sweeps_in
 from spider_agents.benchmarking.tracks import TUNED, keys_on_track
 from spider_agents.evaluation.results import check_like
@@ -50,7 +50,7 @@ class Run(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    """The defaults are the standard protocol."""
+    """A benchmark's entries and protocol. The defaults are the standard protocol."""
 
     entries: tuple[Entry, ...]
     envs: tuple[str, ...] = ("SpiderLight-v0", "SpiderTwoSuit-v0")
@@ -62,7 +62,7 @@ class Plan:
     references: tuple[str, ...] = ("random", "greedy", "pretrained", "search")
 
     def runs(self) -> list[Run]:
-        """Seed by seed, so that a benchmark that is stopped has some of everything."""
+        """Return the runs seed by seed, so that a benchmark that is stopped has some of everything."""
         runs = [
             Run(entry, env, number)
             for entry in self.entries
@@ -76,7 +76,7 @@ class Plan:
         return {name_of(each): each for each in rules}
 
     def settings(self, run: Run) -> dict[str, Any]:
-        """What `train` gets for a run, but for a callback."""
+        """Return what `train` gets for a run, but for a callback."""
         return {
             "env": run.env,
             "steps": self.steps,
@@ -86,17 +86,17 @@ class Plan:
         } | run.entry.run_settings
 
     def share(self, steps: int) -> int:
-        """How many of the curve's snapshots are due after so many steps."""
+        """Return how many of the curve's snapshots are due after so many steps."""
         return steps * self.curve_points // self.steps
 
     def seed_of(self, run: Run) -> int:
-        """Whatever else is in the benchmark. It has 31 bits, which any library takes."""
-        settings = run.entry.felt_settings if run.entry.uses_train else run.entry.settings
+        """Return a run's seed, which no other entry changes. It has 31 bits, which any library takes."""
+        settings = run.entry.hyperparameters if run.entry.uses_train else run.entry.settings
         identity = json.dumps([self.seed, run.entry.algo, settings, run.env, run.number], sort_keys=True)
         return int.from_bytes(hashlib.sha256(identity.encode()).digest()[:4]) >> 1
 
     def grown_by(self, other: Self) -> Self:
-        """With the runs of both. Of two entries with one name, the other's settings hold."""
+        """Return a plan with the runs of both. Of two entries with one name, the other's settings hold."""
         entries = {entry.name: entry for entry in self.entries}
         for entry in other.entries:
             old = entries.get(entry.name, entry).seeds
@@ -114,7 +114,7 @@ class Plan:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        """Imports none of the code that it names."""
+        """Read a stored plan, without importing the code that it names."""
         check_like(stored, {"entries": [], "envs": [], "references": [], **dict.fromkeys(SHARED)})
         envs = tuple(map(env_id, names_in("envs", stored["envs"])))
         entries = tuple(_stored_entry(entry, stored, envs) for entry in stored["entries"])
@@ -130,12 +130,12 @@ def _shared(keys: Mapping[str, Any]) -> dict[str, Any]:
 
 def _stored_entry(stored: Any, plan: dict[str, Any], envs: tuple[str, ...]) -> Entry:
     check_like(stored, {"name": "", "algo": "", "settings": {}})
-    if plan["format"] == 1:  # all entries had the same seeds, and none declared an aid
-        aids = evident_aids(stored["algo"], stored["settings"]) if stored["algo"] in ALGORITHMS else ()
-        stored = stored | {"seeds": dict.fromkeys(envs, plan.get("seeds")), "uses": list(aids)}
+    if plan["format"] == 1:  # all entries had the same seeds, and none declared what it uses
+        uses = evident_privileges(stored["algo"], stored["settings"]) if stored["algo"] in ALGORITHMS else ()
+        stored = stored | {"seeds": dict.fromkeys(envs, plan.get("seeds")), "uses": list(uses)}
     check_like(stored, {"seeds": {}, "uses": []})
     seeds = {one_of("env", env, envs): whole_number("seeds", n, *SEEDS) for env, n in stored["seeds"].items()}
-    uses = tuple(one_of("aid", aid, AIDS) for aid in stored["uses"])
+    uses = tuple(one_of("entry of uses", each, PRIVILEGES) for each in stored["uses"])
     entry = Entry(stored["name"], stored["algo"], stored["settings"], seeds, uses)
     for env in seeds:
         entry.rules_on(env)
@@ -143,7 +143,7 @@ def _stored_entry(stored: Any, plan: dict[str, Any], envs: tuple[str, ...]) -> E
 
 
 def make_plan(given: Mapping[str, Any], trust_code: bool = False) -> Plan:
-    """From the keys of a benchmark's file. Whatever can be found wrong before training is refused here."""
+    """Return the plan for a benchmark's keys, and refuse whatever can be found wrong before training."""
     for key in given:
         if key not in (*KEYS, *OF_THE_PROTOCOL, "algo") and key in (*setting_names(), "callback"):
             raise ValueError(f"{key} is a setting of an entry: put it in a [[sweep]]")

@@ -1,4 +1,4 @@
-"""Does whatever a benchmark's folder still lacks."""
+"""Running the jobs whose results a benchmark's folder still lacks."""
 
 from collections.abc import Sequence
 from contextlib import closing, suppress
@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from spider_agents.algorithms import make_settings
-from spider_agents.algorithms.settings import check_fits
 from spider_agents.benchmarking import teacher
 from spider_agents.benchmarking.entry import code_of, files_of, inputs_of
 from spider_agents.benchmarking.folder import BenchmarkFolder
@@ -21,6 +20,7 @@ from spider_agents.parallel.ray_workers import ray_workers
 from spider_agents.registry import is_model
 from spider_agents.support.own_code import Trust
 from spider_agents.support.progress import Progress
+from spider_agents.training.memory import check_fits, peak_memory
 from spider_agents.training.run_folder import RESULT_FILE
 from spider_agents.variants import name_of
 from spider_gym import Rules
@@ -44,8 +44,8 @@ def _run_work(plan: Plan, folder: BenchmarkFolder, kept: Inputs, run: Run, defau
     if "init" in inputs:
         inputs["init"] = kept.copy_of(str(settings["init"]))
     if run.entry.needs_teacher:
-        lesson = _lesson(run)
-        inputs["dataset"], needs = teacher.dataset_in(folder.dataset(*lesson)), _dataset_name(*lesson)
+        kind = _dataset_kind(run)
+        inputs["dataset"], needs = teacher.dataset_in(folder.dataset(*kind)), _dataset_name(*kind)
     task = Task(plan, run, _trust(kept, run), kept.entries[run.entry.name], files_of(run.entry), defaults)
     job = Job(learn, task, inputs, folder.run(run), RESULT_FILE, gpus_for(run.entry.device))
     cost = plan.steps * _STEP + plan.games * _GAME
@@ -56,8 +56,8 @@ def _trust(kept: Inputs, run: Run) -> Trust:
     return kept.trust_code or code_of(run.entry)
 
 
-def _lesson(run: Run) -> tuple[Rules, str]:
-    """The rules and the observation of the dataset that a run needs."""
+def _dataset_kind(run: Run) -> tuple[Rules, str]:
+    """Return the rules and the observation of the dataset that a run needs."""
     return run.rules, make_settings(run.entry.run_settings).observation
 
 
@@ -90,17 +90,17 @@ def finish(
     upload: Sequence[Path],
     progress: Progress,
 ) -> dict[str, str]:
-    """Does `plan`, a part of the folder's `whole` one. Returns why each job failed, if any did."""
+    """Run `plan`, a part of the folder's `whole` one, and return why each failed job did."""
     runs = [run for run in plan.runs() if not folder.result(plan, run)]
     if ray is None:
         _check_memory(plan, runs, jobs)
-    taught = list(dict.fromkeys(_lesson(run) for run in runs if run.entry.needs_teacher))
-    for lesson in taught:
-        clear_teacher(folder, folder.dataset(*lesson))
+    taught = list(dict.fromkeys(_dataset_kind(run) for run in runs if run.entry.needs_teacher))
+    for kind in taught:
+        clear_teacher(folder, folder.dataset(*kind))
     datasets = [
-        _dataset_work(plan, folder, *lesson)
-        for lesson in taught
-        if not teacher.marker_in(folder.dataset(*lesson)).exists()
+        _dataset_work(plan, folder, *kind)
+        for kind in taught
+        if not teacher.marker_in(folder.dataset(*kind)).exists()
     ]
     growing = {run.entry.name: run.entry for run in runs}
     defaults = {name: earlier_defaults(whole, folder, entry) for name, entry in growing.items()}
@@ -130,10 +130,10 @@ def finish(
 
 
 def _check_memory(plan: Plan, runs: Sequence[Run], jobs: int) -> None:
-    """Of the largest runs, as many as may be at work together."""
+    """Check that the largest runs fit in memory, as many as may be at work together."""
     settings = [make_settings(plan.settings(run)) for run in runs if run.entry.uses_train]
     if settings:
-        check_fits(*nlargest(jobs, settings, key=lambda each: sum(each.memory().values())))
+        check_fits(*nlargest(jobs, settings, key=lambda each: sum(peak_memory(each).values())))
 
 
 class _Tracker:

@@ -232,8 +232,8 @@ def _checked(plan: Plan, run: Run, result: dict[str, Any]) -> dict[str, Any] | N
     about = {
         "budget": plan.steps,
         **result,
-        "settings": run.entry._replace(settings=result["settings"]).felt_settings,
+        "settings": run.entry._replace(settings=result["settings"]).hyperparameters,
     }
     _check_same(about, env=run.env, name=run.entry.name, number=run.number, budget=plan.steps)
-    _check_same(about, algo=run.entry.algo, settings=run.entry.felt_settings)
+    _check_same(about, algo=run.entry.algo, settings=run.entry.hyperparameters)
     return result

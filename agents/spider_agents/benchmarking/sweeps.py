@@ -8,9 +8,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from spider_agents.algorithms import ALGORITHMS, make_settings, setting_names, settings_class
-from spider_agents.algorithms.settings import Whole
-from spider_agents.benchmarking.entry import AIDS, Entry, code_of, evident_aids, inputs_of
+from spider_agents.algorithms import (
+    ALGORITHMS,
+    built_in_base,
+    is_algorithm,
+    make_settings,
+    own_defaults,
+    setting_names,
+    settings_class,
+)
+from spider_agents.algorithms.settings import checks_of
+from spider_agents.benchmarking.entry import PRIVILEGES, Entry, code_of, evident_privileges, inputs_of
 from spider_agents.support.own_code import code_name, imported, names_code, plain
 from spider_agents.training.callback import checked_callback
 from spider_agents.training.runs import check_network
@@ -46,7 +54,7 @@ def _named(value: Any) -> Any:
 
 
 def sweeps_in(given: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """The keys `algos` and `sweep`, as sweeps that each name their algorithms."""
+    """Return the keys `algos` and `sweep` as sweeps that each name their algorithms."""
     algos = names_in("algos", given["algos"]) if "algos" in given else ()
     sweeps = given.get("sweep", [])
     sweeps = [sweeps] if isinstance(sweeps, Mapping) else sweeps
@@ -69,9 +77,9 @@ def entries_of(
         counts = dict.fromkeys(envs, whole_number("a sweep's seeds", sweep.pop("seeds", seeds), *SEEDS))
         for name, settings in _crossed(sweep):
             algo = settings.pop("algo")
-            entry = Entry(name, algo, {**tuned.get(algo, {}), **settings}, counts)
+            entry = Entry(name, algo, {**_inherited(tuned, algo), **settings}, counts)
             identity = _checked_identity(entry)
-            first = entries.setdefault(identity, entry._replace(uses=_aids(entry)))
+            first = entries.setdefault(identity, entry._replace(uses=_privileges(entry)))
             entries[identity] = first._replace(seeds=max(first.seeds, counts, key=lambda each: each[envs[0]]))
             if len(entries) > MAX_ENTRIES:
                 raise ValueError(f"the sweeps make over {MAX_ENTRIES:,} combinations")
@@ -80,6 +88,15 @@ def entries_of(
         if names.count(name) > 1:
             raise ValueError(f"two different algorithms or settings are both named {name!r}")
     return tuple(entries.values())
+
+
+def _inherited(tuned: Tuned, algo: str) -> dict[str, Any]:
+    """Return the tuned settings of a built-in algorithm. A subclass gets those that it does not set itself."""
+    if not (tuned and (algo in ALGORITHMS or (names_code(algo) and is_algorithm(imported(algo))))):
+        return {}
+    base = built_in_base(algo) or algo
+    own = own_defaults(algo)
+    return {name: value for name, value in tuned.get(base, {}).items() if name not in own}
 
 
 def _crossed(sweep: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -96,9 +113,9 @@ def _crossed(sweep: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
         raise ValueError(f"a sweep makes over {MAX_ENTRIES:,} combinations")
     for values in itertools.product(*choices.values()):
         settings = {key: plain(key, _named(value)) for key, value in zip(choices, values, strict=True)}
-        checks = settings_class(settings["algo"]).checks() if settings["algo"] in ALGORITHMS else {}
+        checks = checks_of(settings_class(settings["algo"])) if settings["algo"] in ALGORITHMS else {}
         for key, value in settings.items():
-            is_whole = isinstance(checks.get(key), Whole) or key in RULE_NAMES
+            is_whole = getattr(checks.get(key), "whole", False) or key in RULE_NAMES
             if is_whole and isinstance(value, float) and value.is_integer():
                 settings[key] = int(value)  # or 1e5 would get another name and other seeds than 100000
         # A sweep's own name stands for all that it does not vary.
@@ -110,17 +127,23 @@ def _crossed(sweep: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
         yield " ".join([title.strip(), *words] if title else words), settings
 
 
-def _aids(entry: Entry) -> tuple[str, ...]:
-    """Those that its code declares, and those of its settings. A generator's settings may mean anything."""
-    evident = evident_aids(entry.algo, vars(make_settings(entry.run_settings))) if entry.uses_train else ()
+def _privileges(entry: Entry) -> tuple[str, ...]:
+    """Return the privileged information that its code declares, or that the settings of `train` show."""
+    evident = (
+        evident_privileges(entry.algo, vars(make_settings(entry.run_settings))) if entry.uses_train else ()
+    )
+    evident += ("teacher",) * entry.offline
     declared = () if entry.algo in ALGORITHMS else getattr(imported(entry.algo), "uses", ())
     what = f"{entry.algo}.uses"
-    aids = [one_of(f"aid in {what}", aid, AIDS) for aid in (names_in(what, declared) if declared else ())]
-    return tuple(aid for aid in AIDS if aid in (*aids, *evident))
+    uses = [
+        one_of(f"entry of {what}", each, PRIVILEGES)
+        for each in (names_in(what, declared) if declared else ())
+    ]
+    return tuple(each for each in PRIVILEGES if each in (*uses, *evident))
 
 
 def _checked_identity(entry: Entry) -> str:
-    """Equal for entries that would train alike, such as `ppo` and `ppo` with a default spelt out."""
+    """Check an entry, and return a key that it shares with those that would train alike."""
     for key in entry.settings:
         if key == "algos":
             raise ValueError("unknown key 'algos' in a sweep: did you mean 'algo'?")
@@ -143,7 +166,7 @@ def _checked_identity(entry: Entry) -> str:
     known = (*setting_names(entry.algo, *ALGORITHMS), "callback", "name", "seeds")
     for key in entry.settings:
         one_of("setting", key, [name for name in known if name not in OF_THE_PROTOCOL])
-    require(settings_class(entry.algo).EXTRA, entry.algo)
+    require("offline" if entry.offline else "train", entry.algo)
     inputs_of(entry)
     try:
         settings = make_settings(entry.run_settings)

@@ -1,4 +1,4 @@
-"""Building and calling a network, be it built in or a user's. A user's is held to its contract."""
+"""Building and calling a network, be it built in or a user's, whose contract is checked."""
 
 import inspect
 import traceback
@@ -14,14 +14,14 @@ from spider_agents.models import WIDTHS
 from spider_agents.models.card_networks import MlpCards, StructuredCards
 from spider_agents.models.devices import device_of
 from spider_agents.models.networks import BuiltIn, Mlp, Scores, Structured, legal_moves
-from spider_agents.models.raw_observations import check_raw
+from spider_agents.models.raw_observations import check_raw, kind_of
 from spider_agents.models.seeding import seeded
 from spider_agents.support.own_code import imported
 from spider_gym import TRAINING_DEALS, Game, observe
 from spider_gym.kernels import ACTIONS, observation_space
-from spider_gym.support import Array
 
 ILLEGAL = -1e8  # not -inf, whose entropy term would be NaN
+ADVANTAGE_SCALE = 0.1  # Scores then have one size as logits and as advantages, so `init` carries over.
 
 _BUILT_IN = {
     "features": {"structured": Structured, "mlp": Mlp},
@@ -39,7 +39,7 @@ class BrokenNetwork(ValueError):
 
 
 def own_class(policy: str, width: int | None, keywords: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """The class that `policy` names, and the arguments that follow its observation space."""
+    """Return the class that `policy` names, and the arguments that follow its observation space."""
     kind = imported(policy)
     if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
         raise ValueError(f"{policy} is no network: that is a subclass of torch.nn.Module")
@@ -58,11 +58,11 @@ def own_class(policy: str, width: int | None, keywords: Mapping[str, Any]) -> tu
 def build_network(
     policy: str, width: int | None, observation: str, keywords: Mapping[str, Any] | None
 ) -> nn.Module:
-    """Imports a user's class. Returns the network in evaluation mode."""
+    """Return a new network in evaluation mode. This imports a user's class."""
     if policy in WIDTHS:
         return _BUILT_IN[observation][policy](width or WIDTHS[policy]).eval()
     kind, arguments = own_class(policy, width, keywords or {})
-    with _blaming(kind, "cannot be built"):
+    with _reporting(kind, "cannot be built"):
         network: nn.Module = kind(observation_space(observation), **arguments)
     network.eval()
     for count in (3, 1):  # so that a fault shows before a run begins
@@ -71,7 +71,7 @@ def build_network(
 
 
 @contextmanager
-def _blaming(kind: type, fault: str) -> Iterator[None]:
+def _reporting(kind: type, fault: str) -> Iterator[None]:
     try:
         yield
     except (BrokenNetwork, MemoryError):
@@ -85,18 +85,18 @@ def _blaming(kind: type, fault: str) -> Iterator[None]:
 
 @torch.no_grad()
 def _try_out(network: nn.Module, observation: str, count: int) -> Tensor:
-    """Its scores and values on a few tables. This also gives lazy layers their sizes."""
+    """Return its scores and values in a few positions. This also gives lazy layers their sizes."""
     games = [Game(deal=deal) for deal in TRAINING_DEALS[:count]]
     seen, masks = observe(games, observation), np.array([game.action_mask() for game in games]) != 0
     fault = f"fails on {observation!r} observations, {seen.dtype}{list(seen.shape)}"
-    with _blaming(type(network), fault), seeded(0, device_of(network)):  # it may draw noise
-        state = [initial_state(network, count)] if has_memory(network) else []
+    with _reporting(type(network), fault), seeded(0, device_of(network)):  # it may draw noise
+        state = [initial_state(network, count)] if is_recurrent(network) else []
         scores, values, *_ = dense_scores(network, seen, masks, *state)
     return torch.column_stack([scores, values]).cpu()
 
 
 def check_same(network: nn.Module, copy: nn.Module, observation: str) -> None:
-    """That a copy, built anew and given the network's `state_dict`, computes what it does."""
+    """Check that a copy, built anew and given the network's `state_dict`, computes what it does."""
     modes = {module: module.training for module in network.modules()}
     try:
         first, second = (_try_out(each.eval(), observation, 3) for each in (network, copy))
@@ -113,13 +113,13 @@ def check_same(network: nn.Module, copy: nn.Module, observation: str) -> None:
         )
 
 
-def has_memory(network: nn.Module) -> bool:
+def is_recurrent(network: nn.Module) -> bool:
     return hasattr(network, "initial_state")
 
 
 def initial_state(network: Any, count: int) -> Tensor:
-    if not has_memory(network):
-        raise BrokenNetwork(type(network), "has no memory, which needs a method initial_state(n)")
+    if not is_recurrent(network):
+        raise BrokenNetwork(type(network), "is not recurrent: that needs a method initial_state(n)")
     state = network.initial_state(count)
     if not isinstance(state, Tensor) or state.shape[:1] != (count,):
         raise BrokenNetwork(type(network), "must return one tensor [n, ...] from initial_state(n)")
@@ -127,7 +127,7 @@ def initial_state(network: Any, count: int) -> Tensor:
 
 
 def dense_scores(network: nn.Module, observations: Any, masks: Any, *state: Tensor) -> tuple[Tensor, ...]:
-    """Scores [n, 236] with the masks applied, values [n], and for a network with memory the next state."""
+    """Return the masked scores [n, 236], the values [n], and for a recurrent network the next state."""
     device = device_of(network)
     observations, masks = torch.as_tensor(observations, device=device), torch.as_tensor(masks, device=device)
     if masks.shape != (len(observations), ACTIONS):
@@ -135,15 +135,15 @@ def dense_scores(network: nn.Module, observations: Any, masks: Any, *state: Tens
             f"a network takes a batch: observations [n, ...] and masks [n, {ACTIONS}], "
             f"not {list(observations.shape)} and {list(masks.shape)}"
         )
-    legal = masks != 0
+    legal = masks.bool()
     if isinstance(network, BuiltIn):
-        if type(network) is not Mlp or observations.shape[-1] != Mlp.INPUTS:
+        if observations.is_floating_point() and kind_of(observations) != "features":
             check_raw(observations[:1])
-        out = network(observations, legal.numpy(force=True))
+        out = network(observations, legal)
         return out.dense(ILLEGAL), out.values.flatten()
-    if has_memory(network) and not state:
+    if is_recurrent(network) and not state:
         raise BrokenNetwork(
-            type(network), "has memory, so call it with a state, first that of initial_state(n)"
+            type(network), "is recurrent, so call it with a state, first that of initial_state(n)"
         )
     # Copies, since a network may scale its input in place.
     answer = network(observations.clone(), legal.clone(), *state)
@@ -169,10 +169,17 @@ def _check_shapes(network: nn.Module, answer: Any, shapes: list[torch.Size]) -> 
         )
 
 
-def legal_scores(network: nn.Module, observations: Tensor, masks: Array) -> Scores:
+def legal_scores(network: nn.Module, observations: Tensor, masks: Any) -> Scores:
+    """Return the scores of the legal actions alone, and the values."""
+    masks = torch.as_tensor(masks, device=observations.device)
     if isinstance(network, BuiltIn):
         out: Scores = network(observations, masks)
         return out
     scores, values = dense_scores(network, observations, masks)
-    games, actions = legal_moves(masks, scores.device)
+    games, actions = legal_moves(masks)
     return Scores(games, actions, scores[games, actions], values[:, None])
+
+
+def q_values(scores: Tensor, values: Tensor) -> Tensor:
+    """Read scores [n, actions] as the advantages of a duelling head: the best action is worth the value."""
+    return values[:, None] + ADVANTAGE_SCALE * (scores - scores.max(1, keepdim=True).values)

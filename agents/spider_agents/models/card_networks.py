@@ -14,7 +14,6 @@ from spider_agents.models.networks import (
 )
 from spider_gym import layout
 from spider_gym.kernels import PACKETS, PILES, RANKS
-from spider_gym.support import Array
 
 _DEPTH, _RUNS = 20, 4  # cards read from the top of each pile, and the runs among them that are described
 _PILE = 9 * _RUNS + 3 + 2 * PACKETS
@@ -24,13 +23,13 @@ _OTHER_PLACES = layout.EMPTY_PILE + 2 - PILES  # the last is NOWHERE
 
 
 def _rank_and_suit(codes: Tensor) -> tuple[Tensor, Tensor]:
-    """Zeros for no card or an unknown one."""
+    """Return the ranks and suits of cards, with zeros for no card or an unknown one."""
     known = (codes > 0) & (codes < layout.UNKNOWN)
     return ((codes - 1) % RANKS + 1) * known, ((codes - 1) // RANKS % 4 + 1) * known
 
 
 def _read(observations: Tensor) -> tuple[Tensor, Tensor]:
-    """Each pile from its top, with the cards that deals will put on it; and the rest of the table."""
+    """Return features of each pile, with the cards that deals will put on it, and of the rest of the table."""
     piles = observations[:, layout.CARDS_PILES].unflatten(1, (PILES, -1))
     packets = observations[:, layout.CARDS_PACKETS].unflatten(1, (PACKETS, PILES)).transpose(1, 2)
     heights, face_down = (piles > 0).sum(2, keepdim=True), (piles > layout.REMEMBERED).sum(2, keepdim=True)
@@ -66,8 +65,8 @@ class StructuredCards(BuiltIn):
         self.value = nn.Sequential(layer(width, width), nn.ReLU(), layer(width, 1, 0.1))
         self.score = nn.Sequential(layer(3 * width + 1, width), nn.ReLU(), layer(width, 1, 0.01))
 
-    def forward(self, observations: Tensor, masks: Array) -> Scores:
-        games, actions = legal_moves(masks, observations.device)
+    def forward(self, observations: Tensor, masks: Tensor) -> Scores:
+        games, actions = legal_moves(masks)
         piles, table = (each.to(self.dtype) for each in _read(observations))
         piles = self.pile(piles).relu()
         context = self.context(torch.cat([piles.sum(1) * 0.25, table], 1)).relu()
@@ -89,6 +88,6 @@ class MlpCards(Mlp):
     __module__ = "spider_agents"
     INPUTS = PILES * _PILE + _TABLE
 
-    def forward(self, observations: Tensor, masks: Array) -> Scores:
+    def forward(self, observations: Tensor, masks: Tensor) -> Scores:
         piles, table = _read(observations)
         return super().forward(torch.cat([piles.flatten(1), table], 1), masks)

@@ -6,11 +6,14 @@ from typing import Any
 from torch import Tensor, nn
 
 from spider_agents.models import WIDTHS
-from spider_agents.models.any_network import check_same, dense_scores, initial_state
+from spider_agents.models.any_network import check_same, dense_scores, initial_state, is_recurrent, q_values
 from spider_agents.models.devices import weights_of
 from spider_agents.models.model import Model, ModelAgent, rebuilt
+from spider_agents.models.move_features import cache_features, move_features
+from spider_agents.models.networks import Structured
 from spider_agents.players.agent import Agent
 from spider_gym import Rules
+from spider_gym.kernels import observation_space
 
 
 class MaskedNetwork(nn.Module):
@@ -25,11 +28,28 @@ class MaskedNetwork(nn.Module):
         self.train(model.network.training)
 
     def forward(self, observations: Any, masks: Any, *state: Tensor) -> tuple[Tensor, ...]:
-        """Scores [n, 236], of which the illegal ones are -1e8, and values [n]; with memory, the state too."""
+        """Return scores [n, 236], with -1e8 for illegal actions, values [n], and any recurrent state."""
         return dense_scores(self._critic or self.network, observations, masks, *state)
 
+    def q_values(self, observations: Any, masks: Any) -> Tensor:
+        """Return the Q-values [n, 236] that DQN reads from the scores and values."""
+        return q_values(*self(observations, masks))
+
+    def with_features(self, observations: Tensor, masks: Tensor) -> Tensor:
+        """Return the observations with the structured network's features attached, which a `Batch` keeps."""
+        if not isinstance(self.network, Structured):
+            return observations
+        plain = (
+            observations[:, : observation_space(self.observation).shape[0]] if self._critic else observations
+        )
+        return cache_features(observations, masks, move_features(plain, masks))
+
+    @property
+    def is_recurrent(self) -> bool:
+        return is_recurrent(self.network)
+
     def initial_state(self, count: int) -> Tensor:
-        """For a network with memory: its state at the start of so many games."""
+        """Return a recurrent network's state at the start of so many games."""
         return self._critic.first_states(count) if self._critic else initial_state(self.network, count)
 
     @property
@@ -46,7 +66,7 @@ class MaskedNetwork(nn.Module):
         return model_of(self).rules
 
     def agent(self) -> Agent:
-        """It plays a copy of the weights as they are now."""
+        """Return an agent that plays a copy of the weights as they are now."""
         return ModelAgent(model_of(self)._replace(network=deepcopy(self.network).eval()))
 
 
@@ -54,12 +74,8 @@ def model_of(masked: MaskedNetwork) -> Model:
     return Model(masked.network, *masked._about)  # noqa: SLF001 (a method would be public)
 
 
-def trained_module(masked: MaskedNetwork) -> nn.Module:
-    return masked._critic or masked.network  # noqa: SLF001
-
-
 def check_rebuilds(model: Model) -> None:
-    """A file that could not be loaded is better refused while its model is still there."""
+    """Check that the model's file would load, while the model is still there to be mended."""
     weights = weights_of(model.network)
     copy = rebuilt(model.policy, model.width, model.observation, model.policy_kwargs, weights, "this model")
     if model.policy not in WIDTHS:  # a built-in one holds only its weights, though perhaps in half precision

@@ -14,9 +14,10 @@ from spider_agents.models import MAX_WIDTH, WIDTHS
 from spider_agents.models.any_network import (
     build_network,
     dense_scores,
-    has_memory,
     initial_state,
+    is_recurrent,
     legal_scores,
+    q_values,
 )
 from spider_agents.models.devices import device_of, torch_threads, weights_of
 from spider_agents.models.networks import Scores
@@ -122,7 +123,7 @@ class ModelAgent(ScoredAgent):
     """Chooses by the model's scores, as any agent of `from_scores` does."""
 
     def __init__(self, model: Model) -> None:
-        memory = has_memory(model.network)
+        memory = is_recurrent(model.network)
         scores = model.scores_with_memory if memory else model.scores
         super().__init__(scores, model.observation, model.prune, memory)
         self._model = model
@@ -149,7 +150,9 @@ class ModelAgent(ScoredAgent):
         out = self._model.forward(
             view.observation(self._observation)[None], view.action_mask(self._prune).view(np.bool_)[None]
         )
-        scores = (out.q_values() if self._model.q_values else out.scores).numpy(force=True)
+        scores = (q_values(out.scores[None], out.values[0])[0] if self._model.q_values else out.scores).numpy(
+            force=True
+        )
         order = best_first(out.scores.numpy(force=True))
         actions = out.actions.numpy(force=True)[order].tolist()
         return Appraisal(actions, scores[order].tolist(), out.values.item(), not self._model.q_values)

@@ -1,23 +1,21 @@
-"""The networks that algorithms share. Each scores the legal actions of a batch, and values its tables."""
+"""The built-in networks. Each scores the legal actions of a batch of positions, and values them."""
 
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from spider_agents.models.move_features.kernels import COMPACT, FEATURES, MOVE_ROW, describe
+from spider_agents.models.move_features import move_features
+from spider_agents.models.move_features.kernels import COMPACT, FEATURES, MOVE_ROW
 from spider_gym import layout
-from spider_gym.kernels import ACTIONS, PILES
-from spider_gym.support import Array
+from spider_gym.kernels import ACTIONS, PILES, observation_space
 
 VALUE_SCALE = 4.0  # returns are of about this size, so the last layer's weights can stay small
-ADVANTAGE_SCALE = 0.1  # so that scores are of one size as logits and as advantages, and `init` carries over
 POOLING = 0.25  # of the sum over the piles
 
 
 class Scores(NamedTuple):
-    """One entry for each legal action, in the order of the masks; and a value for each game."""
+    """The first three have an entry for each legal action, in the masks' order. `values` is [games, 1]."""
 
     games: Tensor
     actions: Tensor
@@ -25,21 +23,9 @@ class Scores(NamedTuple):
     values: Tensor
 
     def dense(self, illegal: float) -> Tensor:
-        """[games, 236]"""
-        dense = self.scores.new_full((len(self.values), ACTIONS), illegal)
-        return dense.index_put_((self.games, self.actions), self.scores)
-
-    def best(self) -> Tensor:
-        """The legal action of each game with the highest score."""
-        return self.dense(-torch.inf).argmax(1)
-
-    def q_values(self) -> Tensor:
-        """The scores read as advantages: a game's best action is worth the game's value."""
-        largest = self.scores.new_zeros(len(self.values)).scatter_reduce(
-            0, self.games, self.scores, "amax", include_self=False
-        )
-        offsets = self.values.flatten() - ADVANTAGE_SCALE * largest
-        return offsets.index_select(0, self.games) + ADVANTAGE_SCALE * self.scores
+        """Return the scores of all actions, [games, 236], with this score for the illegal ones."""
+        dense = self.scores.new_full((len(self.values) * ACTIONS,), illegal)
+        return dense.scatter_(0, self.games * ACTIONS + self.actions, self.scores).view(-1, ACTIONS)
 
 
 def check_untraced() -> None:
@@ -50,18 +36,26 @@ def check_untraced() -> None:
         )
 
 
-def legal_moves(masks: Array, device: torch.device) -> tuple[Tensor, Tensor]:
+def legal_moves(masks: Tensor) -> tuple[Tensor, ...]:
+    """Return the game and the action of each legal move."""
     check_untraced()
-    games, actions = np.divmod(np.flatnonzero(masks), ACTIONS)
-    return torch.as_tensor(games, device=device), torch.as_tensor(actions, device=device)
+    return masks.nonzero().unbind(1)
 
 
 def as_features(observations: Tensor) -> Tensor:
-    """From "features" or "compact"."""
+    """Return "features" for a batch of "features" or "compact" observations, which may be revealed ones."""
     if observations.dtype != torch.uint8 and observations.shape[-1] != COMPACT:
         return observations.float()
-    compact = observations.to(torch.uint8).numpy(force=True)
-    return torch.from_numpy(layout.expand_compact(compact)).to(observations.device)
+    compact, device = observations.float(), observations.device
+    with torch.autocast(device.type, enabled=False):  # Half precision cannot hold the score.
+        numbers = compact[:, :COMPACT] @ torch.tensor(
+            layout.COMPACT_TABLE, dtype=torch.float32, device=device
+        )
+    features = numbers * torch.tensor(layout.FEATURE_SCALES, device=device)
+    if compact.shape[1] == COMPACT:
+        return features
+    highest = torch.tensor(observation_space("compact", True).high[COMPACT:], device=device)
+    return torch.cat([features, compact[:, COMPACT:] / highest], 1)
 
 
 def layer(inputs: int, outputs: int, gain: float = 2**0.5) -> nn.Linear:
@@ -72,7 +66,7 @@ def layer(inputs: int, outputs: int, gain: float = 2**0.5) -> nn.Linear:
 
 
 class BuiltIn(nn.Module):
-    """Its `forward` takes the masks as a NumPy array, and returns `Scores`."""
+    """A network whose `forward` returns `Scores`."""
 
     @property
     def dtype(self) -> torch.dtype:
@@ -98,26 +92,19 @@ class Structured(BuiltIn):
         self.move, self.move_context = layer(MOVE_ROW, width), layer(2 * width, width, 0.5)
         self.move_hidden, self.score = layer(width, width // 2), layer(width // 2, 1, 0.01)
 
-    @property
-    def width(self) -> int:
-        return self.pile.out_features
-
-    def forward(self, observations: Tensor, masks: Array) -> Scores:
-        """masks: bool[n, 236]"""
+    def forward(self, observations: Tensor, masks: Tensor) -> Scores:
         check_untraced()
         if observations.requires_grad and torch.is_grad_enabled():
             raise ValueError(
                 "the structured network decodes its observation to whole numbers, so no gradient can reach "
                 "one with requires_grad: detach it, or use network='mlp'"
             )
-        dtype = torch.uint8 if observations.shape[-1] == COMPACT else torch.float32
-        features = describe(np.ascontiguousarray(observations.detach().cpu().to(dtype)), masks)
-        place = observations.device, self.pile.weight.dtype
-        piles, tables, moves = (torch.from_numpy(array).to(*place) for array in features)
-        games, actions = legal_moves(masks, observations.device)
+        piles, table, counts, moves, actions = move_features(observations, masks)
+        piles, table, moves = (each.to(self.pile.weight.dtype) for each in (piles, table, moves))
+        games = torch.repeat_interleave(counts, output_size=len(actions))
 
         pooled = self.pile(piles.flatten(0, 1)).relu_().unflatten(0, (-1, PILES)).sum(1) * POOLING
-        context = self.context(torch.cat([pooled, tables], 1)).relu_()
+        context = self.context(torch.cat([pooled, table], 1)).relu_()
         values = self.value(self.value_hidden(context).relu_()) * VALUE_SCALE
         hidden = self.move(moves).add_(self.move_context(context).index_select(0, games)).relu_()
         scores = self.score(self.move_hidden(hidden).relu_()).squeeze(1)
@@ -137,8 +124,8 @@ class Mlp(BuiltIn):
             for head in (layer(width, ACTIONS, 0.01), layer(width, 1, 0.1))
         )
 
-    def forward(self, observations: Tensor, masks: Array) -> Scores:
-        games, actions = legal_moves(masks, observations.device)
+    def forward(self, observations: Tensor, masks: Tensor) -> Scores:
+        games, actions = legal_moves(masks)
         observations = as_features(observations).to(self.dtype)
         scores, values = self.score(observations)[games, actions], self.value(observations) * VALUE_SCALE
         return Scores(games, actions, at_least_float32(scores), at_least_float32(values))

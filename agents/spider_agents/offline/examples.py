@@ -6,19 +6,21 @@ import tempfile
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 import minari
 import numpy as np
+import torch
 from minari.storage import get_dataset_path
 
-from spider_agents.models.packing import CARDS_BYTES, MASK_BYTES, packed, packed_cards
+from spider_agents.models.packing import packed
 from spider_agents.offline import dataset_checksum
 from spider_agents.support.folders import hdf5_advice
 from spider_agents.variants import rules_of
-from spider_gym import RULES, TEST_DEALS, layout
+from spider_gym import RULES, TEST_DEALS
 from spider_gym.kernels import ACTIONS, OBSERVATIONS, RULE_NAMES, observation_space
 from spider_gym.support import Array
 from spider_gym.support.checks import flag, one_of
@@ -26,26 +28,20 @@ from spider_gym.support.files import notify, user_path
 
 FORMAT, FORMAT_KEY = 1, "spider_gym_format"
 
-_STORED = {
-    "features": ("f2", len(layout.FEATURE_NAMES)),
-    "cards": ("u1", CARDS_BYTES),
-    "compact": ("u1", len(layout.COMPACT_TABLE)),
-}
+
+def _packed(name: str, values: Array) -> Array:
+    return packed(name, torch.from_numpy(values)).numpy()
 
 
+@cache
 def _example_type(observation: str) -> np.dtype:
-    return np.dtype(
-        [
-            ("observation", *_STORED[observation]),
-            ("mask", "u1", MASK_BYTES),
-            ("action", "i2"),
-            ("return", "f4"),
-        ]
-    )
+    row = _packed("observations", observation_space(observation).high[None])[0]
+    columns = [("observations", row.dtype, row.shape), ("masks", "u1", -(-ACTIONS // 8))]
+    return np.dtype([*columns, ("actions", "i2"), ("returns", "f4")])
 
 
 def _data_folder(name: str) -> Path:
-    """A folder comes before an id of the same name."""
+    """Return the folder with a dataset's files. A folder comes before an id of the same name."""
     folder = user_path(name)
     for data in (folder / "data", folder):
         if (data / "metadata.json").is_file():
@@ -95,12 +91,12 @@ class Dataset:
             raise ValueError(f"cannot learn from the dataset {self.name}: {error}") from None
 
     def checksum(self) -> str:
-        """Of the dataset as it is now."""
+        """Return the checksum of the dataset as it is now."""
         with self._reading():
             return dataset_checksum.checksum(self.data, self._metadata)
 
     def _check_unchanged(self, found: str) -> None:
-        """Those from Minari's own tools, and from our first release, have no checksum."""
+        """Check the stored checksum. Datasets from Minari's own tools and from version 0.1.0 have none."""
         stored = self._metadata.get(dataset_checksum.KEY)
         if stored is None or stored["sha256"] == found:
             return
@@ -112,7 +108,7 @@ class Dataset:
         notify(f"{self.name} has gained {added:,} episodes, so its checksum no longer applies")
 
     def examples(self, gamma: float) -> Iterator[Array]:
-        """Of one episode at a time, without its illegal actions."""
+        """Yield the examples of one episode at a time, without its illegal actions."""
         found = self.checksum()
         with self._reading():
             self._check_unchanged(found)
@@ -153,15 +149,15 @@ def _examples(episode: minari.EpisodeData, kind: str, gamma: float) -> Array:
     if not in_bounds or not np.isfinite(episode.rewards).all():
         raise ValueError(f"episode {episode.id} holds numbers that no game gives")
     examples = np.empty(size, _example_type(kind))
-    examples["observation"] = packed_cards(observations[:-1]) if kind == "cards" else observations[:-1]
-    examples["mask"], examples["action"] = packed(masks[:-1]), actions
+    examples["observations"] = _packed("observations", observations[:-1].astype(high.dtype))
+    examples["masks"], examples["actions"] = _packed("masks", masks[:-1]), actions
     rewards = episode.rewards[::-1].tolist()
-    examples["return"][::-1] = list(accumulate(rewards, lambda later, reward: reward + gamma * later))
+    examples["returns"][::-1] = list(accumulate(rewards, lambda later, reward: reward + gamma * later))
     return examples[masks[np.arange(size), actions] != 0]
 
 
 class Examples:
-    """Copied to a temporary file: Minari reads only whole episodes, and a dataset may not fit in memory."""
+    """A dataset's examples in a temporary file: Minari reads only whole episodes, and they may be many."""
 
     def __init__(self, dataset: Dataset, gamma: float) -> None:
         self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115

@@ -11,8 +11,9 @@ from stable_baselines3.common.type_aliases import Schedule
 from torch import Tensor, nn
 
 from spider_agents.models import WIDTHS
-from spider_agents.models.any_network import ILLEGAL, build_network, legal_scores
-from spider_agents.models.networks import BuiltIn, Scores, Structured, check_untraced
+from spider_agents.models.any_network import build_network, dense_scores
+from spider_agents.models.categorical import MaskedCategorical
+from spider_agents.models.networks import BuiltIn, Structured, check_untraced
 from spider_agents.models.raw_observations import check_raw, is_raw, kind_of
 from spider_agents.sb3.masks import legal_actions
 from spider_agents.support.own_code import built_in_or_own
@@ -33,20 +34,6 @@ def _masks_of(observations: Tensor) -> tuple[Array, bool]:
         return np.ones((len(observations), ACTIONS), np.bool_), False
     masks, certain = legal_actions(observations.detach().float().numpy(force=True), kind)
     return masks, bool(certain.all())
-
-
-def legal_log_probabilities(out: Scores) -> Tensor:
-    """A log-softmax over each game's legal actions: a tenth of the work of one over all 236."""
-    size = len(out.values)
-    largest = out.scores.new_zeros(size).scatter_reduce_(
-        0, out.games, out.scores.detach(), "amax", include_self=False
-    )
-    shifted = out.scores - largest.index_select(0, out.games)
-    return shifted - _sum_by_game(out, shifted.exp()).log().index_select(0, out.games)
-
-
-def _sum_by_game(out: Scores, terms: Tensor) -> Tensor:
-    return terms.new_zeros(len(out.values)).index_add_(0, out.games, terms)
 
 
 class SpiderPolicy(MaskableActorCriticPolicy):
@@ -101,34 +88,30 @@ class SpiderPolicy(MaskableActorCriticPolicy):
         if isinstance(self.network, Structured) or self.observation_space.dtype != np.float32:
             check_raw(observations)
 
-    def _scores(self, observations: Any, masks: Any) -> Scores:
+    def _scores(self, observations: Any, masks: Any) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the masked scores, the values [n, 1], and the masks as a tensor."""
         self._check(observations)
         if masks is None:  # MaskablePPO learns with `use_masking=False`
             masks = np.ones((len(observations), ACTIONS), np.bool_)
-        masks = np.asarray(masks.cpu() if isinstance(masks, Tensor) else masks)
+        masks = torch.as_tensor(masks, device=observations.device).reshape(-1, ACTIONS).bool()
         observations = observations.to(_DTYPES.get(str(self.observation_space.dtype), torch.float32))
-        return legal_scores(self.network, observations, masks.reshape(-1, ACTIONS) != 0)
+        scores, values = dense_scores(self.network, observations, masks)
+        return scores, values[:, None], masks
 
     def forward(
         self, obs: Tensor, deterministic: bool = False, action_masks: Any = None
     ) -> tuple[Tensor, Tensor, Tensor]:
-        out = self._scores(obs, action_masks)
-        # The largest score, after adding Gumbel noise, is a sample of the softmax.
-        noise = 0 if deterministic else -(-torch.rand_like(out.scores).clamp_(min=1e-20).log()).log()
-        actions = out._replace(scores=out.scores + noise).best()
-        return (
-            actions,
-            out.values,
-            _sum_by_game(out, legal_log_probabilities(out) * (out.actions == actions[out.games])),
-        )
+        scores, values, masks = self._scores(obs, action_masks)
+        policy = MaskedCategorical(scores, masks)
+        actions = policy.mode if deterministic else policy.sample()
+        return actions, values, policy.log_prob(actions)
 
     def evaluate_actions(
         self, obs: Tensor, actions: Tensor, action_masks: Any = None
     ) -> tuple[Tensor, Tensor, Tensor]:
-        out = self._scores(obs, action_masks)
-        log_probs = legal_log_probabilities(out)
-        chosen = _sum_by_game(out, log_probs * (out.actions == actions.index_select(0, out.games)))
-        return out.values, chosen, -_sum_by_game(out, log_probs.exp() * log_probs)
+        scores, values, masks = self._scores(obs, action_masks)
+        policy = MaskedCategorical(scores, masks)
+        return values, policy.log_prob(actions.long()), policy.entropy()
 
     def get_distribution(self, obs: Any, action_masks: Any = None) -> MaskableDistribution:
         if action_masks is None:
@@ -136,14 +119,18 @@ class SpiderPolicy(MaskableActorCriticPolicy):
             action_masks, certain = _masks_of(obs)
             if not certain:
                 raise ValueError(_NO_MASKS)
-        return self.action_dist.proba_distribution(
-            action_logits=self._scores(obs, action_masks).dense(ILLEGAL)
-        )
+        return self.action_dist.proba_distribution(action_logits=self._scores(obs, action_masks)[0])
 
     def _predict(self, observation: Any, deterministic: bool = False, action_masks: Any = None) -> Tensor:
         return super()._predict(observation, deterministic or self._q_values, action_masks)
 
     def predict_values(self, obs: Any) -> Tensor:
-        """SB3 gives no masks here. With none legal, a built-in network skips its scores."""
+        """Return the values. SB3 gives no masks here, and with none legal a built-in network skips scoring."""
         built_in = isinstance(self.network, BuiltIn)
-        return self._scores(obs, np.zeros((len(obs), ACTIONS)) if built_in else _masks_of(obs)[0]).values
+        return self._scores(obs, np.zeros((len(obs), ACTIONS)) if built_in else _masks_of(obs)[0])[1]
+
+
+class QPolicy(SpiderPolicy):
+    """The `model.zip` of a DQN of version 0.2.0 or before names this class."""
+
+    _q_values = True

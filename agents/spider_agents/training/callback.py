@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from spider_agents.algorithms.settings import Settings
+from spider_agents.algorithms.settings import RunSettings
 from spider_agents.support.own_code import imported, names_code
 
 Callback = Callable[..., Any] | str | None
 Stops = Callable[[Mapping[str, float]], bool]
 
 
-def checked_callback(callback: Callback, settings: Settings) -> Stops:
-    """A function of a row, which says whether to stop."""
+def checked_callback(callback: Callback, settings: RunSettings) -> Stops:
+    """Return a function that gives the callback a row, and says whether to stop."""
     if callback is None:
         return lambda row: False
     function: Any = imported(str(callback)) if names_code(callback) else callback

@@ -3,13 +3,20 @@
 from typing import Any
 
 import numpy as np
+import torch
 
 from spider_agents.algorithms import ALGORITHMS
 from spider_agents.algorithms.settings import DEALS
 from spider_agents.models.devices import weights_of
 from spider_agents.training.learner import Learner
 from spider_agents.training.nested_state import TREE, NestedState
-from spider_agents.training.optimizer_state import under
+from spider_agents.training.old_checkpoints import restore_built_in
+
+
+def under(p, a):
+    return {k.removeprefix(p): torch.tensor(a[k]) for k in a if k.startswith(p)}
+
+
 from spider_agents.training.run_folder import steps_in
 from spider_gym.support import Array
 
@@ -54,4 +61,7 @@ class Checkpoints:
             learner.envs.restore(arrays, learner.settings.seed_for(DEALS, learner.updates))
         if TREE in arrays:  # up to format 2, a built-in algorithm's arrays lay among the others
             arrays = self._nested.unpack(arrays)["self"]
-        algorithm.load_state_dict(arrays)
+        if any(k.startswith("optimizer.") for k in arrays):
+            restore_built_in(learner, arrays)
+        else:
+            algorithm.load_state_dict(arrays)

@@ -1,5 +1,6 @@
 """A run's learning curve."""
 
+import math
 from collections import deque
 from collections.abc import Mapping, Sequence
 from io import BytesIO
@@ -19,7 +20,7 @@ _WINDOW = 500  # games
 
 
 class Recent:
-    """Means over the latest training games. A single rollout ends too few of them."""
+    """Keeps means over the latest training games, since a single rollout ends too few of them."""
 
     def __init__(self) -> None:
         self._rows: deque[Mapping[str, float]] = deque()
@@ -38,18 +39,12 @@ class Recent:
         )
 
 
-def draw_curve(
-    log: Log, evaluations: Evaluations, title: str, path: Path, curves: Sequence[tuple[str, str]]
-) -> None:
-    """`curves` are the metrics of a run that plays no games, with their labels."""
+def draw_curve(log: Log, evaluations: Evaluations, title: str, path: Path, offline: bool) -> None:
+    """Draw the wins and score by steps, or for a run that plays no games how well it imitates its dataset."""
     figure = Figure(figsize=(10, 4), dpi=120, layout="constrained")
     figure.suptitle(title)
     panels = figure.subplots(1, 2)
-    for axes, (name, label) in zip(panels, curves, strict=False):
-        axes.plot([row["steps"] for row in log], [row[name] for row in log], label="on the training examples")
-        axes.set(xlabel="examples", ylabel=label)
-    if not curves:
-        _draw_games(panels, log, evaluations)
+    (_draw_imitation if offline else _draw_games)(panels, log, evaluations)
     for axes in panels:
         axes.set_xlim(0, None)
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -61,6 +56,14 @@ def draw_curve(
     picture = BytesIO()
     figure.savefig(picture, format="png")
     write_atomically(path, picture.getvalue())
+
+
+def _draw_imitation(panels: Sequence[Axes], log: Log, evaluations: Evaluations) -> None:
+    curves = ("agreement", "moves matched"), ("imitation_loss", "cross-entropy")
+    for axes, (name, label) in zip(panels, curves, strict=True):
+        values = [row.get(name, math.nan) for row in log]
+        axes.plot([row["steps"] for row in log], values, label="on the training examples")
+        axes.set(xlabel="examples", ylabel=label)
 
 
 def _draw_games(panels: Sequence[Axes], log: Log, evaluations: Evaluations) -> None:

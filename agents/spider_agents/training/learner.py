@@ -1,4 +1,4 @@
-"""An algorithm at work: its network and games, one seeded update at a time, and its state to store."""
+"""An algorithm with its network and envs, run one seeded update at a time."""
 
 import math
 from collections.abc import Mapping
@@ -9,11 +9,12 @@ import numpy as np
 from torch import nn
 
 from spider_agents.algorithms import algorithm_class
-from spider_agents.algorithms.base import Algorithm
-from spider_agents.algorithms.games import Dealer, Games
-from spider_agents.algorithms.settings import DEALS, NETWORK, ROLLOUT, OnPolicySettings, PlayingSettings
+from spider_agents.algorithms.base import Algorithm, pop_logged
+from spider_agents.algorithms.envs import EnvControl, TrainingEnvs
+from spider_agents.algorithms.offline_data import open_dataset
+from spider_agents.algorithms.settings import DEALS, NETWORK, UPDATE, is_offline
 from spider_agents.models import WIDTHS
-from spider_agents.models.any_network import build_network
+from spider_agents.models.any_network import build_network, is_recurrent
 from spider_agents.models.devices import torch_threads, usable_device
 from spider_agents.models.masked_network import MaskedNetwork
 from spider_agents.models.model import Model
@@ -26,10 +27,10 @@ from spider_gym.support import Array
 Row = dict[str, float]  # of the log
 
 _OF_GAMES = ("win_rate", "mean_score", "mean_moves")
-_OURS = ("steps", "seconds", "games", "stage", *_OF_GAMES)
+_RESERVED = ("steps", "seconds", "games", "stage", *_OF_GAMES)
 
 
-def _how_it_went(ended: list[Array]) -> Row:
+def _episode_statistics(ended: list[Array]) -> Row:
     if not ended:
         return {"games": 0, **dict.fromkeys(_OF_GAMES, math.nan)}
     scores, times, _, outcomes = np.hstack(ended)
@@ -42,14 +43,13 @@ class Learner:
         self.settings, self.device = settings, usable_device(settings.device)
         self.updates = self.steps_before = 0
         self._recent, kind = Recent(), algorithm_class(settings.algo)
-        self.curves: tuple[tuple[str, str], ...] = getattr(kind, "CURVES", ())
         with self._seeded(NETWORK):
             with nullcontext() if settings.own_code else OwnGenerator(settings.seed_for(NETWORK) % 2**32):
                 policy = self._build_networks(start)
             self._set_up(kind, policy)
 
     def _seeded(self, *purpose: int) -> AbstractContextManager[None]:
-        """Only a user's code draws from the global generators, so other runs need not wait for them."""
+        """Seed the global generators for a user's code. Built-in code does not draw from them."""
         seed = self.settings.seed_for(*purpose) % 2**32
         return seeded(seed, self.device) if self.settings.own_code else nullcontext()
 
@@ -61,38 +61,43 @@ class Learner:
             policy, *twin = networks = [build_network(*design) for _ in range(1 + settings.privileged)]
         for network in networks if start else ():
             network.load_state_dict(start.network.state_dict())  # type: ignore[union-attr]
-        weight = getattr(settings, "value_weight", OnPolicySettings.value_weight)
+        weight = getattr(settings, "value_weight", 0.1)
         self.critic = PrivilegedCritic(policy, twin[0], settings.observation, weight) if twin else None
         return policy
 
     def _set_up(self, kind: Any, policy: nn.Module) -> None:
         settings = self.settings
-        self.envs = Dealer(settings) if isinstance(settings, PlayingSettings) else None
-        learns_from = settings if self.envs else settings.open_dataset()
+        if is_recurrent(policy) and not kind.supports_recurrent:
+            raise ValueError(
+                f"{settings.policy} is recurrent, and {settings.algo} carries no state from step to step: "
+                "examples/recurrent_ppo.py has an algorithm that does"
+            )
+        may_reveal = settings.privileged or "unseen cards" in kind.uses
+        games = None if is_offline(settings) else TrainingEnvs(settings, self.device, may_reveal)
+        self.envs = None if games is None else EnvControl(games)
+        learns_from = settings if self.envs else open_dataset(settings)
         self.model = Model(
             policy,
             settings.policy,
             settings.width,
             settings.game_rules if self.envs else learns_from.rules,
             learns_from.prune,
-            getattr(kind, "Q_VALUES", False),
+            kind.learns_q_values,
             settings.observation,
             settings.policy_kwargs,
         )
         self.enter_stage(settings.stage(0))
         if self.envs:
-            self.envs.deal(settings.seed_for(DEALS))
+            self.envs.reset(settings.seed_for(DEALS))
         self.network = MaskedNetwork(self.model, self.critic).to(self.device)
-        self.algorithm: Algorithm = kind(settings, self.network, self.envs and Games(self.envs, self.device))
+        self.algorithm: Algorithm = kind(settings, self.network, games)
         self.algorithm.setup()
         self._count_steps()  # it may have filled a buffer
 
     def _count_steps(self) -> list[Array]:
-        """Returns the numbers of the games that have ended since the last count."""
-        if not (dealer := self.envs):
-            return []
-        self.algorithm.steps += dealer.steps
-        ended, dealer.steps, dealer.ended = dealer.ended, 0, []
+        """Add the envs' steps to the count, and return the numbers of the games that ended in them."""
+        steps, ended = self.envs.pop_counts() if self.envs else (0, [])
+        self.algorithm.steps += steps
         return ended
 
     @property
@@ -105,15 +110,15 @@ class Learner:
             self.model = self.model._replace(rules=self.settings.stage_rules(stage))
             self.envs.set_rules(self.model.rules)
 
-    def improve(self, share_done: float) -> Row:
-        """One update. Returns how the games that ended in it went, and the algorithm's metrics."""
+    def update(self, share_done: float) -> Row:
+        """Run one update. Return statistics of the games that ended in it, and the algorithm's metrics."""
         if (stage := self.settings.stage(share_done)) != self.stage:
             self.enter_stage(stage)
         algorithm = self.algorithm
         algorithm.share_done, self.steps_before = share_done, self.steps
         self.network.train()
         # Seeded afresh each time, so that a checkpoint needs no global generator's state.
-        with self._seeded(ROLLOUT, self.updates):
+        with self._seeded(UPDATE, self.updates):
             metrics = algorithm.update()
         self.network.eval()
         ended = self._count_steps()
@@ -128,16 +133,16 @@ class Learner:
                 f"{self.settings.algo} replaced self.network: name a network with `policy` instead"
             )
         staged = {"stage": stage} if getattr(self.settings, "curriculum", None) else {}
-        return {**_how_it_went(ended), **staged, **self._numbers(metrics)}
+        return {**_episode_statistics(ended), **staged, **self._numbers(metrics)}
 
     def _numbers(self, metrics: Any) -> Row:
         algo, numbers = self.settings.algo, {}
         if not isinstance(metrics, Mapping | None):
             raise ValueError(f"an update of {algo} must return a dict of numbers or None, not {metrics!r}")
-        for name, value in (metrics or {}).items():
-            if name in _OURS or not isinstance(name, str) or not name.isprintable():
+        for name, value in {**pop_logged(self.algorithm), **(metrics or {})}.items():
+            if name in _RESERVED or not isinstance(name, str) or not name.isprintable():
                 raise ValueError(
-                    f"{algo} cannot log {name!r}: a name is a text, and none of {', '.join(_OURS)}"
+                    f"{algo} cannot log {name!r}: a name is a string, and none of {', '.join(_RESERVED)}"
                 )
             try:
                 numbers[name] = float(value.item() if hasattr(value, "item") else value)
@@ -146,7 +151,7 @@ class Learner:
         return numbers
 
     def check_finite(self) -> None:
-        """A buffer may be infinite on purpose, as an attention mask is."""
+        """Check the weights. A buffer may be infinite on purpose, as an attention mask is."""
         network = self.network
         if any(not each.isfinite().all() for each in network.parameters()) or any(
             each.isnan().any() for each in network.buffers()
@@ -159,9 +164,10 @@ class Learner:
             raise ValueError(f"training diverged{cause}: start a new run with a lower learning_rate")
 
     def describe(self, row: Row) -> str:
-        """How it is going, after each new row of the log."""
-        if self.curves:
-            return f"{row['steps']:,} examples, {row[self.curves[0][0]]:.0%} of their {self.curves[0][1]}"
+        """Return a line on the progress, given each new row of the log."""
+        if not self.envs:
+            matched = f", {row['agreement']:.0%} of their moves matched" if "agreement" in row else ""
+            return f"{row['steps']:,} examples{matched}"
         self._recent.add(row)
         won = f", {self._recent.mean('win_rate'):.0%} won" if self._recent.games else ""
         return f"{row['steps']:,} steps{won}"

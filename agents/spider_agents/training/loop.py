@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from spider_agents.algorithms.built_in import sb3_archive
-from spider_agents.algorithms.settings import Settings
-from spider_agents.models.any_network import has_memory
+from spider_agents.algorithms.settings import RunSettings
+from spider_agents.models.any_network import is_recurrent
 from spider_agents.models.model import Model
 from spider_agents.models.tensor_file import write_tensors
+from spider_agents.sb3.export import sb3_archive
 from spider_agents.support.clock import cpu_time, wall_time
 from spider_agents.support.stopping import Interrupted, stop_requests
 from spider_agents.training.callback import Stops
@@ -25,7 +25,7 @@ class Training:
     Nothing is written before `run`, so a bad checkpoint or dataset leaves the folder as it was.
     """
 
-    def __init__(self, folder: RunFolder, settings: Settings, start: Model | None) -> None:
+    def __init__(self, folder: RunFolder, settings: RunSettings, start: Model | None) -> None:
         self._folder, self._settings = folder, settings
         self.learner = Learner(settings, start)
         self._checkpoints = Checkpoints(self.learner)
@@ -83,12 +83,15 @@ class Training:
         if stop.is_set():
             raise Interrupted(f"saved at step {self.learner.steps:,} in {self._folder.path}")
         network = self.learner.model.network
-        if not has_memory(network) and list(network.parameters()):  # SB3 has no policy for any other
-            write_atomically(self._folder.sb3_model, sb3_archive(self.learner.algorithm, self.learner.model))
+        if not is_recurrent(network) and list(network.parameters()):  # SB3 has no policy for any other
+            write_atomically(
+                self._folder.sb3_model,
+                sb3_archive(self.learner.model, self.learner.steps, vars(self._settings)),
+            )
 
     def _improve(self) -> Row:
         started, cpu_started = wall_time(), cpu_time()
-        metrics = self.learner.improve(self.share_done)
+        metrics = self.learner.update(self.share_done)
         self.seconds += wall_time() - started
         self.cpu_seconds += cpu_time() - cpu_started
         self.learner.check_finite()

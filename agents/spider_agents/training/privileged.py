@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from spider_agents.models.any_network import dense_scores, initial_state
+from spider_agents.models.move_features import cache_features, cached_features
 from spider_agents.models.networks import as_features, layer
 from spider_gym import layout
 from spider_gym.kernels import PACKETS, PILES, observation_space
@@ -17,7 +18,7 @@ _PILE_FEATURES = len(layout.PILE_FEATURE_NAMES)
 
 @dataclass
 class _Batch:
-    """The tables of all calls that lead to one backward pass: a sequence is valued step by step."""
+    """Counts the positions of all calls that lead to one backward pass, since a sequence takes many calls."""
 
     size: int = 0
     done: bool = False
@@ -39,7 +40,7 @@ class _AlsoMinimise(torch.autograd.Function):
 
 
 class _UnseenCards(nn.Module):
-    """What the cards that `reveal` appends to "features" add to a value, pile by pile."""
+    """Computes what the cards that `reveal` appends to "features" add to a value, pile by pile."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -58,7 +59,7 @@ class _UnseenCards(nn.Module):
 
 
 class PrivilegedCritic(nn.Module):
-    """The policy's scores, with the values of a second network of its kind.
+    """Gives the policy's scores, with the values of a second network of its kind.
 
     Its observations are the plain ones followed by the revealed ones. The policy gets only the first.
     """
@@ -80,8 +81,10 @@ class PrivilegedCritic(nn.Module):
 
     def forward(self, observations: Tensor, masks: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
         plain, revealed = observations[:, : self._plain], observations[:, self._plain :]
-        scores, own_values, *own = dense_scores(self.policy, plain, masks, *(each[:, 0] for each in state))
         seen = revealed[:, : self._plain]
+        if features := cached_features(observations, masks):  # They do not depend on the unseen cards.
+            plain = seen = cache_features(plain, masks, features)
+        scores, own_values, *own = dense_scores(self.policy, plain, masks, *(each[:, 0] for each in state))
         _, values, *twins = dense_scores(self.twin, seen, masks, *(each[:, 1] for each in state))
         values = values if self.unseen is None else values + self.unseen(revealed)
         if values.requires_grad:  # the model keeps the policy's own value, so that learns the critic's

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from spider_agents.algorithms import algo_name, make_settings
-from spider_agents.algorithms.settings import Settings
+from spider_agents.algorithms.settings import RunSettings, is_offline
 from spider_agents.models import POLICY_FILE
 from spider_agents.support.folders import holding, is_occupied
 from spider_agents.support.own_code import Trust, check_trusted, names_code
@@ -33,8 +33,8 @@ RESULT_FILE, SETTINGS_FILE = "result.json", "settings.json"
 _CHANGEABLE = ("steps", "minutes", "threads", "device", "eval_games", "dataset")  # a dataset may move
 
 
-def fixed_settings(settings: Settings) -> dict[str, Any]:
-    """Those that a checkpoint belongs to."""
+def fixed_settings(settings: RunSettings) -> dict[str, Any]:
+    """Return the settings that a resumed run cannot change."""
     return {name: value for name, value in asdict(settings).items() if name not in _CHANGEABLE}
 
 
@@ -43,12 +43,18 @@ def _flat(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def steps_in(checkpoint: Mapping[str, Array], settings: Any) -> tuple[int, int]:
-    """Before its latest update, and after it."""
+    """Return the steps that a checkpoint had taken before its latest update, and after it."""
     if "steps" in checkpoint:
         before, after = checkpoint["steps"].tolist()
         return before, after
     rollouts = int(checkpoint["rollouts"])  # up to format 2, all were of one size
-    return max(rollouts - 1, 0) * settings.rollout_size, rollouts * settings.rollout_size
+    size = 16 * settings.batch_size if is_offline(settings) else settings.num_envs * settings.rollout_steps
+    return max(rollouts - 1, 0) * size, rollouts * size
+
+
+def as_trained(settings: dict[str, Any]) -> dict[str, Any]:
+    """Return a run's stored settings, with those that did not exist yet as they were then in effect."""
+    return ({"stall_is_loss": False} if settings.get("stall_limit") is not None else {}) | settings
 
 
 class RunFolder:
@@ -80,7 +86,7 @@ class RunFolder:
         if is_occupied(self.path):
             raise ValueError(f"{self.path} is not an empty folder: choose another one")
 
-    def begin(self, settings: Settings) -> None:
+    def begin(self, settings: RunSettings) -> None:
         """Mark the run as unfinished, under these settings. If that fails, it stays as it was."""
         finished = self.result.exists()
         if finished:
@@ -94,10 +100,10 @@ class RunFolder:
                 self.earlier_result.replace(self.result)
             raise
 
-    def _write_settings(self, settings: Settings) -> None:
+    def _write_settings(self, settings: RunSettings) -> None:
         write_json(self.settings, {"format": FORMAT, "settings": asdict(settings), "versions": versions()})
 
-    def read_settings(self) -> Settings:
+    def read_settings(self) -> RunSettings:
         if not self.settings.is_file():
             raise ValueError(f"{self.path} holds no run: it has no {self.settings.name}")
         stored = read_json(self.settings, FORMAT)
@@ -108,14 +114,14 @@ class RunFolder:
         for name in own:
             check_trusted(self.settings, name, self.trust)
         try:
-            return make_settings(_flat(settings))
+            return make_settings(_flat(as_trained(settings)))
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ValueError(
                 f"{self.settings} {'does not fit its code' if own else 'is damaged'}: {error}"
             ) from None
 
-    def resumed_settings(self, changes: Mapping[str, Any]) -> Settings:
-        """The stored settings, of which a resumed run may change only the budget and the like."""
+    def resumed_settings(self, changes: Mapping[str, Any]) -> RunSettings:
+        """Return the stored settings with these changes. Only the budget and the like are allowed."""
         stored = self.read_settings()
         if (algo := algo_name(changes.get("algo", stored.algo))) != stored.algo:
             raise ValueError(
@@ -133,15 +139,15 @@ class RunFolder:
                 )
         return replace(changed, rules=stored.rules)
 
-    def read_checkpoint(self, settings: Settings) -> tuple[dict[str, Array], dict[str, Any]]:
+    def read_checkpoint(self, settings: RunSettings) -> tuple[dict[str, Array], dict[str, Any]]:
         from spider_agents.models.tensor_file import read_tensors
 
         arrays, description = read_tensors(self.checkpoint, CHECKPOINT_FORMAT)
         self.check_settings(description, settings)
         return arrays, description
 
-    def check_settings(self, description: dict[str, Any], settings: Settings) -> None:
-        """That they are those in a checkpoint's description."""
+    def check_settings(self, description: dict[str, Any], settings: RunSettings) -> None:
+        """Check that these are the settings in a checkpoint's description."""
         now = fixed_settings(settings)
         for name, value in description.get("settings", {}).items():  # format 1 has none
             if now.get(name) != value:
@@ -151,7 +157,7 @@ class RunFolder:
                 )
 
     def read_log(self) -> list[dict[str, float]]:
-        """Without a last line that a kill cut short."""
+        """Return the log's rows, without a last line that a kill cut short."""
         try:
             text = self.log.read_text("utf-8") if self.log.exists() else ""
             rows = csv.DictReader(io.StringIO(text[: text.rfind("\n") + 1]))
@@ -171,7 +177,7 @@ class RunFolder:
             write_atomically(self.log, "".join(lines[: rows + 1]))
 
     def append_log(self, row: Mapping[str, float]) -> None:
-        """A row may lack a column, or bring a new one."""
+        """Add a row to the log. It may lack a column, or bring a new one."""
         header: list[str] = []
         if self.log.exists():
             with self.log.open(encoding="utf-8") as file:

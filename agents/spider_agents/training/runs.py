@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from spider_agents.algorithms import ALGORITHMS, algo_name, make_settings, settings_class
-from spider_agents.algorithms.settings import PlayingSettings, RunSettings, Settings, check_fits
+from spider_agents.algorithms.settings import RunSettings, is_offline
 from spider_agents.evaluation.evaluate import evaluate
 from spider_agents.evaluation.results import check_like, check_summary, parse_result
 from spider_agents.models import WIDTHS
@@ -17,6 +17,7 @@ from spider_agents.registry import Recipe
 from spider_agents.support.own_code import Trust, built_in_or_own, importing_from_here
 from spider_agents.support.progress import Progress, no_progress
 from spider_agents.training.callback import Callback, Stops, checked_callback
+from spider_agents.training.memory import check_fits
 from spider_agents.training.run_folder import CHECKPOINT_FORMAT, FORMAT, RunFolder
 from spider_agents.variants import name_of
 from spider_gym import TRAINING_DEALS, VALIDATION_DEALS, Rules
@@ -54,7 +55,7 @@ def train(
 
 
 def named_code(settings: Mapping[str, Any]) -> Trust:
-    """Whoever names a class asks for it, and for the network that an algorithm's `defaults` name."""
+    """Return the code that is trusted because the caller named it, or an algorithm's `defaults` do."""
     require("train", "Training")
     algo = algo_name(settings.get("algo", RunSettings.algo))
     return {algo, built_in_or_own("policy", settings.get("policy", settings_class(algo).policy), WIDTHS)}
@@ -68,18 +69,18 @@ def train_watched(
     watch: Watch,
     callback: Callback = None,
 ) -> dict[str, Any]:
-    """`train`, with a look at the run after each update."""
+    """Do what `train` does, and call `watch` with the run after each update."""
     require("train", "Training")
     asked_to_resume = flag("resume", resume)
     resume = asked_to_resume and folder.settings.exists()
     chosen = folder.resumed_settings(settings) if resume else make_settings(settings)
     if not resume:
         folder.check_unused()
-        chosen = chosen.for_new_run(settings)
+        chosen = _with_dataset(chosen, settings) if is_offline(chosen) else chosen
     start = None
     if chosen.init and not folder.checkpoint.exists():
         chosen, start = with_start(chosen, settings, folder.trust)
-        plays = isinstance(chosen, PlayingSettings)
+        plays = not is_offline(chosen)
         # A dataset decides the rules before a model does, and the rules decide which policy is "pretrained".
         if not resume and "env" not in settings and chosen.init != "pretrained" and plays:
             chosen = chosen.under(start.rules)
@@ -107,6 +108,15 @@ def train_watched(
         return result
 
 
+def _with_dataset(chosen: RunSettings, given: Mapping[str, Any]) -> RunSettings:
+    """Return the settings with the dataset's observation and rules, unless others were given."""
+    from spider_agents.algorithms.offline_data import open_dataset
+
+    dataset = open_dataset(chosen, any_observation="observation" not in given)
+    chosen = replace(chosen, observation=dataset.observation)
+    return chosen if "env" in given else chosen.under(dataset.rules, dataset.env)
+
+
 def _checked_result(result: dict[str, Any]) -> dict[str, Any]:
     check_like(result, {"steps": 0, "seconds": 0, "evaluation": None, "baselines": {}})
     for summary in filter(None, (result["evaluation"], result.get("pool"), *result["baselines"].values())):
@@ -115,7 +125,7 @@ def _checked_result(result: dict[str, Any]) -> dict[str, Any]:
 
 
 def _needs_repair(folder: RunFolder) -> bool:
-    """Whether a finished run has lost its model, which the checkpoint can give back. Refuses another."""
+    """Return whether a finished run has lost its model, which the checkpoint can give back."""
     from spider_agents.models import model
     from spider_agents.models.tensor_file import read_tensors
 
@@ -136,8 +146,8 @@ def _needs_repair(folder: RunFolder) -> bool:
     return False
 
 
-def with_start(chosen: Settings, given: Mapping[str, Any], trust: Trust) -> tuple[Settings, "Model"]:
-    """The model of `init`, and the settings with its network."""
+def with_start(chosen: RunSettings, given: Mapping[str, Any], trust: Trust) -> tuple[RunSettings, "Model"]:
+    """Return the settings with the network of the model that `init` names, and that model."""
     assert chosen.init
     model = named_model(chosen.init, chosen.stage_rules(chosen.stage(0)), trust)
     network = {name: getattr(model, name) for name in ("policy", "width", "observation", "policy_kwargs")}
@@ -149,8 +159,8 @@ def with_start(chosen: Settings, given: Mapping[str, Any], trust: Trust) -> tupl
     return replace(chosen, **network), model
 
 
-def check_network(settings: Settings) -> None:
-    """That a user's can be built, called, and built again from its weights."""
+def check_network(settings: RunSettings) -> None:
+    """Check that a user's network can be built, called, and built again from its weights."""
     if settings.policy not in WIDTHS:
         from spider_agents.models.any_network import build_network, check_same
         from spider_agents.models.seeding import seeded
@@ -162,21 +172,21 @@ def check_network(settings: Settings) -> None:
         check_same(network, copy, settings.observation)
 
 
-def check_device(settings: Settings) -> None:
+def check_device(settings: RunSettings) -> None:
     from spider_agents.models.devices import usable_device
 
     usable_device(settings.device)
 
 
 def pool_summary(agent: Any, rules: Rules, settings: Mapping[str, Any], games: int) -> dict[str, Any]:
-    """With `deals`, the result's entry for the deals that the run has learned on."""
+    """Return the result's entry for the pool of `deals` that the run has learned on, if it has one."""
     size = min(deals, games) if isinstance(deals := settings.get("deals"), int) else 0
     return {"pool": evaluate(agent, rules, deals=TRAINING_DEALS[:size]).summary()} if size > 0 else {}
 
 
 def _finish(
     folder: RunFolder,
-    settings: Settings,
+    settings: RunSettings,
     start: "Model | None",
     progress: Progress,
     watch: Watch,
@@ -208,12 +218,13 @@ def _finish(
     title = (
         f"{algo}, {settings.policy} policy, {'privileged critic, ' * settings.privileged}on {name_of(rules)}"
     )
-    draw_curve(folder.read_log(), evaluations, title, folder.curve, training.learner.curves)
+    draw_curve(folder.read_log(), evaluations, title, folder.curve, is_offline(settings))
     return {
         "format": FORMAT,
         "env": name_of(rules),
         "algo": settings.algo,
         **({"critic": "privileged"} if settings.privileged else {}),
+        **({"uses": list(uses)} if (uses := training.learner.algorithm.uses) else {}),
         "seed": settings.seed,
         "steps": training.learner.steps,
         **({"stopped_early": True} if training.share_done < 1 else {}),

@@ -1,4 +1,4 @@
-"""The log's rows, for TensorBoard."""
+"""Writing the log's rows for TensorBoard."""
 
 import math
 import time
@@ -15,10 +15,10 @@ from spider_agents.training.run_folder import append
 
 
 class TensorBoardLog:
-    """torch's `SummaryWriter` writes from a thread of its own, where a full disk ends in a traceback."""
+    """Writes events at once. Torch's `SummaryWriter` uses a thread, where a full disk ends in a traceback."""
 
     def __init__(self, folder: Path, steps: int) -> None:
-        """TensorBoard then drops what earlier files hold after `steps`."""
+        """Begin a new file. TensorBoard then drops what earlier files hold after `steps`."""
         folder.mkdir(exist_ok=True)
         self._path = folder / f"events.out.tfevents.{time.time():.6f}"
         self._write(file_version="brain.Event:2")

@@ -6,7 +6,7 @@ from itertools import count, product
 from typing import Any
 
 from spider_agents.benchmarking import provenance
-from spider_agents.benchmarking.entry import AIDS, Entry
+from spider_agents.benchmarking.entry import PRIVILEGES, Entry
 from spider_agents.benchmarking.plan import Plan
 from spider_agents.benchmarking.provenance import Provenance
 from spider_agents.benchmarking.reports.sources import PUBLISHED, Finished, Source
@@ -63,7 +63,7 @@ class Line:
         )
 
     def add(self, other: "Line") -> None:
-        uses = tuple(aid for aid in AIDS if aid in self.entry.uses + other.entry.uses)
+        uses = tuple(aid for aid in PRIVILEGES if aid in self.entry.uses + other.entry.uses)
         self.entry = self.entry._replace(uses=uses)
         self.sources += [name for name in other.sources if name not in self.sources]
         self.provenances += [each for each in other.provenances if each not in self.provenances]

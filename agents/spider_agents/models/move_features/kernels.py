@@ -1,4 +1,4 @@
-"""What the structured network reads: features of the piles, the table and each legal move.
+"""The kernels that compute the features of the piles, the table and each legal move.
 
 All of it follows from one observation. Stored models need these columns to stay as they are.
 """
@@ -69,7 +69,7 @@ def _card(numbers: Array, at: int) -> int:
 
 @inlined
 def _run(numbers: Array, pile: int, n: int) -> tuple[int, int]:
-    """The lowest card and the length of a pile's n-th run from the top."""
+    """Return the lowest card and the length of a pile's n-th run from the top."""
     at = _PER_PILE * pile + _RUN0 + 3 * n
     return _card(numbers, at), numbers[at + 2]
 
@@ -86,7 +86,7 @@ def _has(cards: int, card: int) -> int:
 
 @inlined
 def _fits(tops: int, low: int, length: int) -> tuple[int, int]:
-    """Whether a run can move onto one of these cards: of its own suit, and of any suit."""
+    """Return whether a run can move onto one of these cards: of its own suit, and of any suit."""
     return _has(tops, low + length), _has(ranks_in(tops), (low & RANK) + length)
 
 
@@ -121,7 +121,7 @@ def _read(observation: Array, numbers: Array, tops: Array) -> None:
 
 @inner
 def _describe_piles(numbers: Array, tops: Array, out: Array) -> None:
-    """out: float32[PILES, FEATURES]"""
+    """Write the piles' features to `out`, which is float32[PILES, FEATURES]."""
     cards, joker = top_cards(tops[LOW]), tops[LOW, JOKER]
     wanted = needed = in_runs = ranks = twins = 0
     for place in range(JOKER + 1):
@@ -188,7 +188,7 @@ def _total(numbers: Array, first: int, step: int, count: int) -> int:
 
 @inner
 def _describe_table(numbers: Array, tops: Array, openings: tuple[int, ...], out: Array) -> bool:
-    """out: float32[FEATURES]. Returns whether completing a run would leave too few cards to deal on."""
+    """Write the table's features. Return whether completing a run would leave too few cards to deal on."""
     packets, joker = _total(numbers, _PACKET0, 3, PACKETS), tops[LOW, JOKER]
     face_down = _total(numbers, _FACE_DOWN, _PER_PILE, PILES)
     cards = face_down + _total(numbers, _FACE_UP, _PER_PILE, PILES) + (joker > 0)
@@ -243,7 +243,7 @@ def _copy_pile(out: Array, at: int, piles: Array, pile: int) -> None:
 def _describe_move(
     numbers: Array, tops: Array, before: tuple[int, ...], trap: bool, action: int, out: Array
 ) -> None:
-    """out: float32[FEATURES], for a move of cards. `tops` is changed, and then restored."""
+    """Write the features of a move of cards to `out`. This changes `tops`, and then restores it."""
     source, target = ACTION_SOURCE[action], ACTION_TARGET[action]
     if target == EMPTY_PILE:
         target = 0
@@ -303,7 +303,7 @@ def _describe_move(
 def _describe_action(
     numbers: Array, tops: Array, before: tuple[int, ...], trap: bool, action: int, piles: Array, out: Array
 ) -> None:
-    """out: float32[MOVE_ROW]"""
+    """Write the features of an action's source, its target and the action itself to `out`."""
     source, target = ACTION_SOURCE[action], ACTION_TARGET[action]
     for i in range(MOVE_ROW):
         out[i] = 0
@@ -325,10 +325,10 @@ def _describe_action(
 
 
 @inner
-def describe_game(
+def _describe_game(
     observation: Array, mask: Array, numbers: Array, tops: Array, out: tuple[Array, ...]
 ) -> int:
-    """out: the piles, the table, and the legal moves with their actions. Returns how many those are."""
+    """Write the piles, the table, and the legal moves with their actions. Return the number of moves."""
     piles, table, moves, actions = out
     _read(observation, numbers, tops)
     _describe_piles(numbers, tops, piles)
@@ -348,35 +348,30 @@ def describe_game(
 
 @kernel
 def _describe(observations: Array, masks: Array, numbers: Array, tops: Array, out: tuple[Array, ...]) -> None:
-    piles, tables, moves, actions = out
+    piles, tables, counts, moves, actions = out
     row = 0
     for game in range(len(observations)):
-        own = piles[game], tables[game], moves[row:], actions
-        row += describe_game(observations[game], masks[game], numbers, tops, own)
+        own = piles[game], tables[game], moves[row:], actions[row:]
+        counts[game] = _describe_game(observations[game], masks[game], numbers, tops, own)
+        row += counts[game]
 
 
-def scratch() -> tuple[Array, Array]:
-    """The `numbers` and `tops` of `describe_game`."""
-    return np.empty(len(_DIVISORS), np.int64), np.zeros((4, LANES), np.int8)
-
-
-def check_tables(observations: Array, masks: Array) -> None:
+def describe(observations: Array, masks: Array) -> tuple[Array, ...]:
+    """Return the fields of `MoveFeatures`, for observations float32[n, 192] or uint8[n, 199] and masks."""
     size = len(observations)
     if observations.shape not in ((size, len(_DIVISORS)), (size, COMPACT)) or masks.shape != (size, ACTIONS):
         raise ValueError(
             f'the structured policy takes "features" or "compact" observations and their masks, '
             f"not the shapes {observations.shape} and {masks.shape}"
         )
-
-
-def describe(observations: Array, masks: Array) -> tuple[Array, Array, Array]:
-    """Of the piles [n, 10, FEATURES], the tables [n, FEATURES], and the legal moves in order [m, MOVE_ROW].
-
-    observations: float32[n, 192] or uint8[n, 199]; masks: bool[n, 236]
-    """
-    check_tables(observations, masks)
-    size, masks = len(masks), np.ascontiguousarray(masks, np.bool_)
-    piles, tables = np.empty((size, PILES, FEATURES), np.float32), np.empty((size, FEATURES), np.float32)
-    moves = np.empty((np.count_nonzero(masks), MOVE_ROW), np.float32)
-    _describe(observations, masks, *scratch(), (piles, tables, moves, np.empty(ACTIONS, np.int64)))
-    return piles, tables, moves
+    masks = np.ascontiguousarray(masks, np.bool_)
+    moves = np.count_nonzero(masks)
+    out = (
+        np.empty((size, PILES, FEATURES), np.float32),
+        np.empty((size, FEATURES), np.float32),
+        np.empty(size, np.int64),
+        np.empty((moves, MOVE_ROW), np.float32),
+        np.empty(moves, np.int64),
+    )
+    _describe(observations, masks, np.empty(len(_DIVISORS), np.int64), np.zeros((4, LANES), np.int8), out)
+    return out

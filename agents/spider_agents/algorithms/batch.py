@@ -31,12 +31,13 @@ class Batch(SimpleNamespace):
     def concatenate(batches: Sequence["Batch"]) -> "Batch":
         """Return the rows of all these batches, in order."""
         columns = [vars(batch) for batch in batches]
-        for name in {name for each in columns for name in each}:
-            for each, batch in zip(columns, batches, strict=True):
-                if not isinstance(each.get(name), Tensor) or each[name].shape[:1] != (len(batch),):
+        for each, size in zip(columns, map(len, batches), strict=True):
+            for name in each.keys() | columns[0].keys():
+                column = each.get(name)
+                if name not in columns[0] or not isinstance(column, Tensor) or column.shape[:1] != (size,):
                     raise ValueError(f"{name} must be a tensor with a row for each game, in every step")
         whole = Batch(**{name: torch.cat([each[name] for each in columns]) for name in columns[0]})
-        features = [batch._features() for batch in batches]
+        features = [batch._features() for batch in batches]  # noqa: SLF001
         for name in _MASKS_OF:
             if all(name in each for each in features):
                 whole._cache(name, MoveFeatures.concatenate([each[name] for each in features]))

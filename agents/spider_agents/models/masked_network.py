@@ -3,6 +3,7 @@
 from copy import deepcopy
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from spider_agents.models import WIDTHS
@@ -36,12 +37,13 @@ class MaskedNetwork(nn.Module):
         return q_values(*self(observations, masks))
 
     def with_features(self, observations: Tensor, masks: Tensor) -> Tensor:
-        """Return the observations with the structured network's features attached, which a `Batch` keeps."""
-        if not isinstance(self.network, Structured):
+        """Return the observations, with the structured network's features if those come from another device.
+
+        A `Batch` keeps them. On the CPU, it is quicker to compute them again for each minibatch.
+        """
+        if not isinstance(self.network, Structured) or observations.device == torch.device("cpu"):
             return observations
-        plain = (
-            observations[:, : observation_space(self.observation).shape[0]] if self._critic else observations
-        )
+        plain = observations[:, : observation_space(self.observation).shape[0]]
         return cache_features(observations, masks, move_features(plain, masks))
 
     @property

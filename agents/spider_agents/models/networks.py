@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import linear
 
 from spider_agents.models.move_features import move_features
-from spider_agents.models.move_features.kernels import COMPACT, FEATURES, MOVE_ROW
+from spider_agents.models.move_features.kernels import COMPACT, FEATURES
 from spider_gym import layout
 from spider_gym.kernels import ACTIONS, PILES, observation_space
 
@@ -58,8 +59,8 @@ def as_features(observations: Tensor) -> Tensor:
     return torch.cat([features, compact[:, COMPACT:] / highest], 1)
 
 
-def layer(inputs: int, outputs: int, gain: float = 2**0.5) -> nn.Linear:
-    layer = nn.Linear(inputs, outputs)
+def layer(inputs: int, outputs: int, gain: float = 2**0.5, kind: type[nn.Linear] = nn.Linear) -> nn.Linear:
+    layer = kind(inputs, outputs)
     nn.init.orthogonal_(layer.weight, gain)
     nn.init.zeros_(layer.bias)
     return layer
@@ -79,6 +80,17 @@ def at_least_float32(outputs: Tensor) -> Tensor:
     return outputs if outputs.dtype == torch.float64 else outputs.float()
 
 
+class MoveLayer(nn.Linear):
+    """A linear layer on a move's source pile, target pile and own features. It projects each pile once."""
+
+    def forward(self, piles: Tensor, sources: Tensor, targets: Tensor, moves: Tensor) -> Tensor:  # type: ignore[override]
+        of_source, of_target, of_move = self.weight.split(FEATURES, 1)
+        outputs = linear(moves, of_move, self.bias)
+        outputs += linear(piles, of_source).index_select(0, sources)
+        outputs += linear(piles, of_target).index_select(0, targets)
+        return outputs
+
+
 class Structured(BuiltIn):
     """Embeds all piles with one layer, pools them into a context, and scores only the legal moves."""
 
@@ -89,7 +101,7 @@ class Structured(BuiltIn):
         self.pile = layer(FEATURES, width)
         self.context = layer(width + FEATURES, 2 * width)
         self.value_hidden, self.value = layer(2 * width, width), layer(width, 1, 0.1)
-        self.move, self.move_context = layer(MOVE_ROW, width), layer(2 * width, width, 0.5)
+        self.move, self.move_context = layer(3 * FEATURES, width, kind=MoveLayer), layer(2 * width, width, 0.5)
         self.move_hidden, self.score = layer(width, width // 2), layer(width // 2, 1, 0.01)
 
     def forward(self, observations: Tensor, masks: Tensor) -> Scores:
@@ -99,14 +111,16 @@ class Structured(BuiltIn):
                 "the structured network decodes its observation to whole numbers, so no gradient can reach "
                 "one with requires_grad: detach it, or use network='mlp'"
             )
-        piles, table, counts, moves, actions = move_features(observations, masks)
+        piles, table, counts, moves, actions, sources, targets = move_features(observations, masks)
         piles, table, moves = (each.to(self.pile.weight.dtype) for each in (piles, table, moves))
         games = torch.repeat_interleave(counts, output_size=len(actions))
 
-        pooled = self.pile(piles.flatten(0, 1)).relu_().unflatten(0, (-1, PILES)).sum(1) * POOLING
+        pooled = self.pile(piles[:, :PILES].flatten(0, 1)).relu_().unflatten(0, (-1, PILES)).sum(1) * POOLING
         context = self.context(torch.cat([pooled, table], 1)).relu_()
         values = self.value(self.value_hidden(context).relu_()) * VALUE_SCALE
-        hidden = self.move(moves).add_(self.move_context(context).index_select(0, games)).relu_()
+        first_pile = games * piles.shape[1]
+        hidden = self.move(piles.flatten(0, 1), first_pile + sources, first_pile + targets, moves)
+        hidden = hidden.add_(self.move_context(context).index_select(0, games)).relu_()
         scores = self.score(self.move_hidden(hidden).relu_()).squeeze(1)
         return Scores(games, actions, at_least_float32(scores), at_least_float32(values))
 

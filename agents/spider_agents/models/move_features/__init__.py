@@ -1,7 +1,7 @@
 """The features of piles and legal moves that the structured network reads.
 
-They are computed on the CPU. A rollout keeps them with its observations, so that they are computed once for
-each step, and its minibatches never leave the network's device.
+They are computed on the CPU. On another device, a batch keeps them with its observations, so that its
+minibatches never leave that device.
 """
 
 from collections.abc import Sequence
@@ -18,11 +18,13 @@ from spider_agents.models.raw_observations import check_raw
 class MoveFeatures(NamedTuple):
     """The features of n positions, which have m legal moves in all, in the order of their masks."""
 
-    piles: Tensor  # [n, 10, FEATURES]
+    piles: Tensor  # [n, 11, FEATURES], of which the last row is zeros, for "no pile"
     table: Tensor  # [n, FEATURES]
     counts: Tensor  # [n], the number of legal moves in each position
-    moves: Tensor  # [m, MOVE_ROW]
+    moves: Tensor  # [m, FEATURES]
     actions: Tensor  # [m]
+    sources: Tensor  # [m], the row of `piles` that each move takes cards from
+    targets: Tensor  # [m], and the row that it puts them on
 
     @classmethod
     def concatenate(cls, parts: Sequence["MoveFeatures"]) -> "MoveFeatures":
@@ -30,10 +32,10 @@ class MoveFeatures(NamedTuple):
 
     def select(self, rows: Tensor) -> "MoveFeatures":
         """Return the features of the positions with these indices."""
-        piles, table, counts = (each.index_select(0, rows) for each in (self.piles, self.table, self.counts))
+        counts = self.counts[rows]
         shifts = (self.counts.cumsum(0)[rows] - counts.cumsum(0)).repeat_interleave(counts)
-        at = shifts + torch.arange(len(shifts), device=shifts.device)
-        return MoveFeatures(piles, table, counts, self.moves.index_select(0, at), self.actions[at])
+        moves = shifts + torch.arange(len(shifts), device=shifts.device)
+        return MoveFeatures(*(each[rows] for each in self[:3]), *(each[moves] for each in self[3:]))
 
 
 def move_features(observations: Tensor, masks: Tensor) -> MoveFeatures:

@@ -1,4 +1,4 @@
-"""Writes docs/leaderboard.md from benchmarks/results, after playing whatever result is missing there."""
+"""Write docs/leaderboard.md from benchmarks/results, after playing any result that is missing there."""
 
 import os
 import platform

@@ -1,4 +1,4 @@
-"""Writes docs/scoreboard.md and its figures, from the published runs and those that were sent in."""
+"""Write docs/scoreboard.md and its figures, from the published runs and those that were sent in."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -8,7 +8,7 @@ import numpy as np
 import spider_agents
 from spider_gym import RULES, VALIDATION_DEALS
 
-# Lost games would fill the batches until their clock runs out, but for the stall limit.
+# Without the stall limit, lost games would fill the batches until their clock runs out.
 KEYWORDS = {"prune": True, "stall_limit": 40}
 
 
@@ -34,7 +34,7 @@ def options(library: str, steps: int) -> argparse.ArgumentParser:
 
 
 def log(steps: int, scores: Sequence[float] | np.ndarray, illegal: int) -> None:
-    """`scores` are those of games that have ended lately."""
+    """Print a line of progress. `scores` are those of the games that have ended lately."""
     score = np.mean(scores) if len(scores) else np.nan
     print(f"{steps:,} steps: score {score:.0f}, {illegal:.0f} illegal actions", flush=True)
 

@@ -35,7 +35,7 @@ Weights = dict[str, Any]
 
 
 class Step(NamedTuple):
-    """What the env hands over. Only `observations` and `masks` are of the new game where one has ended."""
+    """The result of a step. After a game ends, only `observations` and `masks` belong to the next one."""
 
     observations: Any
     masks: Any
@@ -61,7 +61,7 @@ def step_on_host(envs: gymnasium.vector.VectorEnv, actions: Any) -> Step:
 
 
 def step(envs: gymnasium.vector.VectorEnv, actions: Array) -> Step:
-    """`envs.step` for compiled code. `ordered` keeps the calls in the order of the program."""
+    """Call `envs.step` from compiled code. `ordered` keeps the calls in the order of the program."""
 
     def rows(dtype: type, *shape: int) -> jax.ShapeDtypeStruct:
         return jax.ShapeDtypeStruct((envs.num_envs, *shape), dtype)
@@ -82,7 +82,7 @@ def new_weights(rng: np.random.Generator) -> Weights:
 
 @partial(jax.vmap, in_axes=(None, 0, 0))
 def network(weights: Weights, observation: Array, mask: Array) -> tuple[Array, Array]:
-    """Logits and a value, as in masked_ppo.py. It scores every move, since shapes must be fixed."""
+    """Return the logits and the value, as in masked_ppo.py. Shapes must be fixed, so it scores all moves."""
 
     def layer(name: str, inputs: Any) -> Array:
         return inputs @ weights[name][0] + weights[name][1]
@@ -110,13 +110,13 @@ def loss(weights: Weights, batch: tuple[Array, ...]) -> Array:
 
 @partial(jax.jit, static_argnums=(0, 1))
 def update(envs: Any, optimizer: Any, learner: Any, seen: Any, key: Array) -> tuple[Any, Any, Step]:
-    """Plays one rollout, and learns from it. `learner` is the weights and the optimizer's state."""
+    """Collect one rollout and train on it. `learner` holds the weights and the optimizer's state."""
 
     def play(seen: tuple[Array, Array], key: Array) -> tuple[Any, Any]:
         logits, values = network(learner[0], *seen)
         actions = jax.random.categorical(key, logits)
         after = step(envs, actions)
-        # A truncated game could have gone on, so its last table is still worth something.
+        # Bootstrap truncated episodes from their final state.
         ahead = ~after.terminated * network(learner[0], after.last_observations, after.masks)[1]
         choice = *seen, actions, jax.nn.log_softmax(logits)[jnp.arange(GAMES), actions], values
         return (after.observations, after.masks), (choice, after.rewards + GAMMA * ahead - values, after)

@@ -38,7 +38,7 @@ def make_env(config: dict[str, Any]) -> gymnasium.vector.VectorEnv:
 
 
 class MaskedModule(TorchRLModule, ValueFunctionAPI):
-    """Acting and learning both go through `_forward`, so both are masked."""
+    """A masked policy and value. Acting and learning both go through `_forward`, so both are masked."""
 
     def setup(self) -> None:
         self.network = masked_ppo.Network(48)
@@ -49,7 +49,7 @@ class MaskedModule(TorchRLModule, ValueFunctionAPI):
 
     def compute_values(self, batch: dict[str, Any], embeddings: Any = None) -> Tensor:
         seen = batch[Columns.OBS]
-        no_moves = torch.zeros_like(seen["action_mask"])  # the value needs none scored
+        no_moves = torch.zeros_like(seen["action_mask"])  # the value needs no logits
         return self.network(seen["observations"], no_moves)[1]
 
 

@@ -30,7 +30,7 @@ GAMES, ROLLOUT, MINIBATCH, EPOCHS = 128, 4096, 256, 2
 
 
 class Actor(torch.nn.Module):
-    """Tianshou's PPO ignores the mask, so the network applies it."""
+    """An actor that applies the action mask itself, since Tianshou's PPO ignores it."""
 
     def __init__(self, network: Network) -> None:
         super().__init__()
@@ -46,7 +46,7 @@ class Critic(torch.nn.Module):
         self.network = network
 
     def forward(self, seen: Batch) -> Tensor:
-        no_moves = torch.zeros(seen.mask.shape, dtype=torch.bool)  # the value needs none scored
+        no_moves = torch.zeros(seen.mask.shape, dtype=torch.bool)  # the value needs no logits
         return self.network(torch.as_tensor(seen.obs), no_moves)[1]
 
 

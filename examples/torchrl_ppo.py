@@ -39,7 +39,7 @@ def make_env(name: str) -> GymWrapper:
 
 
 class Heads(nn.Module):
-    """`Network` in TorchRL's shapes: any number of batch dimensions, and values in a column."""
+    """The network in TorchRL's shapes: any number of batch dimensions, and values in a column."""
 
     def __init__(self) -> None:
         super().__init__()

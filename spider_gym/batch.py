@@ -27,7 +27,7 @@ KEYWORDS = (*RULE_NAMES, "reward", "observation", "deals", "stall_limit", "prune
 INFO_KEYS = ("action_mask", "score", "time", "deal", "events", "illegal", "is_success", "outcome")
 STARTS = ("deal", "position", "game")
 
-# Changes with the layout of a batch's bytes.
+# This digest changes whenever the layout of a batch's bytes does.
 BATCH_LAYOUT = hashlib.sha256(repr((GAME.descr, episode.EPISODE.descr)).encode()).hexdigest()[:12]
 
 _MAX_GAMES = 1_000_000
@@ -37,7 +37,7 @@ _MAX_ITERATED_DEALS = 5_000_000
 
 
 class Report(NamedTuple):
-    """One call's results, a row or column for each game."""
+    """The results of one step or reset, with a row or column for each game."""
 
     observations: Array
     masks: Array
@@ -63,25 +63,25 @@ class Report(NamedTuple):
         }
 
     def infos(self) -> list[dict[str, Any]]:
-        """The info of each game, as the single env gives it."""
+        """Return each game's info dict, as the single env gives it."""
         info = self.info()
         columns = (values if values.ndim > 1 else values.tolist() for values in info.values())
         return [dict(zip(info, row, strict=True)) for row in zip(*columns, strict=True)]
 
     def select(self, games: Array) -> "Report":
-        """A copy of these games' results."""
+        """Return a copy of these games' results."""
         rows = (self.observations[games], self.masks[games], self.events[games])
         return Report(*rows, self.numbers[:, games], self.flags[:, games])
 
 
 def _aligned(rows: int, row: Array) -> Array:
-    """Empty rows like this one, from the start of a cache line."""
+    """Return an uninitialised array of `rows` rows like `row` that starts on a cache line."""
     memory = np.empty(rows * row.nbytes + CACHE_LINE, np.uint8)
     return np.ndarray((rows, len(row)), row.dtype, memory, batches.misalignment(memory))
 
 
 def _copied(array: Array) -> Array:
-    """Byte for byte: NumPy would leave the padding of structs uninitialised."""
+    """Copy an array byte for byte, since NumPy would leave the padding of structs uninitialised."""
     return array.view(np.uint8).copy().view(array.dtype)
 
 
@@ -116,12 +116,12 @@ def _box(high: Array) -> spaces.Box:
 
 
 def batch_bytes(size: int, observation: str = "features", reveal: bool = False) -> int:
-    """The memory of so many games, with the outputs of two steps and what Python holds during a reset."""
+    """Estimate the memory that `size` games take, with two steps' outputs and a reset's objects."""
     return size * (GAME.itemsize + 2 * (HIGH[_kind(observation, reveal)].nbytes + 320) + 600)
 
 
 class Batch:
-    """Its kernels release the GIL, so an env holds `lock` for the whole of each of its calls."""
+    """A batch of games. Its kernels release the GIL, so an env holds `lock` throughout each call."""
 
     def __init__(
         self,
@@ -148,9 +148,9 @@ class Batch:
         self.states = _aligned(self.size, new_state())
         self.states[:] = 0
         self.episodes = np.zeros(self.size, episode.EPISODE)
-        self.episode_bytes = self.episodes.view(np.uint8)  # Numba takes bytes in sooner than structs
+        self.episode_bytes = self.episodes.view(np.uint8)  # Numba accepts bytes faster than structs
         self.started = self.seeded = False
-        self._rules = [Rules()] * self.size  # of each game's next reset
+        self._rules = [Rules()] * self.size  # for each game's next reset
         self._pools: list[range | Array] = [TRAINING_DEALS] * self.size
 
         reward = one_of("reward", reward, episode.REWARDS)
@@ -164,7 +164,7 @@ class Batch:
         self.configure(range(self.size), {"deals": deals, **rules})
 
     def __getstate__(self) -> dict[str, Any]:
-        """An env pickles this in place of its batch, so that the pickle names no private class."""
+        """Return what an env pickles in place of its batch, so that no private class is named."""
         with self.lock:
             state = {"_games": tuple(map(_copied, self._games)), "threads": self.threads.size}
         return vars(self) | dict.fromkeys(("states", "episodes", "episode_bytes", "lock")) | state
@@ -179,7 +179,7 @@ class Batch:
         return batch
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Protocol 5 may hand over arrays that are shared, read-only or not aligned."""
+        """Restore copies of the arrays, since protocol 5 may give shared, read-only or unaligned ones."""
         vars(self).update({"seeded": state["started"]} | renamed(state), lock=threading.RLock())
         if isinstance(self.threads, int):
             self.threads = StepThreads(self.threads)
@@ -191,14 +191,14 @@ class Batch:
 
     @property
     def streams(self) -> Array:
-        """Each game's generator of deals."""
+        """Return the state of each game's generator of deals, as uint64[size]."""
         return self.episodes["stream"]
 
     def observation_space(self) -> spaces.Box:
         return _box(self.high)
 
     def configure(self, games: Iterable[int], changes: Mapping[str, Any]) -> None:
-        """Change these games' rules or deals from their next reset on; all of it, or on an error nothing."""
+        """Change these games' rules or deals from their next reset on. An error changes nothing."""
         changes = {one_of("setting", name, (*RULE_NAMES, "deals")): value for name, value in changes.items()}
         pool = _deal_pool(changes.pop("deals")) if "deals" in changes else None
         with self.lock:
@@ -237,11 +237,11 @@ class Batch:
     ) -> Report:
         """Reset the games in `starts`, each with its options, and reseed those that have a seed.
 
-        The others go on with `streams`, by default their own.
+        Games without a seed draw their deals from `streams`, by default from their own.
         """
         if not self.started and len(starts) < self.size:
             raise ResetNeeded("reset every game before resetting some of them")
-        # On a copy, so that one bad option leaves every game as it was.
+        # Work on a copy, so that one bad option leaves every game as it was.
         seeded = self.seeded or streams is not None
         streams, games = np.array(self.streams if streams is None else streams), {}
         for i, (seed, options) in starts.items():
@@ -301,13 +301,13 @@ class Batch:
         batches.restart(self._games, ended, ended, ended, tuple(report))
 
     def report(self) -> Report:
-        """Of the games as they stand."""
+        """Return a report on the games as they stand."""
         report, none = self.new_report(), np.zeros(self.size, np.bool_)
         batches.restart(self._games, none, none, ~none, tuple(report))
         return report
 
     def revealed(self) -> Array:
-        """The observations that `reveal` would give."""
+        """Return the observations that `reveal=True` would give."""
         out = _aligned(self.size, HIGH[self.episodes["observation"][0] | REVEALED])
         batches.write_revealed(self._games, out)
         return out

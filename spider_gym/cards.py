@@ -17,7 +17,7 @@ class Card(NamedTuple):
     seen: bool
 
     def text(self, with_suit: bool = True) -> str:
-        """`7H` if face up, `(7H)` if remembered, `[7H]` if unseen."""
+        """Return `7H` for a face-up card, `(7H)` for a remembered one and `[7H]` for an unseen one."""
         name = RANK_NAMES[self.rank] + (self.suit if with_suit else "")
         return name if self.face_up else f"({name})" if self.seen else f"[{name}]"
 
@@ -37,7 +37,7 @@ def encode(card: Card) -> int:
 
 
 def run_length(pile: Sequence[Card]) -> int:
-    """Of the run on top of a pile."""
+    """Return the length of the run on top of a pile."""
     for length in range(1, len(pile)):
         under, top = pile[-length - 1], pile[-1]
         if not under.face_up or under.rank != top.rank + length or under.suit != top.suit:

@@ -75,13 +75,13 @@ class SpiderEnv(gymnasium.Env[Array, Any]):
         self._game: Game | None = None
 
     def __setattr__(self, name: str, value: Any) -> None:
-        """Refuse what `DummyVecEnv.set_attr` does to a keyword. A subclass may have attributes so named."""
+        """Refuse to set a keyword, as `DummyVecEnv.set_attr` would. A subclass may use those names."""
         if type(self) is SpiderEnv:
             _check_no_keyword(name)
         super().__setattr__(name, value)
 
     def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> bool:
-        """Refuse what `SyncVectorEnv.set_attr` does to a keyword, also through wrappers."""
+        """Refuse to set a keyword, as `SyncVectorEnv.set_attr` would, also through wrappers."""
         if not hasattr(self, name):
             _check_no_keyword(name)
         return super().set_wrapper_attr(name, value, force=force)
@@ -100,7 +100,7 @@ class SpiderEnv(gymnasium.Env[Array, Any]):
 
     @property
     def game(self) -> Game:
-        """The game in progress itself, unseen cards included. Each reset makes a new one."""
+        """Return the game in progress, not a copy, with its unseen cards. Each reset makes a new one."""
         if self._game is None:
             raise ResetNeeded("there is no game yet: call reset() first")
         return self._game
@@ -134,7 +134,7 @@ class SpiderEnv(gymnasium.Env[Array, Any]):
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         batch = self._batch
-        # Only room for the outputs: to copy a small array is quicker than `np.empty`.
+        # These only hold the outputs: copying a small array is quicker than `np.empty`.
         observation, mask, events = batch.high.copy(), _MASK.copy(), _EVENTS.copy()
         with batch.lock:
             state = state_of(self._game or self.game)
@@ -158,7 +158,7 @@ class SpiderEnv(gymnasium.Env[Array, Any]):
         return observation, reward, outcome != PLAYING, truncated, info
 
     def action_masks(self) -> Array:
-        """The mask as bool, for sb3-contrib."""
+        """Return the action mask as bool[236], for sb3-contrib."""
         return self.game.action_mask(self._batch.prune).view(np.bool_)
 
     def render(self) -> Any:

@@ -37,7 +37,7 @@ _CARD_BYTES = _card_bytes()
 
 
 class Step(NamedTuple):
-    """What an action did."""
+    """The result of one action."""
 
     points: int
     events: Array  # indexed by Event
@@ -54,14 +54,14 @@ class _Table:
 
     @classmethod
     def _owning(cls, rules: Rules, state: Array) -> Self:
-        """Nothing else may hold `state`: kernels write to it, even to observe."""
+        """Wrap `state` without a copy. Nothing else may hold it: kernels write to it, even to observe."""
         table = object.__new__(cls)
         table._rules, table._state = rules, state
         return table
 
     @classmethod
     def _of(cls, rules: Rules, state: Array) -> Self:
-        """With a copy. Pickles name this method, and protocol 5 may hand it a shared, read-only buffer."""
+        """Wrap a copy of `state`, which pickle may give as a read-only buffer. Pickles name this method."""
         return cls._owning(rules, state.copy())
 
     @property
@@ -74,7 +74,7 @@ class _Table:
 
     @property
     def time(self) -> int:
-        """Seconds used."""
+        """Return the seconds used so far."""
         return int(fields(self._state)["time"])
 
     @property
@@ -83,7 +83,7 @@ class _Table:
 
     @property
     def piles(self) -> tuple[tuple[Card, ...], ...]:
-        """Ten piles, each from its bottom card to its top one."""
+        """Return the ten piles, each from its bottom card to its top one."""
         g = fields(self._state)
         return tuple(
             tuple(decode(code, i >= down) for i, code in enumerate(cards[:height].tolist()))
@@ -92,7 +92,7 @@ class _Table:
 
     @property
     def packets(self) -> tuple[tuple[Card, ...], ...]:
-        """Five packets, each in dealing order; a dealt one is empty."""
+        """Return the five packets, each in dealing order. A dealt one is empty."""
         return tuple(
             tuple(decode(code, i == 0 and self._rules.open_stock) for i, code in enumerate(packet) if code)
             for packet in fields(self._state)["packets"].tolist()
@@ -100,7 +100,7 @@ class _Table:
 
     @property
     def joker(self) -> Card | None:
-        """The card on the joker."""
+        """Return the card on the joker, or None."""
         code = int(fields(self._state)["joker"])
         return decode(code, True) if code else None
 
@@ -110,7 +110,7 @@ class _Table:
 
     @property
     def foundations(self) -> tuple[str, ...]:
-        """The suit of each completed run."""
+        """Return the suit of each completed run."""
         counts = fields(self._state)["foundations"]
         return tuple(suit for suit, count in zip(SUIT_LETTERS, counts, strict=True) for _ in range(count))
 
@@ -120,21 +120,21 @@ class _Table:
 
     @property
     def undos(self) -> int:
-        """How many moves are kept for undo, whether or not the score can pay for them."""
+        """Return how many moves are kept for undo, whether or not the score can pay for them."""
         return int(fields(self._state)["undos"])
 
     def action_mask(self, prune: bool = False) -> Array:
-        """As `info["action_mask"]`: int8, and all ones once the game has ended."""
+        """Return int8[236], as in `info["action_mask"]`. It is all ones once the game has ended."""
         mask = np.empty(ACTIONS, np.int8)
         calls.mask(self._state, bool(prune), mask)
         return mask
 
     def legal_actions(self) -> list[int]:
-        """Empty once the game has ended."""
+        """Return the ids of the legal actions, or an empty list once the game has ended."""
         return [] if self.outcome else self.action_mask().nonzero()[0].tolist()
 
     def describe(self, action: int) -> str:
-        """An action in words, naming the cards that it would move."""
+        """Return an action in words, naming the cards that it would move."""
         action = action_id(action)
         if action >= DEAL or action not in self.legal_actions():
             return action_to_words(action)
@@ -144,14 +144,14 @@ class _Table:
         return f"{names} from {place_name(source)} to {place_name(target)}"
 
     def key(self) -> bytes:
-        """Equal when the same cards lie in the same places, whatever the score, clock and history."""
+        """Return bytes that identify which cards lie where, whatever the score, clock and history."""
         g = fields(self._state)
         cards = (g["cards"] & FACE)[g["height"][:, None] > _DEPTHS]
         parts = (g["height"], g["down"], g["joker"], g["stock"], g["packets"] & FACE, cards)
         return b"".join(part.tobytes() for part in parts)
 
     def to_text(self) -> str:
-        """The position. A view writes its unseen cards as `[?]`."""
+        """Return the position as text. A view writes its unseen cards as `[?]`."""
         return positions.write(self._position(), self._rules)
 
     def _position(self) -> positions.Position:
@@ -171,7 +171,7 @@ class _Table:
 
 
 class View(_Table):
-    """What the player knew at one moment: no unseen card, and no deal number. Made by `Game.view`."""
+    """What the player knew at one moment, with no unseen card or deal number. `Game.view` makes one."""
 
     __slots__ = ()
 
@@ -184,19 +184,19 @@ class View(_Table):
         return still(self)
 
     def sample(self, rng: Seed = None) -> "Game":
-        """A determinization: a game that agrees with this view, with uniformly random unseen cards."""
+        """Return a determinization: a game that agrees with this view, with uniform unseen cards."""
         state = self._state.copy()
         _fill_unknown(state, np.random.default_rng(rng))
         return Game._owning(self._rules, state)
 
     def samples(self, n: int, rng: Seed = None) -> "Games":
-        """A batch of `n` such games, each drawn by itself."""
+        """Return a batch of `n` independent determinizations, each drawn as `sample` does."""
         from spider_gym.games import samples
 
         return samples(self, n, rng)
 
     def outcomes(self, action: int) -> list[tuple[float, "View"]]:
-        """The probability and the view of each result of a legal action: one for each card that may show.
+        """Return the probability and view of each result of a legal action, one per card it may show.
 
         An action that shows several cards, such as a deal, raises `ValueError`. Use `samples` for it.
         """
@@ -220,7 +220,7 @@ class View(_Table):
         return outcomes
 
     def _showing(self, action: int, state: Array) -> tuple["View", int | None]:
-        """Play on a copy of this view's bytes. Returns what it leads to, and which byte's card has shown."""
+        """Play on `state`, a copy of this view's. Return the next view and the shown card's offset."""
         pool = new_pool()
         calls.list_unknown(state, pool)
         calls.fill_unknown(state, pool)
@@ -254,7 +254,7 @@ class Game(_Table):
 
     @property
     def deal(self) -> int:
-        """The deal's number, or -1 for a position."""
+        """Return the deal's number, or -1 for a game that started from a position."""
         return int(fields(self._state)["deal"])
 
     def step(self, action: int) -> Step:
@@ -276,7 +276,7 @@ class Game(_Table):
         return View._owning(self._rules, state)
 
     def observation(self, kind: str = "features", reveal: bool = False) -> Array:
-        """With `reveal`, "cards" shows unseen cards as remembered, and the others append them."""
+        """Return an observation. `reveal` adds the unseen cards, which "cards" shows as remembered."""
         return self._observe(kind, bool(reveal))
 
     def _repr_html_(self) -> str:
@@ -284,7 +284,7 @@ class Game(_Table):
 
 
 def observe(games: Iterable[Game | View], kind: str = "features", reveal: bool = False) -> Array:
-    """The observations of several games or views, as one batch."""
+    """Return the observations of several games or views, stacked as one batch."""
     games = list(games)
     if reveal and not all(isinstance(game, Game) for game in games):
         raise ValueError("reveal=True needs games: a view holds no unseen card")
@@ -297,24 +297,24 @@ state_of: Callable[[Game | View], Array] = attrgetter("_state")
 
 
 def observation_number(kind: str, reveal: bool) -> int:
-    """As the kernels and `HIGH` take it."""
+    """Return the number by which the kernels and `HIGH` know a kind of observation."""
     return KINDS[one_of("observation", kind, OBSERVATIONS)] + REVEALED * reveal
 
 
 def game_of(state: Array) -> Game:
-    """It takes the bytes for its own."""
+    """Return a game that takes ownership of these bytes, without copying them."""
     return Game._owning(Rules(*fields(state)["rules"].item()), state)
 
 
 def after(view: View, action: int) -> View:
-    """What an action would lead to. A card that it turns or deals comes up blank."""
+    """Return the view after an action. A card that the action turns or deals comes up blank."""
     state = view._state.copy()
     calls.step(state, action, np.empty(EVENTS, np.int32))
     return View._owning(view.rules, state)
 
 
 def resolve(table: Game | View, action: int) -> tuple[int, int, int]:
-    """The source, target and number of cards of a legal action."""
+    """Return the source, target and number of cards of a legal action."""
     return calls.resolve(table._state, action)
 
 
@@ -350,7 +350,7 @@ def read_position(text: str | bytes, rules: Rules, rng: Seed) -> TypedPosition:
 
 
 def _fill_unknown(state: Array, rng: np.random.Generator) -> Array:
-    """Returns the cards that it has dealt."""
+    """Deal the unknown cards at random into their places, and return them."""
     pool = new_pool()
     rng.shuffle(unknown := pool[: calls.list_unknown(state, pool)])
     calls.fill_unknown(state, pool)

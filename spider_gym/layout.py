@@ -43,9 +43,9 @@ NOWHERE = state.NOWHERE  # a deal's target; an undo's source and target
 
 ACTION_SOURCE = _frozen(legal.SOURCE, np.int64)
 ACTION_TARGET = _frozen(legal.TARGET, np.int64)
-ACTION_COUNT = _frozen(legal.COUNT, np.int64)  # cards moved; 0 where the table decides it
+ACTION_COUNT = _frozen(legal.COUNT, np.int64)  # cards moved; 0 where the position decides it
 
-# "features": ten blocks of PILE_FEATURE_NAMES, then the rest of the table.
+# "features": ten blocks of PILE_FEATURE_NAMES, then the rest of the state.
 PILE_FEATURE_NAMES = tuple(name for name, _, _ in observe.PILE_COLUMNS)
 FEATURE_NAMES = tuple(name for name, _, _ in observe.COLUMNS)
 FEATURE_DIVISORS = _frozen([divisor for _, divisor, _ in observe.COLUMNS], np.float32)
@@ -67,14 +67,14 @@ CARDS_COUNTERS = {name: CARDS_JOKER + 1 + i for i, (name, _) in enumerate(observ
 
 
 def decode_features(observation: Array) -> dict[str, int]:
-    """One "features" observation as whole numbers, by name."""
+    """Return one "features" observation as a dict from feature names to integers."""
     if np.shape(observation) != FEATURE_DIVISORS.shape:
         raise ValueError(f"expected {len(FEATURE_NAMES)} features, not the shape {np.shape(observation)}")
     return dict(zip(FEATURE_NAMES, np.rint(observation * FEATURE_DIVISORS).astype(int).tolist(), strict=True))
 
 
 def expand_compact(observations: Array) -> Array:
-    """One "compact" observation, or any batch of them, as "features". Revealed cards carry over."""
+    """Convert "compact" observations of any batch shape to "features". Revealed cards carry over."""
     compact, plain = np.asarray(observations), len(COMPACT_TABLE)
     if compact.shape[-1:] not in ((plain,), (plain + observe.REVEALED_FEATURES,)):
         raise ValueError(f'expected the {plain} bytes of "compact", not the shape {compact.shape}')

@@ -1,4 +1,4 @@
-"""Ties the streams that deals are drawn from to an env's `np_random`, so that saving it saves them.
+"""The streams that deals are drawn from are part of an env's `np_random`, so saving it saves them.
 
 A stream is 64 bits that kernels advance. It starts from one draw of the generator. Later draws, such as a
 wrapper's, change no deal, and with a seeded env's own generator no deal changes them.
@@ -12,7 +12,7 @@ from numpy.random import Generator
 
 from spider_gym.support import Array
 
-# A plain PCG has one place that no draw changes, its increment. It can hold a stream, beside this odd mark.
+# No draw changes a plain PCG's increment, so it can store a stream. This odd number marks such an increment.
 _MARK = 0x5370696465724779
 
 
@@ -69,14 +69,14 @@ class PCG64(np.random.PCG64):
             self.streams = np.array(streams, np.uint64)
 
     def jumped(self, jumps: int = 1) -> Any:
-        """It is meant to be independent, so it leaves the streams behind."""
+        """Return a jumped plain PCG64. It must be independent, so it does not carry the streams."""
         plain = np.random.PCG64()
         plain.state = super().state
         return plain.jumped(jumps)
 
 
 def own(generator: Generator, streams: Array) -> Generator:
-    """Goes on as this generator of Gymnasium's would, with these very streams as part of its state."""
+    """Return a generator that continues this one, and holds `streams` (not a copy) in its state."""
     bits = PCG64(generator.bit_generator.seed_seq)  # type: ignore[arg-type]
     bits.state = dict(generator.bit_generator.state)
     bits.streams = streams
@@ -84,13 +84,13 @@ def own(generator: Generator, streams: Array) -> Generator:
 
 
 def holder(generator: Any, count: int) -> PCG64 | None:
-    """Its bits, if they hold the streams of so many games."""
+    """Return the generator's bit generator if it holds the streams of `count` games, or else None."""
     bits = getattr(generator, "bit_generator", None)
     return bits if isinstance(bits, PCG64) and len(bits.streams) == count else None
 
 
 def take_streams(generator: Generator, count: int) -> Array:
-    """Those that the generator holds, or else new ones."""
+    """Return the streams that the generator holds, or else draw new ones from it."""
     if bits := holder(generator, count):
         return bits.streams
     return _new_streams(generator, generator.bit_generator.state, count)
@@ -104,7 +104,7 @@ def _new_streams(generator: Generator, state: Any, count: int) -> Array:
 
 
 def keep_stream(generator: Generator, streams: Array) -> None:
-    """The single env's. A generator that has no place for it gives a new one at each reset."""
+    """Store the single env's stream in the generator. One with no room gives a new one at each reset."""
     if bits := holder(generator, 1):
         bits.streams = streams.copy()
     elif "inc" in (state := dict(generator.bit_generator.state)).get("state", {}):

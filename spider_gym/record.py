@@ -17,7 +17,7 @@ from spider_gym.text.lexer import Line
 
 @dataclass(frozen=True, init=False, repr=False)
 class Record:
-    """`start` is a deal's number or a position's text. Illegal actions are kept: each cost a second."""
+    """A recorded game. `start` is a deal's number or a position's text. Illegal actions are kept too."""
 
     rules: Rules
     start: int | str
@@ -36,7 +36,7 @@ class Record:
         player: str | None = None,
         resigned: bool = False,
     ) -> None:
-        """`resigned` says why the actions stop short of the game's end, if they do."""
+        """Replay and check the actions. `resigned` says why they stop before the end, if they do."""
         if not isinstance(actions, Iterable) or isinstance(actions, str | bytes):
             raise ValueError(f"actions must be a list of action ids, not {type(actions).__name__}")
         if not isinstance(player, str | None):
@@ -85,7 +85,7 @@ class Record:
         return header + records.move_list(self.actions, self.illegal)
 
     def games(self) -> Iterator[Game]:
-        """The game at the start and after each action, each a copy of its own."""
+        """Yield a copy of the game at the start and after each action."""
         game = _first_game(self.rules, self.start)
         yield game.copy()
         for action in self.actions:
@@ -93,7 +93,7 @@ class Record:
             yield game.copy()
 
     def to_html(self) -> str:
-        """A page that replays the game, and needs no other file."""
+        """Return a self-contained HTML page that replays the game."""
         from spider_gym.render.page import replay_page
 
         return replay_page(self)
@@ -123,7 +123,7 @@ def _unknown_depth(cards: tuple[Card, ...]) -> int:
 
 
 class _Check:
-    """Plays a record's actions one by one."""
+    """A replay that checks a record's actions one by one."""
 
     def __init__(self, rules: Rules, start: int | positions.Position) -> None:
         self._position = None if isinstance(start, int) else start
@@ -134,7 +134,7 @@ class _Check:
         self.illegal: list[int] = []
 
     def play(self, action: int) -> bool:
-        """Whether the action was illegal."""
+        """Play an action, and return whether it was illegal."""
         if self.game.outcome:
             raise ValueError(f"the game has already ended ({self.game.outcome.name.lower()})")
         illegal = self.game.step(action).illegal

@@ -49,7 +49,7 @@ class Move(NamedTuple):
 
 @dataclass
 class Table:
-    """All that an undo restores."""
+    """The part of a game that an undo restores."""
 
     piles: list[list[Card]]  # each from its bottom card to its top one
     face_down: list[int]  # how many cards of each pile
@@ -64,7 +64,7 @@ class Table:
         return Table(*parts, self.joker, self.joker_used, self.empty_bonuses, list(self.foundations))
 
     def run(self, pile: int) -> list[Card]:
-        """The face-up cards on top of a pile that fall by one rank each, in one suit. Highest first."""
+        """Return the face-up cards on top of a pile that descend by one rank in one suit, highest first."""
         run: list[Card] = []
         for card in reversed(self.piles[pile][self.face_down[pile] :]):
             if run and (card.suit != run[0].suit or card.rank != run[0].rank + 1):
@@ -73,7 +73,7 @@ class Table:
         return run
 
     def fits(self, card: Card, pile: int) -> bool:
-        """A card goes on an empty pile, or on a card of any suit that is one rank higher."""
+        """Return whether a card may go on a pile: an empty one, or one whose top is one rank higher."""
         return not self.piles[pile] or self.piles[pile][-1].rank == card.rank + 1
 
 
@@ -97,7 +97,7 @@ class Game:
         return "playing" if self.legal_moves() else "stuck"  # an undo that can be paid for counts
 
     def legal_moves(self) -> dict[int, Move | None]:
-        """By their action ids. An undo is no move, so it has None."""
+        """Return the legal moves by action id. An undo is not a move, so its value is None."""
         table, rules = self.table, self.rules
         empty = [pile for pile in PILES if not table.piles[pile]]
         moves: dict[int, Move | None] = {UNDO: None} if self.can_undo() else {}
@@ -118,7 +118,7 @@ class Game:
         return moves
 
     def step(self, action: int) -> Counter[str]:
-        """Play an action in a game that has not ended. Returns how often each event of POINTS happened."""
+        """Play an action in a game that has not ended. Return how often each event of POINTS happened."""
         moves, events = self.legal_moves(), Counter[str]()
         self.time += 1  # for any action, an undo too. An illegal one does nothing else
         if action in moves:
@@ -127,11 +127,11 @@ class Game:
         return events
 
     def can_undo(self) -> bool:
-        """If a move is kept, and the score can pay the undo's 50 after giving back that move's points."""
+        """Return whether a move is kept, and the score without that move's points can pay the 50."""
         return bool(self.history) and self.score - points(self.history[-1][1]) + POINTS["undo"] >= 0
 
     def undo(self) -> Counter[str]:
-        """The table and the move's points go back. The clock does not, and what was seen stays known."""
+        """Take back the last move and its points. The clock runs on, and what was seen stays known."""
         self.table, events = self.history.pop()
         return Counter({event: -count for event, count in events.items()} | {"undo": 1})
 
@@ -163,7 +163,7 @@ class Game:
         self.look()
 
     def settle(self, before: Table) -> Counter[str]:
-        """What follows a move by itself: whole runs leave, cards are turned, and emptied piles pay."""
+        """Finish a move: remove whole runs, turn cards and pay for emptied piles. Return the events."""
         table, events = self.table, Counter[str]()
         for pile, cards in enumerate(table.piles):
             had_cards = bool(cards or before.piles[pile])
@@ -192,7 +192,7 @@ def points(events: Counter[str]) -> int:
 
 
 def shuffled_deck(suits: int, deal: int) -> list[Card]:
-    """Fisher and Yates's shuffle, driven by SplitMix64: a deal's number means the same cards everywhere."""
+    """Return a deal's deck, the same on every machine: a Fisher-Yates shuffle driven by SplitMix64."""
     deck = [Card(rank, run % suits) for run in range(8) for rank in range(1, KING + 1)]
     stream, size = deal, len(deck)
     while size > 1:

@@ -16,7 +16,7 @@ from spider_gym.support.checks import flag, integer, whole_number
 
 @dataclass(frozen=True)
 class Rules:
-    """The defaults are Spider Light."""
+    """The rules of a game. The defaults are those of Spider Light."""
 
     suits: int = 1
     jokers: int = 1
@@ -85,7 +85,7 @@ def deal_number(value: object) -> int:
 
 
 def checked(rules: object) -> Rules:
-    """The rules that an argument asks for: Spider Light by default."""
+    """Validate a `rules` argument and return it. None stands for Spider Light."""
     if rules is None:
         return RULES["SpiderLight-v0"]
     if not isinstance(rules, Rules):
@@ -94,7 +94,7 @@ def checked(rules: object) -> Rules:
 
 
 def nearest_id(rules: Rules) -> tuple[str, dict[str, int | bool]]:
-    """The id with these suits that is most like these rules, and how they differ from it."""
+    """Return the env id with these suits that is closest to these rules, and how they differ from it."""
     changes = {
         env: {name: value for name, value in asdict(rules).items() if value != getattr(known, name)}
         for env, known in RULES.items()
@@ -105,5 +105,5 @@ def nearest_id(rules: Rules) -> tuple[str, dict[str, int | bool]]:
 
 @cache
 def packed(rules: Rules) -> Array:
-    """The rules as the engine takes them."""
+    """Return the rules as the struct that the engine takes."""
     return np.array([astuple(rules)], state.PACKED_RULES)

@@ -18,7 +18,7 @@ from spider_gym.support import Array
 from spider_gym.support.checks import flag
 
 _PRESENCE_KEYS = tuple("_" + key for key in INFO_KEYS)
-_DISABLED, _SAME_STEP = AutoresetMode.DISABLED, AutoresetMode.SAME_STEP  # an enum is slow to look into
+_DISABLED, _SAME_STEP = AutoresetMode.DISABLED, AutoresetMode.SAME_STEP  # enum lookups are slow
 
 
 class SpiderVectorEnv(VectorEnv):
@@ -42,7 +42,7 @@ class SpiderVectorEnv(VectorEnv):
         render_mode: str | None = None,
         **keywords: Any,
     ) -> None:
-        self.closed = True  # or, after a refused keyword, Gymnasium 1.2 would close a half-made env
+        self.closed = True  # otherwise, after a bad keyword, Gymnasium 1.2 would close a half-made env
         self._batch = Batch(num_envs, max_episode_steps, threads, **keywords)
         self.num_envs, self.copy = self._batch.size, flag("copy", copy)
         self.autoreset_mode = _autoreset_mode(autoreset_mode)
@@ -57,7 +57,7 @@ class SpiderVectorEnv(VectorEnv):
         self.single_action_space = Discrete(ACTIONS)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self.observation_space = _batch_box(self.single_observation_space, self.num_envs)
-        self._waiting = np.zeros(self.num_envs, np.bool_)  # for a reset, with autoreset disabled
+        self._waiting = np.zeros(self.num_envs, np.bool_)  # ended games, with autoreset disabled
         self.closed = False
 
     def __getstate__(self) -> dict[str, Any]:
@@ -69,10 +69,13 @@ class SpiderVectorEnv(VectorEnv):
 
     @property
     def np_random(self) -> np.random.Generator:
-        """Its state includes each game's deals to come. One from elsewhere seeds the games at each reset."""
+        """Return the generator, whose state includes each game's deals to come.
+
+        A plain generator that the user has set seeds the games at each reset instead.
+        """
         generator, batch = super().np_random, self._batch
         if bits := holder(generator, self.num_envs):
-            bits.streams = batch.streams  # again: a pickle takes the two apart
+            bits.streams = batch.streams  # relink them, since pickling separates the two
         elif self._np_random_seed != -1:  # Gymnasium made it
             if not batch.seeded:
                 batch.streams[:], batch.seeded = take_streams(generator, self.num_envs), True
@@ -89,7 +92,7 @@ class SpiderVectorEnv(VectorEnv):
             self._np_random, self._np_random_seed = generator, -1
 
     def _let_generator_go(self) -> None:
-        """Whoever still has it keeps the streams as they are now."""
+        """Detach the generator from the batch, leaving it a copy of the streams as they are now."""
         if bits := holder(self._np_random, self.num_envs):
             bits.streams = bits.streams.copy()
 
@@ -121,7 +124,7 @@ class SpiderVectorEnv(VectorEnv):
         }
         with self._batch.lock:
             if first is not None:
-                self._let_generator_go()  # the seed brings another
+                self._let_generator_go()  # the seed makes a new generator
             report = self._batch.reset(
                 starts, self._streams_from_elsewhere(chosen) if first is None else None
             )
@@ -179,7 +182,7 @@ class SpiderVectorEnv(VectorEnv):
         return *out, info.copy()
 
     def step_some(self, actions: Any, games: Any) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
-        """As `step`, with an action and a row of results for each index in `games`. The others stand still.
+        """Step only the games at the indexes `games`, with an action and a row of results for each.
 
         Autoreset must be disabled. It takes as long as a step of the whole batch, or longer.
         """
@@ -209,7 +212,7 @@ class SpiderVectorEnv(VectorEnv):
         return report.observations, rewards[games], report.flags[0], report.flags[1], _vector_info(report)
 
     def action_masks(self) -> Array:
-        """bool[num_envs, 236]"""
+        """Return the action masks as bool[num_envs, 236]."""
         return self._batch.masks()
 
     def configure(self, **changes: Any) -> None:
@@ -217,7 +220,7 @@ class SpiderVectorEnv(VectorEnv):
         self._batch.configure(range(self.num_envs), changes)
 
     def game(self, index: int) -> Game:
-        """A copy of one game of the batch."""
+        """Return a copy of one game of the batch."""
         return self._batch.game(index)
 
     def render(self) -> Any:
@@ -249,7 +252,7 @@ def _autoreset_mode(mode: AutoresetMode | str) -> AutoresetMode:
 
 
 def _batch_box(space: Box, size: int) -> Box:
-    """As `batch_space`, with one row of bounds shared by all games: copies would outweigh the games."""
+    """Batch a Box as `batch_space` does, but share one row of bounds: copies would outweigh the games."""
     batched = batch_space(space, 1)
     assert isinstance(batched, Box)
     batched._shape = (size, *space.shape)
@@ -259,7 +262,7 @@ def _batch_box(space: Box, size: int) -> Box:
 
 
 def _vector_info(report: Report, chosen: Array | None = None) -> dict[str, Any]:
-    """Gymnasium's form: `_key` says which games have a value under `key`, and the others hold zeros."""
+    """Return Gymnasium's vector info: `_key` marks the games with a value in `key`; others hold zeros."""
     info = report.info()
     if chosen is None:
         present = np.empty((len(info), len(report.masks)), np.bool_)

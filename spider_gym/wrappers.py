@@ -1,4 +1,4 @@
-"""What other libraries need: the mask in the observation, Tianshou's vector API, and deals in 32 bits."""
+"""Adapters for other libraries: the mask in the observation, Tianshou's vector API, and 32-bit deals."""
 
 from collections.abc import Sequence
 from copy import deepcopy
@@ -37,7 +37,7 @@ class _Packing:
 
 
 class MaskInObservation(gymnasium.Wrapper, RecordConstructorArgs):
-    """Observations become `{observation_key: ..., mask_key: ...}`."""
+    """A wrapper whose observations are `{observation_key: ..., mask_key: ...}`."""
 
     def __init__(
         self,
@@ -55,7 +55,7 @@ class MaskInObservation(gymnasium.Wrapper, RecordConstructorArgs):
 
     @classmethod
     def _packing(cls, *arguments: Any) -> _Packing:
-        """Pickles name this method, since the class that it makes is private."""
+        """Return a `_Packing`. Pickles name this method, since that class is private."""
         return _Packing(*arguments)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
@@ -159,7 +159,7 @@ class TianshouVectorEnv:
 
 
 def split_deal(deal: Any) -> Array:
-    """Deal numbers as uint32[..., 2], the high half first. JAX would cut an int64 down to its low half."""
+    """Split deal numbers into uint32[..., 2], high half first. JAX would drop an int64's high half."""
     numbers = np.asarray(deal)
     if numbers.dtype != np.int64:  # a narrower number may have lost its top already
         raise ValueError(f"deals must be int64, as info['deal'] gives them, not {numbers.dtype}")
@@ -167,7 +167,7 @@ def split_deal(deal: Any) -> Array:
 
 
 def join_deal(halves: Any) -> Any:
-    """The int64 deal numbers that `split_deal` took apart, as `reset(options={"deal": ...})` takes them."""
+    """Join the halves from `split_deal` into int64 deal numbers, for `reset(options={"deal": ...})`."""
     given = np.asarray(halves)
     if given.dtype.kind not in "iu" or given.shape[-1:] != (2,) or (given.astype(np.uint32) != given).any():
         raise ValueError(f"halves must be pairs of uint32, as split_deal gives them, not {halves!r}")

@@ -1,1 +1,1 @@
-"""The rules as Numba kernels on one game's state. `spider_gym.reference` has the same, to be read."""
+"""The rules as Numba kernels on one game's state. `spider_gym.reference` has them in plain Python."""

@@ -30,7 +30,7 @@ Outputs = tuple[Array, ...]  # observations, masks, events, numbers, flags
 _BLOCK = 16
 _AHEAD = 4  # games
 SHARE = 64  # games that a thread takes at a time
-_UNCACHED_GAMES = 3000  # so many observations would push the games out of the caches
+_UNCACHED_GAMES = 3000  # from this size on, cached observations would evict the games
 
 _PACKETS_AT, _CARDS_AT = (GAME.fields[name][1] for name in ("packets", "cards"))  # type: ignore[index]
 
@@ -101,7 +101,7 @@ def restart(games: Games, chosen: Array, draw: Array, shown: Array, out: Outputs
 
 @inlined
 def _fetch(state: Array, action: int) -> None:
-    """A large batch outgrows the fast caches, so ask early for the parts of a game that its step needs."""
+    """Prefetch the parts of a game that its step needs, since a large batch outgrows the fast caches."""
     for at in range(0, _PACKETS_AT, CACHE_LINE):
         prefetch(state, at)
     for pile in (SOURCE[action], TARGET[action]):
@@ -161,5 +161,5 @@ def write_revealed(games: Games, out: Array) -> None:
 
 @kernel
 def misalignment(memory: Array) -> int:
-    """The bytes up to the next cache line. NumPy takes five times as long to tell an address."""
+    """Return the bytes up to the next cache line. NumPy takes five times as long to give an address."""
     return -np.int64(memory.ctypes.data) % CACHE_LINE  # type: ignore[return-value]

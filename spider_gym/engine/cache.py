@@ -1,4 +1,4 @@
-"""Numba's cache, made harmless: whatever is wrong with its files costs only the time to compile again."""
+"""Numba's cache, made safe: a damaged or unwritable file only costs the time to compile again."""
 
 import hashlib
 import pickle

@@ -14,7 +14,7 @@ def lay_out(state: Array, rules: Array, number: int) -> None:
 
 @atomic
 def take_stock(state: Array) -> None:
-    """Derive what a position's text leaves out."""
+    """Derive the fields that a position's text leaves out."""
     g = struct_of(state)
     for pile in range(PILES):
         measure(g, pile)
@@ -24,7 +24,10 @@ def take_stock(state: Array) -> None:
 
 @atomic
 def step(state: Array, action: int, events: Array) -> tuple[int, int, bool]:
-    """Returns the points, the outcome (-1, with nothing played, if the game had ended) and `illegal`."""
+    """Play an action and return the points, the outcome and whether it was illegal.
+
+    If the game had ended, nothing is played and the outcome is -1.
+    """
     g = struct_of(state)
     if g.outcome != PLAYING:
         return 0, -1, False

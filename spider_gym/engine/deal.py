@@ -29,7 +29,7 @@ _GAME_BYTES = GAME.itemsize
 
 @inlined
 def mix(z: np.uint64) -> np.uint64:
-    """SplitMix64's output function, which also makes a good hash."""
+    """Return SplitMix64's output for a state, which also makes a good hash."""
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return z ^ (z >> np.uint64(31))
@@ -85,7 +85,7 @@ def lay_out(state: Array, rules: Struct, deal: int) -> None:
 
 @inner
 def conceal(g: Struct) -> None:
-    """Erase all that the player cannot know."""
+    """Erase everything that the player cannot know."""
     g.deal = -1
     for pile in range(PILES):
         for i in range(g.down[pile]):
@@ -98,7 +98,7 @@ def conceal(g: Struct) -> None:
 
 @inner
 def list_unknown(g: Struct, pool: Array) -> int:
-    """Write the cards that a game does not name into `pool[:DECK]`; return how many there are."""
+    """Write the cards whose places are unknown into `pool[:DECK]`, and return how many there are."""
     left = pool[DECK:]  # scratch space: a count for each of the 128 card codes
     left[:] = 0
     for suit in range(g.rules.suits):

@@ -60,7 +60,7 @@ EPISODE = np.dtype(
 
 @inlined
 def progress(g: Struct) -> int:
-    """Rises with each card turned, run completed and packet dealt."""
+    """Return a number that rises with each card turned, run completed and packet dealt."""
     return g.runs - face_down(g) - count_bits(g.stock)
 
 
@@ -99,14 +99,14 @@ def advance(g: Struct, episode: Struct, action: int) -> float:
 
 @inlined
 def reward_of(g: Struct, kind: int, empty: int, joker_used: bool) -> float:
-    """For the latest step, given two fields from before it."""
+    """Return the latest step's reward. `empty` and `joker_used` are the game's fields before it."""
     if kind == SCORE:
         return g.points / 100
     if kind == WIN_ONLY:
         return 1.0 if g.outcome == WON else 0.0
     if not (g.points | g.outcome | (g.empty ^ empty) | (g.joker_used != joker_used)):
-        return -SECOND_COST  # what the sum below comes to, for most steps
-    # The three gains are changes of the table, so a cycle of moves cancels them and leaves the costs.
+        return -SECOND_COST  # a shortcut: for most steps the sum below comes to this
+    # The three gains are differences between states, so a cycle of moves cancels them and leaves the costs.
     reward = TURN_REWARD * g.events[TURNED] + RUN_REWARD * g.events[COMPLETED]
     reward += EMPTY_REWARD * (count_bits(g.empty) - count_bits(empty))
     reward -= SECOND_COST + UNDO_COST * g.events[UNDONE] + JOKER_COST * (g.joker_used > joker_used)
@@ -121,7 +121,7 @@ def reward_of(g: Struct, kind: int, empty: int, joker_used: bool) -> float:
 def step_one(
     state: Array, episode_bytes: Array, action: int, observation: Array, mask: Array, events: Array
 ) -> tuple[float, int, bool, bool, int, int, int]:
-    """The single env's step. Returns an outcome of -1, with nothing played, if the episode was over."""
+    """Step the single env. If the episode was over, nothing is played and the outcome is -1."""
     g, episode = struct_of(state), episode_bytes.view(EPISODE)[0]
     if is_over(g, episode):
         return 0.0, -1, False, False, 0, 0, 0

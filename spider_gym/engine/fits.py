@@ -10,7 +10,7 @@ _IDS = range(8 * LANES)
 
 
 def _fit(code: Code, onto: Any, low: Any, length: Any) -> Any:
-    """Some part of a run goes on a card that is one rank above that part, or on no card."""
+    """Return, for each lane, whether part of the run fits on `onto`: one rank higher, or no card."""
     builder, zeros, ones = code.builder, *(code.constant([n] * onto.type.count) for n in (0, 1))
     below_part = builder.sub(builder.sub(onto, low), ones)
     below_part = builder.select(builder.icmp_unsigned("==", onto, zeros), zeros, below_part)
@@ -25,7 +25,7 @@ def _pairs(code: Code, tops: Any, runs: Any) -> Any:
 
 @operation
 def fitting_piles(code: Code, tops: Any, low: Any, length: Any) -> Any:
-    """A bit for each pile that takes a part of the run with this lowest rank. Never the run's own pile."""
+    """Return a bit for each pile that takes part of the run with lowest rank `low`, never its own."""
     fits = code.bits(_fit(code, code.load(tops, WORD(0)), code.spread(low), code.spread(length)))
     return code.builder.and_(fits, WORD((1 << PILES) - 1))
 
@@ -38,13 +38,13 @@ def any_pair_fits(code: Code, tops: Any, runs: Any) -> Any:
 
 @operation
 def write_pairs(code: Code, mask: Any, tops: Any, runs: Any) -> None:
-    """`mask[PILES * source + target]`, and zeros up to the 128th."""
+    """Write `mask[PILES * source + target]` for all pairs of piles, padded with zeros to 128 entries."""
     code.store_flags(mask, WORD(0), _pairs(code, tops, runs))
 
 
 @operation
 def write_splits(code: Code, mask: Any, at: Any, runs: Any, allowed: Any) -> None:
-    """`mask[at + SPLITS * source + count - 1]` for counts short of the run, and zeros up to the 128th."""
+    """Write `mask[at + SPLITS * source + count - 1]` for parts of runs, padded with zeros to 128."""
     runs = code.builder.and_(code.load(runs, WORD(0)), code.spread(code.builder.neg(allowed)))
     counts = code.constant([i % SPLITS + 1 for i in _IDS])
     lengths = code.pick(runs, [i // SPLITS for i in _IDS])

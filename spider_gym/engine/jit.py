@@ -33,27 +33,27 @@ def kernel(function: F) -> F:
 
 
 def atomic(function: F) -> F:
-    """A brief kernel that keeps the GIL, so that no other thread's call can cut into it."""
+    """Compile a brief kernel that keeps the GIL, so that no other thread's call can interrupt it."""
     return _compile(function, nogil=False)
 
 
 def inlined(function: F) -> F:
-    """A kernel for other kernels only, small or hot enough to be merged into them."""
+    """Compile a kernel that only other kernels call, small or hot enough to be inlined into them."""
     return _compile(function, forceinline=True, no_cpython_wrapper=True)
 
 
 def inner(function: F) -> F:
-    """A kernel for other kernels only: without an entry from Python, it compiles sooner."""
+    """Compile a kernel that only other kernels call. With no wrapper for Python, it compiles faster."""
     return _compile(function, no_cpython_wrapper=True)
 
 
 def detached(function: F) -> F:
-    """A kernel that others call by its `address_of`. It is compiled only if it is used, and only once."""
+    """Compile a kernel that others call by its `address_of`, so only once, and only if it is used."""
     return _compile(function, no_cpython_wrapper=True, no_cfunc_wrapper=False)
 
 
 def by_output(**kernels: Any) -> Callable[..., None]:
-    """For kernels: the one of these that is named by the last argument's dtype. No other is compiled."""
+    """Return a function for kernels that calls, and compiles, only the one for its last argument's dtype."""
 
     def typer(typing_context: Any, *kinds: Any) -> Any:
         chosen = types.Dispatcher(kernels[kinds[-1].dtype.name])
@@ -68,7 +68,7 @@ def by_output(**kernels: Any) -> Callable[..., None]:
 
 
 def address_of(function: Any, *structs: Any) -> int:
-    """Of a `detached` kernel on structs of these dtypes, as a C function that returns a double."""
+    """Return a `detached` kernel's address, as a C function from structs of these dtypes to a double."""
     arguments = tuple(map(numba.from_dtype, structs))
     function.compile(numba.float64(*arguments))
     compiled = function.overloads[arguments]
@@ -79,7 +79,7 @@ def _compile(function: F, **options: bool) -> F:
     if numba.config.DISABLE_JIT:
         return cast(F, _refuse)
     # Numba checks only a kernel's own file, so a cached caller would keep an edited callee's old code.
-    # Cache files are named after the function: a digest in that name retires them.
+    # Cache files are named after the function: a digest in that name invalidates them.
     callees = [each for each in function.__globals__.values() if isinstance(each, Dispatcher)]
     folders = frozenset({Path(inspect.getfile(function)).parent, _ENGINE}).union(
         *(_kernels.get(callee) or {Path(inspect.getfile(callee.py_func)).parent} for callee in callees)
@@ -88,7 +88,7 @@ def _compile(function: F, **options: bool) -> F:
     # Without the runtime (_nrt), slicing an array costs no atomic reference count.
     settings = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
     compiled = numba.njit(**settings)(function)
-    # Or each constant that a caller passes would have the callee compiled once more.
+    # Otherwise each constant that a caller passes would have the callee compiled once more.
     template = compiled.get_call_template
     compiled.get_call_template = lambda kinds, named: template(tuple(map(misc.unliteral, kinds)), named)
     with suppress(RuntimeError):  # no writable folder for the cache

@@ -18,7 +18,7 @@ _BYTE, _INT, WORD = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 
 
 class Code:
-    """What an operation's body emits its instructions with."""
+    """The LLVM builder with which an operation's body emits its vector instructions."""
 
     def __init__(self, context: Any, builder: Any) -> None:
         self.context, self.builder = context, builder
@@ -45,7 +45,7 @@ class Code:
         self.builder.store(vector, self.address(array, start, vector.type.count), align=1)
 
     def spread(self, number: Any, lanes: int = LANES) -> Any:
-        """A float in every lane, or an integer's lowest byte."""
+        """Return a vector that has this float, or this integer's lowest byte, in every lane."""
         number = self.builder.trunc(number, _BYTE) if number.type == WORD else number
         one = self.builder.insert_element(ir.VectorType(number.type, lanes)(ir.Undefined), number, WORD(0))
         return self.pick(one, [0] * lanes)
@@ -93,7 +93,7 @@ def operation(body: Callable[..., Any], result: Any = types.int64) -> Callable[.
 
 @operation
 def wide(code: Code, number: Any) -> Any:
-    """As int64. Numba compiles a callee again for each narrower type, and indexes only tuples of one type."""
+    """Cast to int64. Numba recompiles a callee for each narrower type, and indexes only uniform tuples."""
     return number
 
 
@@ -104,13 +104,13 @@ def count_bits(code: Code, bits: Any) -> Any:
 
 @operation
 def lowest_bit(code: Code, bits: Any) -> Any:
-    """Its index; 64 if there is none."""
+    """Return the index of the lowest set bit, or 64 if there is none."""
     return code.builder.cttz(bits, cgutils.false_bit)
 
 
 @operation
 def unsigned(code: Code, index: Any) -> Any:
-    """An index, unchanged. LLVM then knows that it is not negative, and drops Numba's test for that."""
+    """Return `index`, and tell LLVM that it is not negative, so that it drops Numba's test for that."""
     natural = code.builder.icmp_signed(">=", index, WORD(0))
     if code.context.enable_boundscheck:
         cgutils.do_boundscheck(code.context, code.builder, index, WORD(2**62))
@@ -120,20 +120,20 @@ def unsigned(code: Code, index: Any) -> Any:
 
 @operation
 def in_range(code: Code, values: Any, low: Any, count: Any) -> Any:
-    """Bit i is set if `low <= values[i] < low + count`, for LANES bytes."""
+    """Return an integer whose bit i is set if `low <= values[i] < low + count`, for LANES bytes."""
     offsets = code.builder.sub(code.load(values, WORD(0)), code.spread(low))
     return code.bits(code.builder.icmp_unsigned("<", offsets, code.spread(count)))
 
 
 @operation
 def copy_lanes(code: Code, out: Any, at: Any, values: Any, start: Any) -> None:
-    """`out[at : at + LANES] = values[start : start + LANES]`"""
+    """Set `out[at : at + LANES] = values[start : start + LANES]`."""
     code.store(out, at, code.load(values, start))
 
 
 @operation
 def copy_some(code: Code, out: Any, values: Any, count: Any) -> None:
-    """`out[:count] = values[:count]`, for a constant `count`."""
+    """Set `out[:count] = values[:count]`, for a constant `count`."""
     for array in (out, values):
         code.address(array, code.builder.sub(count, WORD(1)), 1)
     cgutils.raw_memcpy(
@@ -143,14 +143,14 @@ def copy_some(code: Code, out: Any, values: Any, count: Any) -> None:
 
 @operation
 def unpack_bits(code: Code, out: Any, at: Any, bits: Any) -> None:
-    """`out[at + i]` becomes bit i, for LANES bytes."""
+    """Set `out[at + i]` to bit i of `bits`, for LANES bytes."""
     bits = code.builder.trunc(bits, ir.IntType(LANES))
     code.store_flags(out, at, code.builder.bitcast(bits, ir.VectorType(ir.IntType(1), LANES)))
 
 
 @operation
 def scale_lanes(code: Code, out: Any, values: Any, scales: Any, at: Any, uncached: Any) -> None:
-    """`out = values * scales`, from bytes to float32, for the LANES elements from `at`.
+    """Set `out = values * scales`, from bytes to float32, for the LANES elements from `at`.
 
     An `uncached` write must start at a multiple of 32 bytes, and needs a `fence` before another thread
     reads it.
@@ -160,7 +160,7 @@ def scale_lanes(code: Code, out: Any, values: Any, scales: Any, at: Any, uncache
 
 @operation
 def scale_numbers(code: Code, out: Any, scales: Any, at: Any, uncached: Any, *numbers: Any) -> None:
-    """As `scale_lanes`, for LANES numbers."""
+    """Do what `scale_lanes` does, with LANES numbers as arguments in place of an array."""
     values = ir.VectorType(_INT, LANES)(ir.Undefined)
     for lane, number in enumerate(numbers):
         values = code.builder.insert_element(values, code.builder.trunc(number, _INT), WORD(lane))
@@ -169,7 +169,7 @@ def scale_numbers(code: Code, out: Any, scales: Any, at: Any, uncached: Any, *nu
 
 @operation
 def store_bytes(code: Code, out: Any, at: Any, *numbers: Any) -> None:
-    """The lowest byte of each number."""
+    """Write the lowest byte of each number to `out`, starting at `at`."""
     values = ir.VectorType(_BYTE, len(numbers))(ir.Undefined)
     for lane, number in enumerate(numbers):
         values = code.builder.insert_element(values, code.builder.trunc(number, _BYTE), WORD(lane))
@@ -178,7 +178,7 @@ def store_bytes(code: Code, out: Any, at: Any, *numbers: Any) -> None:
 
 @operation
 def store_pair(code: Code, out: Any, at: Any, uncached: Any, first: Any, second: Any) -> None:
-    """Two 64-bit words. `uncached` is as in `scale_lanes`, at a multiple of 16 bytes."""
+    """Write two 64-bit words. `uncached` is as in `scale_lanes`, but needs a multiple of 16 bytes."""
     pair = code.builder.insert_element(ir.VectorType(WORD, 2)(ir.Undefined), first, WORD(0))
     code.store_past_cache(out, at, code.builder.insert_element(pair, second, WORD(1)), uncached, 16)
 
@@ -200,7 +200,7 @@ def fence(code: Code) -> None:
 
 @operation
 def add_atomically(code: Code, counters: Any, at: Any, amount: Any) -> Any:
-    """`counters[at] += amount`, for threads that share them. Returns the number before."""
+    """Add `amount` to `counters[at]` atomically, and return its previous value."""
     return code.builder.atomic_rmw("add", code.builder.gep(counters.data, [at]), amount, "seq_cst")
 
 

@@ -30,7 +30,7 @@ from spider_gym.engine.state import (
 )
 from spider_gym.support import Array
 
-# Each action's source, target and number of cards (0 where the table decides it).
+# Each action's source, target and number of cards (0 where the position decides it).
 SOURCE, TARGET, COUNT = (
     np.array(column, np.int8)
     for column in zip(
@@ -57,13 +57,13 @@ def joker_is_free(g: Struct) -> bool:
 
 @inlined
 def dealable(g: Struct) -> int:
-    """A bit for each packet that may be dealt."""
+    """Return a bit for each packet that may be dealt."""
     return (g.stock if g.rules.open_stock else g.stock & -g.stock) * (g.empty == 0)
 
 
 @kernel
 def cannot_deal_again(packets: int, cards: int) -> bool:
-    """Packets are left, but too few cards on the table, the joker's included, to deal them on."""
+    """Return whether packets are left, but too few cards (the joker's included) to fill every pile."""
     return packets > 0 and cards < PILES
 
 
@@ -91,7 +91,7 @@ def is_legal(g: Struct, action: int) -> bool:
 
 @inlined
 def has_legal_action(g: Struct) -> bool:
-    """For a game with cards left."""
+    """Return whether any action is legal, in a game that has cards left."""
     # Most moves can be reversed, and the two piles of the latest one are much quicker to check than all.
     move = g.history[unsigned(g.latest)]
     low, onto = g.top[move.target & 15], g.top[move.source & 15]
@@ -103,7 +103,7 @@ def has_legal_action(g: Struct) -> bool:
 
 @inlined
 def write_legal(g: Struct, mask: Array) -> None:
-    """mask: int8[ACTIONS]. Each part spills into the next one, so they are written in order."""
+    """Write the legal actions to int8[ACTIONS]. Each part spills into the next, so the order matters."""
     empty = g.empty
     parks = (empty ^ ALL_PILES) * joker_is_free(g)
     rest = _joker_fits(g) | (dealable(g) << (DEAL - FROM_JOKER)) | (can_undo(g) << (UNDO - FROM_JOKER))
@@ -115,13 +115,13 @@ def write_legal(g: Struct, mask: Array) -> None:
 
 @inlined
 def first_empty(g: Struct) -> int:
-    """For a table with an empty pile."""
+    """Return the leftmost empty pile. There must be one."""
     return lowest_bit(wide(g.empty))
 
 
 @inlined
 def resolve(g: Struct, action: int) -> tuple[int, int, int]:
-    """The source, target and number of cards of a legal action on this table."""
+    """Return the source, target and number of cards of a legal action in this position."""
     source, target, count = wide(SOURCE[action]), wide(TARGET[action]), wide(COUNT[action])
     if action < SPLIT:
         # On an empty pile the difference is negative, and so more than any run once it has no sign.
@@ -169,7 +169,7 @@ def _prune(g: Struct, mask: Array) -> None:
 
 @inlined
 def write_mask(g: Struct, prune: bool, mask: Array) -> None:
-    """The mask as agents get it: all ones once the game has ended. mask: int8[ACTIONS]"""
+    """Write the mask that agents get to int8[ACTIONS]. It is all ones once the game has ended."""
     if g.outcome != PLAYING:
         for action in range(ACTIONS):
             mask[action] = 1

@@ -62,7 +62,7 @@ def _take(g: Struct, pile: int) -> int:
 
 @inlined
 def _carry(g: Struct, source: int, target: int, count: int) -> tuple[bool, bool]:
-    """Move cards between piles, or a pile and the joker. Returns whether each place needs a follow-up."""
+    """Move cards between piles or the joker. Return whether source and target each need `_follow_up`."""
     source, target = unsigned(source), unsigned(target)
     if source == JOKER:
         card, g.joker = wide(g.joker), 0
@@ -85,7 +85,7 @@ def _carry(g: Struct, source: int, target: int, count: int) -> tuple[bool, bool]
 
 @inner
 def _follow_up(g: Struct, pile: int, move: Struct) -> None:
-    """What follows at once on a changed pile: a run leaves, then a card is turned or the bonus is paid."""
+    """Remove a completed run from a changed pile, and then turn its top card or pay the empty bonus."""
     if g.run[pile] == RANKS:
         suit = g.cards[pile, g.height[pile] - 1] >> 4
         for _ in range(RANKS):
@@ -200,7 +200,7 @@ def clear_events(g: Struct) -> None:
 
 @inner
 def play(g: Struct, action: int) -> None:
-    """One step of a game in progress, with any id below ACTIONS."""
+    """Play one step of a game in progress. The action may be any id below ACTIONS, legal or not."""
     action = unsigned(action)
     clear_events(g)
     g.time += 1

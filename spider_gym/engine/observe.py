@@ -38,7 +38,7 @@ from spider_gym.engine.state import (
 )
 from spider_gym.support import Array
 
-# Stored episodes hold these numbers.
+# Pickled episodes hold these numbers, so they must not change.
 FEATURES, CARDS, COMPACT = 0, 1, 4
 KINDS = {"features": FEATURES, "cards": CARDS, "compact": COMPACT}
 OBSERVATIONS = tuple(KINDS)
@@ -169,7 +169,7 @@ def _summarise(g: Struct, pile: int) -> None:
 
 @inlined
 def _counters(g: Struct) -> tuple[int, ...]:
-    """In the order of COUNTERS."""
+    """Return the game's counters, in the order of COUNTERS."""
     table = (wide(g.joker_used), wide(g.runs), wide(g.bonuses), wide(g.undos), wide(g.score))
     return (*table, wide(g.time), g.rules.time_limit - g.time, wide(g.rules.suits), wide(g.rules.jokers))
 
@@ -189,7 +189,7 @@ def refresh_summary(g: Struct) -> None:
 
 @inlined
 def _changing(g: Struct) -> tuple[int, ...]:
-    """The last LANES features' numbers. They change with most steps, and some of them outgrow a byte."""
+    """Return the last LANES features as integers. They change with most steps, and some exceed a byte."""
     last, moved, joker = g.history[unsigned(g.latest)], g.kept > 0, unsigned(g.joker)
     move = (
         last.source + moved,
@@ -203,7 +203,7 @@ def _changing(g: Struct) -> tuple[int, ...]:
 
 @inlined
 def write_features(g: Struct, out: Array, uncached: bool) -> None:
-    """After `refresh_summary`."""
+    """Write the "features" observation to `out`. Call `refresh_summary` first."""
     scale_numbers(out, SCALE, TABLE_START + LANES, uncached, *_changing(g))
     for at in range(0, TABLE_START + LANES, LANES):
         scale_lanes(out, g.summary, SCALE, at, uncached)
@@ -233,7 +233,7 @@ def _store_unseen(g: Struct, words: Array, uncached: bool) -> None:
 
 @inner
 def append_unseen(g: Struct, out: Array, uncached: bool) -> None:
-    """What `reveal` adds to "features"."""
+    """Write the unseen cards that `reveal` appends to the "features" observation."""
     words = out[_PLAIN_FEATURES:].view(np.uint64)
     if uncached:
         _store_unseen(g, words, True)
@@ -254,7 +254,7 @@ def _append_unseen_bytes(g: Struct, out: Array) -> None:
 
 @inlined
 def write_compact(g: Struct, kind: int, out: Array) -> None:
-    """After `refresh_summary`."""
+    """Write the "compact" observation to `out`. Call `refresh_summary` first."""
     numbers = _changing(g)
     score, time, left, points = numbers[6], numbers[7], numbers[8], numbers[14]
     copy_some(out, g.summary, TABLE_START + LANES)
@@ -313,5 +313,5 @@ def _observe_compact(g: Struct, kind: int, out: Array) -> None:
     write_compact(g, kind, out)
 
 
-# (g, kind, out), where `out` is like HIGH[kind]
+# Call it as `write_observation(g, kind, out)`, where `out` has the shape and dtype of HIGH[kind].
 write_observation = by_output(float32=_observe_features, uint8=_observe_compact, int32=_observe_cards)

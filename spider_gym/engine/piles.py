@@ -14,13 +14,13 @@ WINDOW = 31  # face-up cards that `g.starts` can describe
 
 @inlined
 def _breaks(under: int, card: int) -> tuple[bool, bool]:
-    """Whether a card that lies on a face-up card starts a run, and a chain."""
+    """Return whether `card`, lying on the face-up card `under`, starts a new run, and a new chain."""
     return under - card != 1, ((under - card) & RANK) != 1
 
 
 @inlined
 def first_length(starts: int) -> int:
-    """Of the uppermost run or chain; 0 if there is none."""
+    """Return the length of the uppermost run or chain, or 0 if there is none."""
     return lowest_bit(starts * 2) & 63
 
 
@@ -35,7 +35,7 @@ def _set_top(g: Struct, pile: int, card: int, runs: int, chains: int) -> int:
 
 @inner
 def survey(g: Struct, pile: int) -> tuple[int, int, int, int]:
-    """The two sets, for the top 62 cards, and the numbers of all runs and chains."""
+    """Return a pile's run starts and chain starts (top 62 cards), and its numbers of runs and chains."""
     runs = chains = all_runs = all_chains = 0
     for i in range(g.down[pile], g.height[pile]):
         run, chain = _breaks(wide(g.cards[pile, max(i - 1, 0)]), wide(g.cards[pile, i]))
@@ -47,7 +47,7 @@ def survey(g: Struct, pile: int) -> tuple[int, int, int, int]:
 
 @inner
 def measure(g: Struct, pile: int) -> int:
-    """Describe a pile from its cards alone. Returns its top run's length."""
+    """Recompute a pile's fields from its cards alone, and return its top run's length."""
     runs, chains, _, _ = survey(g, pile)
     return _set_top(g, pile, g.cards[pile, g.height[pile] - 1] if g.height[pile] else 0, runs, chains)
 
@@ -61,7 +61,7 @@ def run_count(g: Struct, pile: int) -> int:
 
 @inlined
 def shrink(g: Struct, pile: int, count: int) -> int:
-    """Lower a pile by some face-up cards, which the caller erases. Returns its new top run's length."""
+    """Lower a pile by `count` face-up cards, which the caller erases. Return the top run's length."""
     tall, height = g.height[pile] - g.down[pile] > WINDOW, g.height[pile] - count
     g.height[pile] = height
     if tall:
@@ -72,7 +72,7 @@ def shrink(g: Struct, pile: int, count: int) -> int:
 
 @inlined
 def grow(g: Struct, pile: int, low: int, count: int) -> int:
-    """Raise a pile by a run with this lowest card, which the caller writes. Returns the top run's length."""
+    """Raise a pile by a run with lowest card `low`, which the caller writes. Return the top run's length."""
     height, runs, chains = unsigned(g.height[pile]), g.starts[pile, 0], g.starts[pile, 1]
     run, chain = _breaks(wide(g.cards[pile, max(height - 1, 0)]), low + count - 1)
     bare = runs == 0

@@ -109,18 +109,18 @@ GAME = np.dtype(
 
 
 def new_state() -> Array:
-    """One game's bytes. Python holds games as bytes, which NumPy copies ten times faster than structs."""
+    """Return the zeroed bytes of one game. NumPy copies bytes ten times faster than structs."""
     return np.zeros(GAME.itemsize, np.uint8)
 
 
 def fields(state: Array) -> Struct:
-    """The struct in a game's bytes, for Python."""
+    """Return the struct in a game's bytes, for use in Python."""
     return np.frombuffer(state, GAME)[0]
 
 
 @inlined
 def struct_of(state: Array) -> Struct:
-    """The struct in a game's bytes, for kernels."""
+    """Return the struct in a game's bytes, for use in kernels."""
     return state.view(GAME)[0]
 
 
@@ -134,5 +134,5 @@ def face_down(g: Struct) -> int:
 
 @inlined
 def ranks_in(cards: int) -> int:
-    """From a bit for each card to a bit for each rank."""
+    """Turn a set with a bit for each card into one with a bit for each rank."""
     return (cards | (cards >> 16) | (cards >> 32) | (cards >> 48)) & 0xFFFF

@@ -1,4 +1,4 @@
-"""Showing a table. Renderers get a `View`, so they cannot show an unseen card."""
+"""Drawing a game. Renderers get a `View`, so they cannot show an unseen card."""
 
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -28,7 +28,7 @@ def checked_mode(mode: str | None) -> str | None:
 
 
 def to_image(table: Game | View, scale: float = 1.0) -> "Image":
-    """What the player sees, as a Pillow image: a notebook shows it, and `.save(path)` stores it."""
+    """Return what the player sees as a Pillow image. A notebook shows it, and `.save(path)` stores it."""
     if not isinstance(table, Game | View):
         raise ValueError(f"to_image takes a Game or a View, not {type(table).__name__}")
     require("render", "a picture")
@@ -41,13 +41,13 @@ def to_image(table: Game | View, scale: float = 1.0) -> "Image":
 
 
 class Renderer:
-    """An env's `render`. A copy of it has no window until it draws."""
+    """The implementation of an env's `render`. A copy of it has no window until it draws."""
 
     def __init__(self) -> None:
         self._window: Window | None = None
 
     def render(self, env: Any, game: Callable[[int], Game], indexes: Sequence[int]) -> list[Any]:
-        """What `env.render_mode` gives for each of these games."""
+        """Return what `env.render_mode` gives for each of these games."""
         if env.render_mode == "ansi":
             return [text.draw(game(i).view()) for i in indexes]
         if env.render_mode == "rgb_array":

@@ -14,7 +14,7 @@ _LAST_SECONDS = 3.0
 
 
 def gif(frames: Iterable[Array], seconds_per_frame: float = 0.4) -> bytes:
-    """A looping GIF of uint8[height, width, 3] frames, which rests on the last one."""
+    """Return a looping GIF of uint8[height, width, 3] frames, which pauses on the last one."""
     # Browsers slow down anything quicker than two hundredths of a second.
     seconds = real_number("seconds_per_frame", seconds_per_frame, 0.02, 60)
     frames = iter(frames)
@@ -35,7 +35,7 @@ def gif(frames: Iterable[Array], seconds_per_frame: float = 0.4) -> bytes:
 
 
 def _packed(frame: Array, shape: tuple[int, ...]) -> Array:
-    """Each pixel as one number."""
+    """Return a frame as uint32[height, width], with each pixel's colour in one number."""
     frame = np.asarray(frame)
     if frame.dtype != np.uint8 or frame.shape != shape or shape[2:] != (3,):
         raise ValueError(
@@ -64,9 +64,9 @@ def _patch(pixels: Array, before: Array | None, seconds: float) -> list[bytes]:
 
 
 def _palette(colours: Array, counts: Array) -> tuple[Array, Array]:
-    """A few of the colours, and the nearest of those to each.
+    """Return a palette of a few of the colours, and each colour's nearest index in it.
 
-    Each pick mends the largest error left. Averaged colours would leave patches in the felt.
+    Each pick removes the largest error left. Averaged colours would leave patches in the felt.
     """
     points = colours.astype(np.int64)
     error, nearest = np.full(len(points), 1 << 20), np.zeros(len(points), np.uint8)

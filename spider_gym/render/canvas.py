@@ -32,7 +32,10 @@ def _shape(svg: str, width: int, height: int, scale: float) -> Surface:
 
 @lru_cache(maxsize=1024)
 def _lettering(text: str, points: int, colour: str) -> tuple[Surface, float]:
-    """Also the height of a capital's middle. No font is kept: anyone's `pygame.quit` would free it."""
+    """Return rendered text and the height of a capital's middle.
+
+    The font is not cached, since any call of `pygame.quit` would free it.
+    """
     pygame.font.init()
     font = pygame.font.Font(None, ceil(_FINER * points / _FONT_SHRINK))
     capital, letters = font.render("H", True, colour).get_bounding_rect(), font.render(text, True, colour)
@@ -57,7 +60,7 @@ class Canvas:
         self.surface.fill(colour, (left, top, right - left, bottom - top))
 
     def shape(self, rect: Rect, svg: str) -> None:
-        """SVG elements, with their origin at the top left of `rect`."""
+        """Draw SVG elements, with their origin at the top left of `rect`."""
         bleed = ceil(_BLEED * self.scale)
         corner = [round(x * self.scale) - bleed for x in rect.topleft]
         self.surface.blit(_shape(svg, rect.width, rect.height, self.scale), corner)
@@ -70,14 +73,14 @@ class Canvas:
         )
 
     def text(self, text: str, x: float, y: float, size: float, colour: str, align: float = 0) -> float:
-        """Centred on `y`; `align` is 0 for left, 0.5 for centred and 1 for right. Returns the width."""
+        """Draw text centred on `y` and return its width. `align` is 0 (left), 0.5 or 1 (right)."""
         image, middle = _lettering(text or " ", self._points(size), colour)
         corner = round(x * self.scale - align * image.width), round(y * self.scale - middle)
         self.surface.blit(image, corner)
         return image.width / self.scale
 
     def fitted(self, text: str, size: float, width: float) -> str:
-        """One line of `text`, cut short if it is wider than `width`."""
+        """Return `text` as one line, cut short if it is wider than `width`."""
         text = "".join(letter if letter.isprintable() else " " for letter in text[:200])
         while len(text) > 3:
             room = width * self.scale / max(_lettering(text, self._points(size), "white")[0].width, 1)

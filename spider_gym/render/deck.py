@@ -42,7 +42,7 @@ _LATTICE = "".join(
 
 
 def suit_shape(suit: str, x: float, y: float, size: float, colour: str) -> str:
-    """A suit centred on a point, as SVG."""
+    """Return the SVG of a suit's symbol, centred on a point."""
     place = f"translate({x - size / 2} {y - size / 2}) scale({size / 100})"
     return f'<path transform="{place}" d="{_SUITS[suit]}" fill="{colour}"/>'
 
@@ -98,7 +98,7 @@ def _middle(card: Card, ink: str) -> str:
 
 
 def _draw_tab(canvas: Canvas, card: Card, shown: Rect, ink: str) -> None:
-    """A card that shares its row with others, in a very tall pile."""
+    """Draw a card that shares its row with others, in a very tall pile."""
     width, height = shown.size
     colour = PAPER if card.face_up else REMEMBERED if card.seen else BACK
     svg = f'<path d="M.5 .5h{width - 1}v{height + 2}H.5z" fill="{colour}" stroke="{EDGE}"/>'

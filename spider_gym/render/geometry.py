@@ -23,7 +23,7 @@ _ROOM = PILES_BOTTOM - PILES_TOP - CARD_HEIGHT
 
 
 def slot(place: int) -> Rect:
-    """The bottom card of a pile, the joker or a packet."""
+    """Return the rectangle of the bottom card of a pile, the joker or a packet."""
     if place < PILES:
         return Rect(MARGIN + PITCH * place, PILES_TOP, CARD_WIDTH, CARD_HEIGHT)
     column = 3.7 if place == JOKER else 5 + place - FIRST_PACKET
@@ -35,7 +35,7 @@ def foundation(index: int) -> Rect:
 
 
 def spread(place: int, cards: Sequence[Card]) -> list[Rect]:
-    """The part of each card of a pile that shows. The taller the pile, the closer they lie."""
+    """Return the visible rectangle of each card of a pile. The taller the pile, the closer they lie."""
     if not cards:
         return []
     covered, card = cards[:-1], slot(place)
@@ -56,7 +56,7 @@ def spread(place: int, cards: Sequence[Card]) -> list[Rect]:
 
 
 def _folded(cards: int) -> list[tuple[int, int]]:
-    """Closer strips would hide the ranks, so the lowest cards share rows: (cards, height) of each."""
+    """Return each row's (cards, height) in a pile so tall that its lowest cards must share rows."""
     most = _ROOM // NARROW_STRIP
     abreast = 2 if cards <= 2 * most else 3
     shared = min(max(ceil((cards - most) / (abreast - 1)), 0), cards // abreast)

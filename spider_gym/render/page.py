@@ -19,7 +19,7 @@ _CHOICES = 4
 
 
 class Opinion(NamedTuple):
-    """What a policy makes of a table."""
+    """A policy's output for one position."""
 
     ratings: dict[int, float]  # by action, the best first
     are_chances: bool  # or else Q-values or, without a value, scores of any kind
@@ -28,12 +28,12 @@ class Opinion(NamedTuple):
 
 class Critic(NamedTuple):
     name: str
-    judge: Callable[[View], Opinion]  # gets the tables in their order
-    begin: Callable[[], None] | None = None  # before the first
+    judge: Callable[[View], Opinion]  # called on a game's positions in order
+    begin: Callable[[], None] | None = None  # called before the first position
 
 
 def replay_page(record: Record, critic: Critic | None = None) -> str:
-    """Made of views, so a card enters the page with the move that shows it."""
+    """Return a record's HTML page. It is built from views, so it holds only cards that moves show."""
     start = "A position" if isinstance(record.start, str) else f"Deal {record.start}"
     env, *changes = rule_lines(record.rules)
     moves = len(record.actions)
@@ -61,7 +61,7 @@ def replay_page(record: Record, critic: Critic | None = None) -> str:
 
 
 def _steps(record: Record, critic: Critic | None) -> list[dict[str, Any]]:
-    """Each step lists only the places that it changed, out of piles, joker, packets and foundations."""
+    """Return the page's data for each step, which lists only the places that the step changed."""
     steps, runs, illegal = [], list[str](), set(record.illegal)
     before: dict[int, str] = {}
     words = "start"
@@ -69,7 +69,7 @@ def _steps(record: Record, critic: Critic | None) -> list[dict[str, Any]]:
         critic.begin()
     for number, game in enumerate(record.games()):
         view = game.view()
-        # In the order of their completion, which a view does not keep.
+        # Keep the runs in the order of their completion, which a view does not record.
         kept = Counter(view.foundations)
         for suit in (Counter(runs) - kept).elements():
             del runs[len(runs) - 1 - runs[::-1].index(suit)]
@@ -99,7 +99,7 @@ def _words(view: View, action: int) -> str:
 
 
 def _choices(view: View, opinion: Opinion, played: int | None) -> dict[str, Any]:
-    """The best few, and the move that was played if it is further down."""
+    """Return the best few actions as page data, with the played one among them even if it is worse."""
     shown = list(opinion.ratings)[:_CHOICES]
     if played in opinion.ratings and played not in shown:
         shown[-1] = played
@@ -111,7 +111,7 @@ def _choices(view: View, opinion: Opinion, played: int | None) -> dict[str, Any]
 
 
 def framed(page: str, summary: str) -> str:
-    """A page for a notebook. In a frame of its own, its styles, ids and keys meet no others."""
+    """Wrap a page in an iframe for a notebook, so that its styles, ids and keys clash with no others."""
     return (
         f'<iframe srcdoc="{escape(page)}" title="Replay" width="100%" height="760" '
         f'style="border:0;border-radius:12px;max-width:1100px">'

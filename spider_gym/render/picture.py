@@ -36,7 +36,7 @@ _ENDINGS = {Outcome.TIMEOUT: "OUT OF TIME", Outcome.STUCK: "NO MOVES"}
 
 
 def draw(view: View, last_move: str | None = None, scale: float = 1.0) -> Array:
-    """uint8[height, width, 3]. `last_move` replaces the words for the move that led to the view."""
+    """Return the view as uint8[height, width, 3]. `last_move` replaces the caption of the last move."""
     canvas = Canvas(WIDTH, HEIGHT, scale)
     paint(canvas, view, last_move)
     pixels = bytearray(pygame.image.tobytes(canvas.surface, "RGB"))
@@ -49,7 +49,7 @@ def paint(
     caption: str | None = None,
     lifted: Mapping[int, int] | None = None,
 ) -> None:
-    """With `lifted`, that many cards of each place are in the player's hand, and no move is marked."""
+    """Draw a view. `lifted` gives each place's cards in the player's hand, and hides the move's mark."""
     move = read_last_move(view)
     canvas.fill(Rect(0, 0, WIDTH, HEIGHT), FELT)
     canvas.fill(TRAY, TRAY_FELT)
@@ -74,7 +74,7 @@ def paint(
 
 
 def places(view: View) -> tuple[tuple[Card, ...], ...]:
-    """The cards of each pile, and then of the joker."""
+    """Return the cards of each pile, and then those of the joker."""
     return (*view.piles, (view.joker,) if view.joker else ())
 
 

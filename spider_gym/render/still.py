@@ -9,7 +9,7 @@ INK = {"S": "#1d232e", "H": "#cf2536", "D": "#d96a00", "C": "#13773f"}
 
 
 def still(view: View) -> str:
-    """With only inline styles: what is left of HTML in a notebook that is not trusted."""
+    """Return a view as HTML with inline styles only, which even an untrusted notebook shows."""
     cell = "padding:4px 3px;border:0;vertical-align:top;text-align:center"
 
     def row(cells: list[str], background: str) -> str:
@@ -38,7 +38,7 @@ def _label(text: str) -> str:
 
 
 def _stack(cards: tuple[Card, ...]) -> str:
-    """Each card reaches under the next one, which hides its lower corners."""
+    """Return a pile as HTML. Each card reaches under the next one, which hides its lower corners."""
     if not cards:
         return '<div style="width:48px;height:58px;border:1px solid #43906f;border-radius:5px"></div>'
     divs = []

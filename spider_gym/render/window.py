@@ -16,7 +16,7 @@ _GAP = 4
 
 
 def has_screen() -> bool:
-    """Where it finds no screen, SDL falls back on drivers that draw into memory."""
+    """Return whether there is a screen. Without one, SDL falls back on drivers that draw into memory."""
     try:
         pygame.display.init()
     except pygame.error:
@@ -31,7 +31,7 @@ def _say_no_screen() -> None:
 
 
 class Window:
-    """Shows games side by side. Each env has its own, so closing one leaves the others open."""
+    """A window of games side by side. Each env has its own, so closing one leaves the others open."""
 
     def __init__(self, games: int) -> None:
         self._columns = ceil(sqrt(games))
@@ -45,7 +45,7 @@ class Window:
         self._window = pygame.Window("Spider", size) if pygame.display.get_init() else None
 
     def show(self, views: Sequence[View], fps: float) -> None:
-        """Once the user has closed the window, this does nothing and the env runs at full speed."""
+        """Draw the views at `fps`. Once the user has closed the window, return at once."""
         if self._window is None or not pygame.display.get_init():
             return
         pygame.event.clear(pygame.MOUSEMOTION)  # unread, these would fill the queue
@@ -54,7 +54,7 @@ class Window:
                 self.close()
                 return
             if event.window is not None:
-                pygame.event.post(event)  # another env's
+                pygame.event.post(event)  # it is for another env's window
         surface = self._window.get_surface()
         surface.fill(DARK)
         for i, view in enumerate(views):

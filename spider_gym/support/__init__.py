@@ -1,4 +1,4 @@
-"""What both packages need, and no rule of the game: checks of arguments, files, extras. Not public."""
+"""Utilities for both packages: checks of arguments, files and extras. They are not public."""
 
 from typing import Any, TypeAlias
 

@@ -13,7 +13,7 @@ SEED_RANGE = (0, 2**64 - 1)
 
 
 def whole_number(name: str, value: Any, low: int, high: int) -> int:
-    """People write a million as 1e6, and JSON or a table may hand back 7.0 for 7."""
+    """Return `value` as an int within the bounds. Whole floats, such as 1e6 or JSON's 7.0, count too."""
     # A float so large that it skips whole numbers may have been rounded, and is refused.
     if isinstance(value, float | np.floating) and value.is_integer() and abs(np.spacing(value)) <= 1:
         value = int(value)
@@ -31,7 +31,7 @@ def integer(name: str, value: Any, low: int, high: int) -> int:
 
 
 def at_most(name: str, values: Iterable[Any], limit: int) -> list[Any]:
-    """As a list, without reading an endless iterator to its end."""
+    """Return the values as a list, or refuse more than `limit` without reading on to the end."""
     listed = list(islice(values, limit + 1))
     if len(listed) > limit:
         raise ValueError(f"{name} may hold at most {limit:,} numbers")

@@ -17,7 +17,7 @@ class MissingExtra(ImportError):
 
 
 def require(extra: str, purpose: str) -> None:
-    """Checks without importing: torch takes seconds to load."""
+    """Raise `MissingExtra` unless an extra is installed. Nothing is imported, since torch loads slowly."""
     missing = [module for module in _MODULES[extra] if find_spec(module) is None]
     if missing:
         raise MissingExtra(

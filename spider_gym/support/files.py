@@ -1,4 +1,4 @@
-"""Stored files: written whole or not at all, never over another unasked, and read by their format."""
+"""Files are written atomically, replace others only on request, and are read by their format number."""
 
 import glob
 import json
@@ -23,7 +23,7 @@ PathLike = str | os.PathLike[str]
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 _DRAFT = re.compile(r"\.(.+)\.[0-9]+\.tmp")
 
-# What a user should know, although nothing failed. Python prints it to standard error unless told otherwise.
+# This tells the user something although nothing failed. By default Python prints it to standard error.
 notify = logging.getLogger("spider_agents").warning
 
 
@@ -41,13 +41,13 @@ class Snapshot:
 
 
 def user_path(path: PathLike) -> Path:
-    """A shell leaves the `~` of `--out=~/run` as it is, and so does Python."""
+    """Return a path with `~` expanded, which a shell does not do in `--out=~/run`."""
     return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's own raises for a name like ~notes.txt)
 
 
 @contextmanager
 def opened(path: PathLike, max_size: int) -> Iterator[bytes]:
-    """A file's bytes (`-`: standard input), cut just past `max_size`. Errors in the block name the file."""
+    """Yield a file's bytes (`-` is stdin), cut just past `max_size`. Errors in the block name the file."""
     piped = path == "-"
     with nullcontext(sys.stdin.buffer) if piped else user_path(path).open("rb") as file:
         data = file.read(max_size + 1)
@@ -70,7 +70,7 @@ def write_atomically(path: PathLike, content: str | bytes) -> None:
 
 
 def write_output(path: Path, content: str | bytes, force: bool) -> Path:
-    """Without `force`, a file that is there stays, and this one gets the next free name. Returns its path."""
+    """Write a file and return its path. If it exists, without `force` the next free name is used."""
     return _write(path, content, replace=force)
 
 
@@ -81,14 +81,14 @@ def _write(path: Path, content: str | bytes, replace: bool) -> Path:
             target = path if replace else _reserve(path)
             try:
                 return _replace(draft, target)
-            except FileNotFoundError:  # another process took the draft for what a kill had left
+            except FileNotFoundError:  # another process deleted the draft as a leftover
                 return _write(target, data, replace=True)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
 
 
 def _replace(draft: Path, target: Path) -> Path:
-    """Windows replaces no file that is open, so wait a little for whoever is reading it."""
+    """Move a draft over its target. Windows cannot replace an open file, so retry there for a while."""
     for _ in range(100 if sys.platform == "win32" else 0):
         with suppress(PermissionError):
             return draft.replace(target)
@@ -110,13 +110,13 @@ def _drafted(path: Path, data: bytes) -> Iterator[Path]:
 
 
 def numbered(path: Path) -> Iterator[Path]:
-    """game.txt, game-2.txt, game-3.txt and so on."""
+    """Yield game.txt, game-2.txt, game-3.txt and so on."""
     yield path
     yield from (path.with_stem(f"{path.stem}-{number}") for number in count(2))
 
 
 def _reserve(path: Path) -> Path:
-    """Of two processes that ask for one name, only one gets it."""
+    """Create and return the first free numbered name, atomically, so that no two processes share it."""
     names = numbered(path)
     while True:
         with suppress(FileExistsError):
@@ -125,7 +125,7 @@ def _reserve(path: Path) -> Path:
 
 
 def remove_drafts(folder: Path, *patterns: str) -> None:
-    """Those that a kill left, of the files whose names match."""
+    """Delete the temporary files that a killed process left for files that match these patterns."""
     for draft in folder.glob(".*.tmp"):
         if (name := _DRAFT.fullmatch(draft.name)) and any(fnmatchcase(name[1], each) for each in patterns):
             with suppress(OSError):
@@ -133,7 +133,7 @@ def remove_drafts(folder: Path, *patterns: str) -> None:
 
 
 def make_folder(folder: Path) -> None:
-    """With its parents. The system's own error would not say which part of the path is in the way."""
+    """Create a folder and its parents. Unlike the system's error, ours names a file that is in the way."""
     for part in (folder, *folder.parents):
         if part.is_file():
             raise ValueError(f"{part} is a file, so nothing can be written inside it")
@@ -141,7 +141,7 @@ def make_folder(folder: Path) -> None:
 
 
 def check_new_file(path: PathLike, force: bool) -> Path:
-    """Call this before long work, so that its result has a place to go."""
+    """Check that a file can be written, and return its path. Call this before long work."""
     path = user_path(path)
     check_free(path, force)
     prepare_folder(path.parent, glob.escape(path.name))
@@ -156,7 +156,7 @@ def check_free(path: Path, force: bool) -> None:
 
 
 def prepare_folder(folder: Path, *patterns: str) -> None:
-    """For the files whose names match."""
+    """Create a writable folder, and delete leftover drafts of the files that match these patterns."""
     make_folder(folder)
     if not os.access(folder, os.W_OK):
         raise ValueError(f"cannot write in {folder}")

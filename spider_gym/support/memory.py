@@ -8,7 +8,7 @@ _ALWAYS_FITS = 2**28
 
 
 def memory_limit() -> float:
-    """The bytes that this process can ever have: the machine's, its container's, or its own limit."""
+    """Return the most bytes this process can have: the machine's, its container's or its own limit."""
     if os.name != "posix":
         return float("inf")
     import resource

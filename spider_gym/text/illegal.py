@@ -1,4 +1,4 @@
-"""Words for why the rules forbid a move. The engine decides that they do."""
+"""Explanations of why a move is illegal. The engine decides whether it is."""
 
 from spider_gym.cards import run_length
 from spider_gym.engine.legal import COUNT, SOURCE, TARGET

@@ -47,9 +47,10 @@ def plain_words(text: str) -> str:
 
 
 def read_lines(text: str | bytes, max_size: int, is_content: Callable[[str], object]) -> list[Line]:
-    """Drops blank lines, `#` comments, code fences and a title: any lines above the first with a colon.
+    """Split text into lines, without blank ones, `#` comments, code fences and a title.
 
-    A title that `is_content` is refused: it may be a line that can be left out, and nobody would miss it.
+    The title is all lines above the first with a colon. One that `is_content` accepts is refused: it may be
+    an optional line that lacks its colon, which would otherwise be lost in silence.
     """
     if not isinstance(text, str | bytes):
         raise ValueError(f"expected text, not {type(text).__name__}")
@@ -78,7 +79,7 @@ def read_lines(text: str | bytes, max_size: int, is_content: Callable[[str], obj
 
 
 def check_format(lines: list[Line], known: int) -> None:
-    """Comes before all else, because a later format may have lines that this one lacks."""
+    """Refuse an unknown format. Call this first: a later format may have lines that this one lacks."""
     for line in lines:
         if line.key == "format" and line.value != str(known):
             raise line.error(f"format {line.value[:20]!r} is unknown; this release reads format {known}")

@@ -11,7 +11,7 @@ _NUMBERED = re.compile(r"(pile|packet|top) ?([0-9]{1,9})")
 
 
 def with_piles(words: str) -> str:
-    """Many players call a pile a column."""
+    """Replace "column", which many players say, with "pile"."""
     return re.sub(r"(?<![a-z])column", "pile", words)
 
 
@@ -38,7 +38,7 @@ def action_to_words(action: int) -> str:
 
 
 def words_to_action(words: str) -> int:
-    """The inverse of `action_to_words`, in any letter case and spacing."""
+    """Return the action for these words, in any case and spacing. This inverts `action_to_words`."""
     try:
         return _IDS[with_piles(" ".join(str(words).lower().split()))]
     except KeyError:
@@ -53,11 +53,11 @@ class Numbering(NamedTuple):
     packet: int = 0
 
     def write(self, words: str) -> str:
-        """Our words, in their numbers."""
+        """Renumber the piles and packets in `words` from the engine's numbering to this one."""
         return _NUMBERED.sub(lambda m: f"{m[1]} {int(m[2]) + getattr(self, m[1], 0)}", words)
 
     def read(self, words: str) -> str:
-        """Their words, in our numbers."""
+        """Renumber the piles and packets in `words` from this numbering to the engine's."""
 
         def ours(match: re.Match[str]) -> str:
             kind, first = match[1], getattr(self, match[1], 0)

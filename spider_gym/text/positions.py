@@ -66,7 +66,7 @@ def write(position: Position, rules: Rules) -> str:
 
 
 def read(text: str | bytes, rules: Rules, rng: np.random.Generator) -> Reading:
-    """A position, or a ValueError that names the line and the cause."""
+    """Parse a position, or raise a ValueError that names the line and the cause."""
     return read_position(read_lines(text, MAX_POSITION_SIZE, LACKS_COLON.fullmatch), rules, rng)
 
 
@@ -101,13 +101,13 @@ class _Reader:
         return name, int(numbered[2]) if numbered else 0
 
     def _numbering(self) -> Numbering:
-        """Piles and packets count from 1 if a last number says so, and no 0 says otherwise."""
+        """Return the numbering. It starts at 1 if there is a pile 10 or a packet 5, and no number 0."""
         pile = ("pile", PILES) in self.lines and ("pile", 0) not in self.lines
         packet = (pile or ("packet", PACKETS) in self.lines) and ("packet", 0) not in self.lines
         return Numbering(int(pile), int(packet))
 
     def _numbered(self, name: str, count: int) -> Iterator[tuple[int, Line | None]]:
-        """The piles' or packets' lines in order."""
+        """Yield the number of each pile or packet in order, with its line or None."""
         first = getattr(self.numbering, name)
         for (kind, number), line in self.lines.items():
             if kind == name and number >= first + count:
@@ -127,7 +127,7 @@ class _Reader:
         return Position(piles, packets, joker, used, bonuses, score, time)
 
     def _points_gone(self, piles: tuple[tuple[Card, ...], ...], bonuses: int, time: int) -> int:
-        """Those that can no longer be earned. The limit grows by them, so no play takes a score past it."""
+        """Return the points that can no longer be earned. The score's limit grows by them."""
         runs = (DECK - self.counts.total()) // RANKS
         turned = DECK - sum(not card.face_up for pile in piles for card in pile)
         events = {Event.TURNED: turned, Event.COMPLETED: runs, Event.EMPTIED: bonuses}
@@ -232,7 +232,7 @@ class _Reader:
         return line.whole_number(largest) if line else 0
 
     def completed_suits(self, rng: np.random.Generator) -> list[int]:
-        """The suits of the runs that are missing; drawn at random where `[?]` leaves them open."""
+        """Return the suits of the missing runs, drawn at random where `[?]` leaves them open."""
         copies, missing = RUNS // self.rules.suits, DECK - self.counts.total()
         absent = {
             (rank, suit): copies - self.counts[rank, suit]

@@ -34,7 +34,7 @@ _LACKS_COLON = re.compile(
 
 
 def rule_lines(rules: Rules) -> list[str]:
-    """The nearest id, then how the rules differ from it."""
+    """Return a record's lines for these rules: the nearest env id, then how they differ from it."""
     env, changes = nearest_id(rules)
     words = {
         name: ("no", "yes")[value] if isinstance(value, bool) else value for name, value in changes.items()
@@ -73,7 +73,7 @@ def _is_content(words: str) -> object:
 
 
 class TypedRecord:
-    """What a record's text says. The moves are read as they are played, so the first bad one is named."""
+    """A parsed record. Its moves are parsed as they are played, so that the first bad one is named."""
 
     def __init__(self, text: str | bytes) -> None:
         lines = read_lines(text, MAX_RECORD_SIZE, _is_content)
@@ -180,7 +180,7 @@ class TypedRecord:
 
 
 def _name(line: Line) -> str:
-    """Free text, so it is taken as typed."""
+    """Return the player's name from its line. It is free text, so it is taken as typed."""
     typed = re.split("[:\uff1a]", line.typed, maxsplit=1)[-1].strip()
     if not typed.startswith('"'):
         return typed.partition("#")[0].strip()

@@ -70,14 +70,14 @@ def _after(game, action):
 
 
 def script(game, seed, length=None):
-    """The driver's actions from this game, which stays as it is."""
+    """Return the driver's actions from this game, without changing it."""
     moves = drive(game.copy(), np.random.default_rng(seed))
     return [action for _, (action, _) in zip(range(length or 10**6), moves, strict=False)]
 
 
 @st.composite
 def games(draw):
-    """A game in progress, under any rules, with an undo history and often remembered cards."""
+    """Draw a game in progress, under any rules, with an undo history and often remembered cards."""
     rules = draw(st.sampled_from(list(ALL_RULES.values())))
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
     game = small_game(rules, rng) if rng.random() < 0.5 else Game(rules, int(rng.integers(2**53)))

@@ -34,7 +34,7 @@ class Onlooker(reference.Game):
         )
 
     def watch(self, action):
-        """Step; return the events in the engine's order, and whether the action was illegal."""
+        """Play an action. Return the events in the engine's order, and whether it was illegal."""
         moves, known = self.legal_moves(), len(self.seen)
         counts = self.step(action)
         if action in moves and action == UNDO:
@@ -114,7 +114,7 @@ class Onlooker(reference.Game):
         return features | self._named("joker", table.joker) | self.counters() | last
 
     def revealed(self):
-        """What `reveal` appends to "features"."""
+        """Return the values that `reveal` appends to the "features" observation."""
         table, cards = self.table, []
         for pile, down in zip(table.piles, table.face_down, strict=True):
             cards += [*pile[:down][::-1], *[None] * 5][:5]

@@ -25,7 +25,7 @@ def _digest(array):
 
 
 def replay(name, calls):
-    """What the id answers to each `{"reset": options}` or `{"step": words}`."""
+    """Yield the env's results for each call, `{"reset": options}` or `{"step": words}`."""
     envs = [gymnasium.make(name, reward=reward, **keywords) for reward, keywords in SETTINGS.items()]
     for call in calls:
         if "reset" in call:
@@ -46,7 +46,7 @@ def replay(name, calls):
 
 
 def _calls(rules):
-    """Deal 0 for a while, then a small position to its end."""
+    """Yield the calls that play deal 0 for a while, and then a small position to its end."""
     small = small_game(rules, np.random.default_rng(0))
     for options, game in (({"deal": 0}, Game(rules, 0)), ({"position": small.to_text()}, small)):
         yield {"reset": options}

@@ -1,4 +1,4 @@
-"""Ways in which one object, or its memory, gets several users."""
+"""Ways to share one object, or its memory, between threads or pickles."""
 
 import pickle
 import sys
@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 
 def in_threads(work):
-    """The results of `work(0)` and `work(1)`, with Python switching between them as often as it can."""
+    """Return the results of `work(0)` and `work(1)`, run in threads that switch as often as they can."""
     usual = sys.getswitchinterval()
     sys.setswitchinterval(1e-6)
     try:
@@ -17,7 +17,7 @@ def in_threads(work):
 
 
 def out_of_band(thing, kind=bytes):
-    """A pickle and its buffers, as Ray and Dask send them."""
+    """Return a pickle and its out-of-band buffers, as Ray and Dask send them."""
     buffers = []
     data = pickle.dumps(thing, 5, buffer_callback=buffers.append)
     return data, [kind(buffer.raw()) for buffer in buffers]

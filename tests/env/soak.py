@@ -80,7 +80,7 @@ def _fault(g, mask, prune, counts):
 
 @kernel
 def first_fault(games, masks, prune, counts):
-    """The index of a game and of its fault, or (0, -1)."""
+    """Return the index of the first faulty game and that of its fault, or (0, -1)."""
     for i in range(len(games)):
         fault = _fault(games[i], masks[i], prune, counts)
         if fault >= 0:
@@ -90,7 +90,7 @@ def first_fault(games, masks, prune, counts):
 
 @kernel
 def choose(games, masks, dice, actions, allowed):
-    """Mostly a move that joins runs, so that games get far; else any legal id, or any id at all."""
+    """Choose mostly moves that join runs, so that games get far; else any legal id, or any id at all."""
     for i in range(len(games)):
         g, best, actions[i] = games[i], -1, dice[i] % 236
         for action in range(236 * (dice[i] % 19 != 0)):
@@ -151,7 +151,7 @@ def soak_one(rules, steps, rng, number):
 
 
 def soak(steps):
-    """Returns what happened, and the peak memory in kB after each setting."""
+    """Play under every setting. Return counts of what happened, and the peak memory in kB after each."""
     rng, seen, memory = np.random.default_rng(0), Counter(), []
     for number, rules in enumerate(SETTINGS):
         seen += soak_one(rules, -(-steps // GAMES // len(SETTINGS)), rng, number)

@@ -1,4 +1,4 @@
-"""Tables for tests, from the few cards that matter."""
+"""Positions for tests, built from the few cards that matter."""
 
 import re
 from collections import Counter
@@ -20,7 +20,7 @@ ALL_RULES = {**RULES, **ODD_RULES}
 
 
 def run(high, low, suit=""):
-    """`run(13, 11)` is "K Q J"."""
+    """Return a run as text: `run(13, 11)` is "K Q J"."""
     return " ".join(RANKS[rank - 1] + suit for rank in range(high, low - 1, -1))
 
 
@@ -35,7 +35,7 @@ def _lines(piles, packets, lines):
 
 
 def table(*piles, packets=None, rules=LIGHT, **lines):
-    """A game with these first piles, and packets that begin with these cards.
+    """Return a game with these first piles, and packets that begin with these cards.
 
     Each other pile shows an ace or a king. The rest of the deck lies unseen under pile 9.
     """
@@ -51,18 +51,18 @@ def table(*piles, packets=None, rules=LIGHT, **lines):
 
 
 def endgame(*piles, packets=None, rules=LIGHT, **lines):
-    """A game with these cards and no others."""
+    """Return a game with these cards and no others."""
     return Game.from_text(_lines([*piles, *[""] * (10 - len(piles))], packets or {}, lines), rules)
 
 
 def dead_end(rules=CLASSIC, **lines):
-    """Without joker or undo, "pile 0 to pile 1" is the only move, and leaves none."""
+    """Return a game where, without joker or undo, "pile 0 to pile 1" is the only move and leaves none."""
     tops = ["[KS] 4S", "5S", "KH", "KH", "KD", "KD", "KC", "9S", "9H", "9D"]
     return table(*tops, rules=rules, **lines)
 
 
 def small_game(rules, rng):
-    """Two to four shuffled runs, perhaps with packets: few enough cards to win with any suits."""
+    """Return a game of two to four shuffled runs, perhaps with packets: few enough to win in any suits."""
     suits = rng.permutation(list("SHDC"[: rules.suits] * (8 // rules.suits)))[: rng.integers(2, 5)]
     deck = rng.permutation([rank + suit for suit in suits for rank in RANKS]).tolist()
     packets = {}

@@ -22,7 +22,7 @@ def test_a_deal_is_the_documented_shuffle(rules, deal):
 
 @pytest.fixture(scope="module", params=[0, 2**32], ids=["test deals", "training deals"])
 def decks(request):
-    """The cards, 0 to 51, of consecutive deals."""
+    """Return the cards, 0 to 51, of consecutive deals, with a row for each."""
     games = (Game(FOUR_SUIT, request.param + i) for i in range(5200))
     codes = spider_gym.observe(games, "cards", reveal=True)[:, : spider_gym.layout.CARDS_JOKER]
     return (codes[codes > 0].reshape(-1, 104) - 1) % 52

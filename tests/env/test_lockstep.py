@@ -29,7 +29,7 @@ def assert_same(game, reference):
 
 
 def play_beside_reference(game, rng, limit):
-    """Return what the game reached."""
+    """Play a game on the engine and on the reference, and return counts of the events that it reached."""
     reference, reached, moves = Onlooker(game), Counter(), []
     assert_same(game, reference)
     for action, step in drive(game, rng):

@@ -68,7 +68,7 @@ def test_only_compact_observations_are_expanded_in_batches_of_any_shape():
 
 
 def tall_pile(rules, face_up, face_down, rng):
-    """The deck in pieces of runs, with this many cards on pile 0."""
+    """Return a game whose deck is cut into pieces of runs, with this many cards on pile 0."""
     pieces = []
     for suit in "SHDC"[: rules.suits] * (8 // rules.suits):
         cards = [rank + suit for rank in reversed(RANKS)]

@@ -42,7 +42,7 @@ def test_no_unseen_card_is_in_the_still(game):
 def test_a_page_holds_only_the_cards_that_its_moves_show():
     start = Game(LIGHT, WON.start).to_text()
     *_, end = Record(LIGHT, start, WON.actions[:5]).games()
-    # The same table to a player of these five moves, but with other cards in the packets and at the bottom.
+    # The twin looks the same to a player of these five moves, but has other unseen cards.
     twin = end.view().sample(1)
     lines = start.splitlines()
     for pile, cards in enumerate(twin.piles):
@@ -82,7 +82,7 @@ def browser():
 
 @pytest.fixture
 def show(browser, tmp_path):
-    """Opens HTML from a file. It may raise no error, and ask for nothing else."""
+    """Yield a function that opens HTML from a file. The page may raise no error and request nothing."""
     page, trouble = browser.new_page(reduced_motion="reduce"), []
     page.set_default_timeout(1000 * PATIENCE)
     page.on("pageerror", trouble.append)
@@ -100,7 +100,7 @@ def show(browser, tmp_path):
 
 
 def eventful():
-    """A short game in which a completed run is taken back, and cards are remembered."""
+    """Return the record of a short game in which a completed run is undone, and cards are remembered."""
     for seed in range(100):
         game = small_game(FOUR_SUIT, np.random.default_rng(seed))
         record = Record(FOUR_SUIT, game.to_text(), script(game, seed, 70))

@@ -38,7 +38,7 @@ def no_screen(monkeypatch):
 
 @pytest.fixture
 def windows(monkeypatch):
-    """The windows that are open."""
+    """Return a list that always holds the open windows."""
     opened = []
 
     class Window(pygame.Window):

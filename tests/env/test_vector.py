@@ -31,7 +31,7 @@ def pair(mode, name="SpiderLight-v0", **keywords):
 
 
 def both(envs, method, *arguments, **keywords):
-    """Call both envs, and return what they agree on. They agree on a list of seeds."""
+    """Call both envs, check that they agree, and return the result. An int seed becomes a list."""
     if isinstance(seed := keywords.get("seed"), int):
         keywords["seed"] = [seed + i for i in range(SIZE)]
     ours, theirs = (getattr(env, method)(*arguments, **copy.deepcopy(keywords)) for env in envs)
@@ -40,7 +40,7 @@ def both(envs, method, *arguments, **keywords):
 
 
 def step_both(envs, actions):
-    """Return how games ended."""
+    """Step both envs, and return counts of the outcomes of the games that ended."""
     _, _, terminated, truncated, info = both(envs, "step", np.array(actions))
     ended = terminated | truncated
     if envs[0].autoreset_mode is AutoresetMode.DISABLED and ended.any():

@@ -40,7 +40,7 @@ def _edited(draw, text):
 
 
 def mangled(text):
-    """Mostly `text` with a few slips, which get further into a reader than noise does."""
+    """Return a strategy for `text` with a few slips, which get further into a parser than noise does."""
     return st.one_of(
         _edited(text), st.permutations(text.splitlines()).map("\n".join), st.text() | st.binary()
     )

@@ -1,4 +1,4 @@
-"""Runs a library's example, and reads its report."""
+"""Running a library's example, and reading its report."""
 
 import io
 import os
@@ -17,7 +17,7 @@ STEPS, GAMES = 32_768, 20
 
 
 def need(*modules):
-    """`make` installs the libraries, so under it a missing one must fail."""
+    """Skip the test module if a library is missing, except under `make`, which installs them all."""
     if not os.environ.get("SPIDER_GYM_LIBRARIES") and not all(map(find_spec, modules)):
         pytest.skip("`make libraries` installs what this needs", allow_module_level=True)
 
@@ -27,7 +27,7 @@ def command(library):
 
 
 def run(library):
-    """In this process: a second import of the library would take as long as the training."""
+    """Run an example and return its output. It runs in this process, since importing again is slow."""
     with patch.object(sys, "argv", command(library)), redirect_stdout(io.StringIO()) as report:
         runpy.run_path(sys.argv[0], run_name="__main__")
     return report.getvalue()

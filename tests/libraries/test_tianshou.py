@@ -46,7 +46,7 @@ def test_the_example_learns_without_an_illegal_action():
 
 @pytest.mark.filterwarnings("ignore:n_episode=2 should be larger")
 def test_a_collector_gets_what_it_would_from_tianshous_own_vector_env():
-    """To collect episodes, it stops stepping the games that it no longer needs."""
+    """When it collects whole episodes, a collector stops stepping the games that it no longer needs."""
     buffers = []
     for envs in (native(), tianshous_own()):
         collector = collector_on(envs)

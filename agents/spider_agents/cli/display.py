@@ -17,7 +17,7 @@ from rich.text import Text
 from spider_agents.support.progress import Progress
 
 _LOG_SECONDS = 15  # between progress lines, where a bar cannot be redrawn
-_PACE_SECONDS = 5  # of progress, before they say how much time is left
+_PACE_SECONDS = 5  # of progress needed before a line estimates the time left
 
 
 def print_json(content: Any) -> None:
@@ -25,7 +25,7 @@ def print_json(content: Any) -> None:
 
 
 def print_rows(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """Cells are plain text: brackets in a user's names are no markup."""
+    """Print a table. Its cells are plain text, so brackets in a user's names are not read as markup."""
     grid = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for i, name in enumerate(header):
         grid.add_column(Text(name), justify="right" if i else "left", overflow="fold")
@@ -80,7 +80,7 @@ class _ProgressLines:
 
 
 def print_evaluations(summaries: Sequence[dict[str, Any]]) -> None:
-    """A column for each agent."""
+    """Print a table of evaluation summaries, with a column for each agent."""
     columns = [
         {
             "wins": f"{each['win_rate']:.1%}",

@@ -25,7 +25,10 @@ class _Notices(logging.Handler):
 
 @contextmanager
 def plain_endings() -> Iterator[None]:
-    """SIGTERM counts as Ctrl-C, so that a scheduler's time limit also keeps what is finished."""
+    """Turn expected errors and stops into a message and an exit code.
+
+    SIGTERM counts as Ctrl-C, so that a scheduler's time limit also keeps what is finished.
+    """
     stopped, usual_hook = threading.Event(), sys.unraisablehook
 
     def stop(number: int, frame: Any) -> None:
@@ -63,7 +66,7 @@ def plain_endings() -> Iterator[None]:
 
 @contextmanager
 def resumable(command: str, checkpoint: Path) -> Iterator[None]:
-    """Tells how to go on after a stop or a full disk, if there is a checkpoint."""
+    """Tell the user how to resume after a stop or a full disk, if there is a checkpoint."""
     try:
         yield
     except KeyboardInterrupt as stop:

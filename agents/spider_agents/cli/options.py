@@ -18,7 +18,7 @@ _PANEL: dict[str, Any] = {"rich_help_panel": "Changes to the env's rules"}
 
 
 def _whole_number(text: str | int) -> int:
-    """1000000, 1_000_000 or 1e6. In 1.000 the dot may group thousands, so that is refused."""
+    """Parse 1000000, 1_000_000 or 1e6. Refuse 1.000, where the dot may group thousands."""
     with suppress(InvalidOperation):
         number = Decimal(text)
         if number.is_finite() and number.adjusted() < 100 and number == int(number):
@@ -75,7 +75,7 @@ RULE_FLAGS = {  # one for each field of `Rules`
 
 
 def with_rules(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command that ends in `**rules` a flag for each rule. It gets those that the user gave."""
+    """Give a command that ends in `**rules` a flag for each rule, and pass it those that the user set."""
 
     @wraps(command)
     def run(**options: Any) -> None:
@@ -104,7 +104,7 @@ def deal_range(text: str | None) -> range | None:
 
 
 def assignments(texts: list[str] | None) -> dict[str, Any]:
-    """The NAME=VALUE pairs of `--set`. A value is read as JSON, or else as text. A.B=1 is A={"B": 1}."""
+    """Parse the NAME=VALUE pairs of `--set`. A value is JSON, or else a string. A.B=1 is A={"B": 1}."""
     values: dict[str, Any] = {}
     for text in texts or ():
         name, equals, value = (part.strip() for part in text.partition("="))

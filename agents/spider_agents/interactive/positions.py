@@ -6,7 +6,7 @@ from spider_gym import RULES, Game, Rules, kernels
 
 
 def read_position(text: str | bytes, rules: Rules, seed: int = 0) -> kernels.TypedPosition:
-    """As `Game.from_text`, but a position that is meant for other rules is told how to ask for them."""
+    """Read a position as `Game.from_text` does. If it needs other rules, the error names the `--env`."""
     try:
         return kernels.read_position(text, rules, seed)
     except kernels.OtherRules as error:

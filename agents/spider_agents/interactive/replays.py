@@ -44,7 +44,7 @@ class Replay:
         return replay_page(self.record, self._critic)
 
     def summary(self) -> dict[str, Any]:
-        """What `spider-gym replay --json` prints."""
+        """Return what `spider-gym replay --json` prints."""
         record = self.record
         return {
             "format": FORMAT,

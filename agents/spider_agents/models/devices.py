@@ -18,7 +18,10 @@ _repeatable_runs = 0  # those that have switched torch's deterministic mode on, 
 
 @contextmanager
 def torch_threads(count: int) -> Iterator[None]:
-    """A thread inherits the count that was set last, so it goes back to the one that the others found."""
+    """Use `count` torch threads in this block.
+
+    A new thread inherits the count that was set last, so each restores the count that the first one found.
+    """
     thread = threading.get_ident()
     with _lock:
         before = torch.get_num_threads()
@@ -36,7 +39,7 @@ def torch_threads(count: int) -> Iterator[None]:
 
 @contextmanager
 def repeatable_threads(count: int, device: torch.device) -> Iterator[None]:
-    """Left alone, several threads add up the gradients of tensor indexing in no fixed order."""
+    """Use `count` threads deterministically. By default they sum indexing gradients in no fixed order."""
     global _repeatable_runs
     with _lock:
         # On a GPU the mode costs time. `use_deterministic_algorithms` would import torch's compiler.
@@ -68,19 +71,19 @@ def device_of(network: nn.Module) -> torch.device:
 
 
 def on_cpu(state: Any) -> Any:
-    """A tensor, or dicts of them."""
+    """Return a tensor, or nested dicts of tensors, on the CPU."""
     if isinstance(state, dict):
         return {name: on_cpu(each) for name, each in state.items()}
     return state.cpu() if isinstance(state, Tensor) else state
 
 
 def to_array(tensor: Tensor) -> Array:
-    """NumPy has no bfloat16, and float32 holds one exactly."""
+    """Return a tensor as an array. NumPy has no bfloat16, so that becomes float32, which is exact."""
     return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
 
 
 def weights_of(network: nn.Module) -> dict[str, Array]:
-    """Parameters and buffers."""
+    """Return a network's parameters and buffers as arrays, by name."""
     weights = network.state_dict()
     if odd := [name for name, tensor in weights.items() if not isinstance(tensor, Tensor)]:
         raise ValueError(

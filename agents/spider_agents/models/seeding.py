@@ -36,7 +36,7 @@ def seeded(seed: int | None, device: torch.device | None = None) -> Iterator[Non
 
 
 class OwnGenerator(TorchFunctionMode):
-    """In this block and thread, the built-in networks draw their first weights from a private generator."""
+    """A mode in which this thread's built-in networks draw their initial weights from a private generator."""
 
     def __init__(self, seed: int) -> None:
         super().__init__()

@@ -19,16 +19,16 @@ class Place(NamedTuple):
 
     inputs: Mapping[str, Path]
     folder: Path
-    report: Callable[[float], None]  # the share done
+    report: Callable[[float], None]  # takes the fraction done
 
 
 class Job(NamedTuple):
     work: Callable[[Any, Place], Any]
     task: Any
     inputs: Mapping[str, Path]  # the files and folders that it reads
-    folder: Path | None = None  # that it fills
-    marker: str = ""  # the file in that folder that says it is whole, so it must arrive last
-    gpus: int = 0  # to ask a cluster for
+    folder: Path | None = None  # the folder that it writes
+    marker: str = ""  # the file that marks that folder as complete, so it must arrive last
+    gpus: int = 0  # how many to request from a cluster
 
 
 def gpus_for(device: Any) -> int:
@@ -54,7 +54,7 @@ class Done(NamedTuple):
     result: Any
 
 
-News = tuple[int, float | Done | Failure]  # a job's index, and its share done or how it ended
+News = tuple[int, float | Done | Failure]  # a job's index, and its fraction done or how it ended
 
 
 class Workers(Protocol):
@@ -79,6 +79,6 @@ def in_order(workers: Workers, jobs: Sequence[Job]) -> Iterator[Done | Failure]:
 
 
 def job_count(jobs: int) -> int:
-    """0 asks for every core."""
+    """Return the number of processes to use. `jobs=0` asks for one on every core."""
     count = whole_number("jobs", jobs, 0, 1024) or cores()
     return min(count, _MOST_ON_WINDOWS) if sys.platform == "win32" else count

@@ -34,7 +34,7 @@ class WorkerDied(RuntimeError):
 
 
 def run_all(work: Callable[[Task], Result], tasks: Sequence[Task], jobs: int) -> Iterator[Result]:
-    """`map(work, tasks)` in `jobs` processes."""
+    """Yield the results of `map(work, tasks)` in order, computed in `jobs` processes."""
     jobs = min(job_count(jobs), len(tasks))
     if jobs <= 1:
         yield from map(work, tasks)
@@ -68,14 +68,14 @@ def _error(failure: Failure) -> BaseException:
 class LocalWorkers:
     """Up to `jobs` processes, which end when this is closed, or when its own process dies.
 
-    `with_script`, each imports the caller's script, so that jobs may name what is defined there.
+    With `with_script`, each imports the caller's script, so that jobs may name what is defined there.
     """
 
     def __init__(self, jobs: int, with_script: bool = False) -> None:
         self._limit = job_count(jobs)
         start_method = get_start_method(allow_none=True)
         about = spawn.get_preparation_data("worker") if with_script else {}
-        set_start_method(start_method, force=True)  # that call fixes it, which is the caller's choice
+        set_start_method(start_method, force=True)  # undo that call's choice: it is the caller's to make
         self._script = {key: about[key] for key in about if key.startswith(("init_main", "sys_argv"))}
         self._idle: list[_Process] = []
         self._busy: dict[_Process, int] = {}
@@ -101,7 +101,7 @@ class LocalWorkers:
 
     def _hand_out(self, waiting: deque[tuple[int, Job]]) -> None:
         count = min(len(waiting), self._limit - len(self._busy))
-        while len(self._idle) < count:  # all of them first: to send a large job waits for its process
+        while len(self._idle) < count:  # start all first: sending a large job waits for its process
             self._idle.append(_Process(self._news, self._script))
         for _ in range(count):
             process = self._idle.pop()
@@ -114,7 +114,7 @@ class LocalWorkers:
 
 
 class _Process:
-    """A dead child's pipe raises EPIPE, or on Windows EINVAL. Either way, the listener reports the death."""
+    """A worker process. Writing to a dead one raises EPIPE or EINVAL, and the listener reports the death."""
 
     def __init__(self, news: "queue.SimpleQueue[tuple[_Process, Any]]", script: dict[str, Any]) -> None:
         # One thread each, unless asked otherwise: the jobs already fill the cores.
@@ -149,7 +149,7 @@ class _Process:
             self._child.stdin.close()
 
 
-# Before any import: Ctrl-C is the parent's business, and what a job prints must stay out of the pipe.
+# This runs before any import: the parent handles Ctrl-C, and what a job prints must stay out of the pipe.
 _START = """
 import os, signal
 signal.signal(signal.SIGINT, signal.SIG_IGN)

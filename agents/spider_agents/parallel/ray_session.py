@@ -35,7 +35,7 @@ _PATIENCE = {
 
 
 def checked_for_ray(address: str | None, upload: Iterable[PathLike], devices: Iterable[Any]) -> list[Path]:
-    """Refuse what jobs cannot do at this address, or with None without Ray. Return the paths to upload."""
+    """Refuse what jobs cannot do at this address (None means no Ray), and return the paths to upload."""
     paths = list(map(user_path, [upload] if isinstance(upload, str | os.PathLike) else upload))
     if address is None:
         if paths:
@@ -120,7 +120,7 @@ def connect_to_ray(
 
 
 def private_variables(home: Path) -> dict[str, str]:
-    """The environment for a Ray on this machine alone. `home` is an empty folder.
+    """Return the environment variables for a Ray on this machine alone. `home` is an empty folder.
 
     Even with usage reports off, Ray asks the clouds' metadata addresses where it runs, unless it finds a
     cluster's description in the home folder. So it gets another home, with an empty description.
@@ -135,7 +135,7 @@ def private_variables(home: Path) -> dict[str, str]:
 
 
 def _forget_token() -> None:
-    """Ray keeps the first access token that a process has read, and a private cluster has one of its own."""
+    """Clear the access token that Ray has cached in this process, since a private cluster has its own."""
     with suppress(ImportError, AttributeError):  # before Ray had tokens
         import_module("ray._raylet").AuthenticationTokenLoader.instance().reset_cache()
 

@@ -22,7 +22,7 @@ Files = dict[str, bytes]  # by their paths from one folder
 
 
 def _pack(path: Path) -> Files:
-    """A file, or all that is in a folder, under the name that it has."""
+    """Read a file, or all files in a folder, keyed by their paths from its parent."""
     files = [path] if not path.is_dir() else sorted(each for each in path.rglob("*") if each.is_file())
     return {file.relative_to(path.parent).as_posix(): file.read_bytes() for file in files}
 
@@ -34,7 +34,7 @@ def _unpack(files: Files, parent: Path, marker: str = "") -> None:
 
 
 def _run_task(work: Any, rest: tuple[Any, ...], version: str, *inputs: Files) -> tuple[Done | Failure, Files]:
-    """A worker that gets SIGTERM must die, for Ray to try again. Ray's own handler would fail the job."""
+    """Run a job on a worker. On SIGTERM it exits, so that Ray retries the job and does not fail it."""
     try:
         with handling((signal.SIGTERM,), signal.default_int_handler):
             return _run_job(Job(work, *rest), version, inputs)
@@ -103,6 +103,6 @@ def _collect(answer: Any, job: Job) -> Done | Failure:
 
 @contextmanager
 def ray_workers(address: str, names: Iterable[str], files: Iterable[Path]) -> Iterator[Workers]:
-    """`names` are the jobs' agents or algorithms. Those `files` that are in the working folder go along."""
+    """Yield workers on Ray, with the code in `names` and the `files` that are in the working folder."""
     with connect_to_ray(address, code=names, upload=[file for file in files if from_here(file)]):
         yield _RayWorkers()

@@ -9,8 +9,8 @@ from spider_gym.support import Array
 _UNDO_COST = -EVENT_POINTS[Event.UNDO]
 _SPLITS = np.flatnonzero(layout.ACTION_TARGET == layout.EMPTY_PILE)
 
-# What decides the masks, with a row for each game: for each pile the `rank` of its top card and the `length`
-# of its run, whether each packet is `left` and `shown`, and single numbers under their features' names.
+# These fields decide the masks, with a row for each game: each pile's top `rank` and run `length`, whether
+# each packet is `left` and `shown`, and single numbers under their features' names.
 Table = dict[str, Array]
 
 

@@ -59,7 +59,10 @@ def _infos(report: Report) -> list[dict[str, Any]]:
 
 
 class SpiderVecEnv(VecEnv):
-    """Plays what a `DummyVecEnv` of `gymnasium.make(env, **keywords)` would, from the same seeds."""
+    """A `VecEnv` that plays what a `DummyVecEnv` of `gymnasium.make(env, **keywords)` would.
+
+    The same seeds give the same games.
+    """
 
     __module__ = "spider_agents"
     metadata: dict[str, Any]
@@ -137,7 +140,7 @@ class SpiderVecEnv(VecEnv):
         return report.observations, rewards.astype(np.float32), dones, _Infos(report, ended)
 
     def action_masks(self) -> Array:
-        """bool[num_envs, 236]"""
+        """Return the action masks as bool[num_envs, 236]."""
         return self._batch.masks()
 
     def configure(self, **changes: Any) -> None:
@@ -145,7 +148,7 @@ class SpiderVecEnv(VecEnv):
         self.env_method("configure", **changes)
 
     def game(self, index: int) -> Game:
-        """A copy of one game of the batch."""
+        """Return a copy of one game of the batch."""
         return self._batch.game(index)
 
     def _games(self, indices: VecEnvIndices) -> list[int]:

@@ -49,7 +49,7 @@ def vector(watch: Stopwatch, env_name: str, games: int, rng: np.random.Generator
 
 
 def writing(watch: Stopwatch, env_name: str, games: int) -> Calls:
-    """Filling as many fresh bytes as a step returns, which no env with these outputs could beat."""
+    """Time filling as many fresh bytes as a step returns, which no env with these outputs could beat."""
     envs = gymnasium.make_vec(env_name, games)
     envs.reset(seed=0)
     *arrays, info = envs.step(np.zeros(games, np.int64))
@@ -58,14 +58,14 @@ def writing(watch: Stopwatch, env_name: str, games: int) -> Calls:
 
 
 def dealt(state: Any, rng: np.random.Generator) -> Any:
-    """An OpenSpiel state after its chance moves: dealing and turning cards is not charged to it."""
+    """Play an OpenSpiel state's chance moves and return it, so that dealing and turning are not timed."""
     while state.is_chance_node():
         state.apply_action(_any_of(state.chance_outcomes(), rng)[0])
     return state
 
 
 def open_spiel(watch: Stopwatch, game: Any, rng: np.random.Generator) -> Calls:
-    """With its quickest way to NumPy: `observation_tensor()` goes through a list, and is far slower."""
+    """Time OpenSpiel's steps by its quickest way to NumPy. `observation_tensor()` is far slower."""
     from open_spiel.python.observation import make_observation
 
     observation, actions = make_observation(game), game.num_distinct_actions()
@@ -82,7 +82,7 @@ def open_spiel(watch: Stopwatch, game: Any, rng: np.random.Generator) -> Calls:
 
 
 def triad_core() -> Any:
-    """The compiled class of PufferLib 2.0.2's Triple Triad, or None.
+    """Return the compiled class of PufferLib 2.0.2's Triple Triad, or None if it is not installed.
 
     It is loaded by itself: that wheel lacks the Python around it, and the package needs an older NumPy.
     """
@@ -100,7 +100,7 @@ def triad_core() -> Any:
 
 
 def triad(watch: Stopwatch, core: Any, games: int, rng: np.random.Generator) -> Calls:
-    """It writes over its arrays, and takes any action."""
+    """Time the steps of Triple Triad, which overwrites its arrays and accepts any action."""
     actions, observations = np.zeros(games, np.int32), np.zeros((games, _TRIAD_FLOATS), np.float32)
     rewards, ended = np.zeros(games, np.float32), np.zeros(games, np.uint8)
     envs = core(observations, actions, rewards, ended, games, *_TRIAD_PIXELS)

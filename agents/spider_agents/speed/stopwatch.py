@@ -12,7 +12,7 @@ Calls = Iterator[float]  # goes on for ever, and yields the seconds that each ca
 
 
 class Runner(NamedTuple):
-    """A row of the table."""
+    """One thing to time, which becomes a row of the speed table."""
 
     name: str
     games: int
@@ -26,14 +26,14 @@ class Stopwatch:
         self._other = np.zeros(OTHER_BYTES // 4, np.float32)
 
     def time(self, call: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
-        """The call's seconds and its result."""
+        """Push the fast caches out, make the call, and return its seconds and its result."""
         self._other += 1
         started = perf_counter()
         result = call(*arguments)
         return perf_counter() - started, result
 
     def repeat(self, call: Callable[[], Any], times: int = 1) -> Calls:
-        """Several `times` in a row, for a call that is too quick for the clock."""
+        """Yield a call's seconds for ever, averaged over `times` calls if one is too quick to time."""
 
         def burst() -> None:
             for _ in range(times):

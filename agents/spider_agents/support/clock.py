@@ -1,4 +1,4 @@
-"""Time, without what Numba spends on compiling kernels or loading them."""
+"""Clocks that leave out the time that Numba spends compiling or loading kernels."""
 
 import threading
 import time

@@ -13,7 +13,7 @@ _NO_FLOCK = (errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP, errno.ENOSYS)
 
 @contextmanager
 def holding(lock_file: Path, refusal: str) -> Iterator[None]:
-    """Raises `refusal` if another process holds the lock. The system frees the lock of a killed process.
+    """Hold a lock in this block, or raise ValueError(refusal). A killed process's lock is freed.
 
     A cluster's file system may have no locks. There a file names the holder instead, and only the holder's
     own machine can tell that it was killed.
@@ -37,18 +37,18 @@ def holding(lock_file: Path, refusal: str) -> Iterator[None]:
 
 
 def hdf5_advice(error: Exception) -> str:
-    """Return the way out for an error of HDF5, which also locks its files, or else nothing."""
+    """Return advice for an HDF5 error that comes from a lack of file locks, or else an empty string."""
     advice = ". This file system has no locks: set the environment variable HDF5_USE_FILE_LOCKING=FALSE"
     return advice if getattr(error, "errno", None) in _NO_FLOCK else ""
 
 
 def set_aside(folder: Path, place: Path) -> Path:
-    """Moves a folder to `place`, or to the next free name there, and returns that."""
+    """Move a file or folder to `place`, or to the next free name there, and return its new path."""
     place = next(each for each in numbered(place) if not each.exists())
     make_folder(place.parent)
     return folder.rename(place)
 
 
 def is_occupied(folder: Path) -> bool:
-    """Hidden files, such as a lock, do not count."""
+    """Return whether a path is a file or a folder with contents. Hidden files, like a lock, do not count."""
     return folder.is_file() or any(not entry.name.startswith(".") for entry in folder.glob("*"))

@@ -22,7 +22,7 @@ def names_code(name: Any) -> bool:
 
 
 def code_name(code: Any) -> str:
-    """Of a class or function, by which it can be found again."""
+    """Return the "module:name" by which a class or function can be imported again."""
     module, name = getattr(code, "__module__", ""), getattr(code, "__qualname__", "")
     if getattr(sys.modules.get(module), name, None) is not code:
         raise ValueError(
@@ -33,7 +33,7 @@ def code_name(code: Any) -> str:
 
 
 def built_in_or_own(setting: str, value: Any, built_in: Collection[str]) -> str:
-    """A name, from a name or a class. Imports nothing."""
+    """Return a built-in name or a "module:Class", given a name or a class. Nothing is imported."""
     if isinstance(value, type):
         return code_name(value)
     try:
@@ -43,7 +43,7 @@ def built_in_or_own(setting: str, value: Any, built_in: Collection[str]) -> str:
 
 
 def check_trusted(source: object, name: Any, trust: Trust) -> None:
-    """Call this before anything imports a name that the file `source` holds."""
+    """Refuse untrusted code that the file `source` names. Call this before anything imports it."""
     if names_code(name) and not (trust if isinstance(trust, bool) else name in trust):
         raise ValueError(
             f"{source} needs {name}, and importing the module {name.partition(':')[0]} runs its code. "
@@ -82,7 +82,7 @@ def imported(module_and_name: str) -> Callable[..., Any]:
 
 
 def plain(name: str, value: Any) -> Any:
-    """As it will come back from a stored file."""
+    """Return a value as it will come back from a JSON file, or refuse one that JSON cannot hold."""
     try:
         return json.loads(json.dumps(os.fspath(value) if isinstance(value, Path) else value, allow_nan=False))
     except (TypeError, ValueError):

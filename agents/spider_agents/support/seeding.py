@@ -7,7 +7,7 @@ import numpy as np
 
 
 def seed_libraries(seed: int) -> None:
-    """Seed them for good, so only in a worker process of our own. The seed is below 2**32."""
+    """Seed the global generators, with a seed below 2**32. They stay so: use only in our own workers."""
     random.seed(seed)
     np.random.seed(seed)  # noqa: NPY002
     if torch := sys.modules.get("torch"):

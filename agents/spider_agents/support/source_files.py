@@ -37,7 +37,7 @@ def own_modules(names: Iterable[str]) -> dict[str, Path]:
 
 
 def source_file(module: str) -> Path | None:
-    """Only the outermost package is looked up, because `find_spec` would import the packages in between."""
+    """Return a module's Python file, or None. Unlike `find_spec`, this imports no parent package."""
     package, *parts = module.split(".")
     try:
         spec = find_spec(package)
@@ -75,7 +75,7 @@ def _imports(module: str, file: Path) -> Iterator[str]:
 
 
 def code_checksum(file: Path) -> str:
-    """Comments, docstrings, layout and a declaration of `uses` change no result, and so no checksum."""
+    """Return a checksum of a file's code that ignores comments, docstrings, layout and `uses`."""
     tree = _parsed(file)
     for node in ast.walk(tree):
         if isinstance(body := getattr(node, "body", None), list):
@@ -95,9 +95,9 @@ def _changes_nothing(statement: ast.stmt, parent: ast.AST) -> bool:
 
 
 def named_files(value: Any, inside: str) -> Iterator[str]:
-    """Yield the files that these settings name, however they are nested. A folder stands for one `inside`."""
+    """Yield the files that these settings name, at any depth. For a folder, yield its file `inside`."""
     if isinstance(value, Mapping | list | tuple):
         for each in value.values() if isinstance(value, Mapping) else value:
             yield from named_files(each, inside)
     elif isinstance(value, str):
-        yield from filter(os.path.isfile, (value, f"{value}/{inside}"))  # Path's would raise for a long text
+        yield from filter(os.path.isfile, (value, f"{value}/{inside}"))  # Path's raises for a long string

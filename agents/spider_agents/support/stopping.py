@@ -31,7 +31,7 @@ def handling(numbers: tuple[signal.Signals, ...], handler: Any) -> Iterator[None
 
 @contextmanager
 def stop_requests() -> Iterator[threading.Event]:
-    """The first Ctrl-C or SIGTERM only sets a flag, so no update is cut in half. A second stops at once.
+    """Yield an event that the first Ctrl-C or SIGTERM sets, so work can end cleanly. A second raises.
 
     After the block, the caller's own handler gets the signal, so that a launcher can requeue its job.
     """
@@ -58,7 +58,7 @@ def stop_requests() -> Iterator[threading.Event]:
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """A request to stop waits for the end of this block."""
+    """Delay a request to stop until the end of this block."""
     with stop_requests() as stop:
         yield
     if stop.is_set():
@@ -67,7 +67,7 @@ def uninterrupted() -> Iterator[None]:
 
 @contextmanager
 def keeping(finished: Callable[[], Any]) -> Iterator[None]:
-    """Whatever ends this block early gets what was done by then, as its attribute `finished`."""
+    """Attach `finished()` to any exception that ends this block, as its attribute `finished`."""
     try:
         yield
     except BaseException as stop:

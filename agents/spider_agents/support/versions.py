@@ -13,13 +13,13 @@ _distributions, _version = cache(packages_distributions), cache(version)
 
 
 def versions() -> dict[str, str]:
-    """Of Python, and of the libraries that `train` needs."""
+    """Return the versions of spider-gym, Python and the libraries that `train` needs."""
     ours = {"spider-gym": spider_gym.__version__, "python": platform.python_version()}
     return ours | {library: _version(library) for library in _LIBRARIES}
 
 
 def imported_versions() -> dict[str, str]:
-    """And of every other library that this process has imported, since a user's code may need any."""
+    """Return `versions()` and those of all other imported libraries, since a user's code may need any."""
     modules = sys.modules.keys() - {"spider_gym", "spider_agents"}
     libraries = {library for module in modules for library in _distributions().get(module, ()) if library}
     return versions() | {

@@ -54,7 +54,7 @@ def report(*folders: Folders, out: PathLike, published: bool = False, track: str
 
 
 def load_benchmark(*folders: Folders, published: bool = False, track: str | None = None) -> Benchmark:
-    """The tables that `report` would give, as lists of rows for `pandas.DataFrame`. It writes nothing.
+    """Return the tables that `report` would, as lists of rows for `pandas.DataFrame`. Write nothing.
 
     The result's `report` is where the first folder keeps its own.
     """
@@ -64,7 +64,7 @@ def load_benchmark(*folders: Folders, published: bool = False, track: str | None
 
 
 def report_in_place(folder: BenchmarkFolder, failures: dict[str, str]) -> Benchmark:
-    """For a benchmark that holds its folder. The result's `failures` are only these, of its own jobs."""
+    """Write the report in a running benchmark's own folder. The result lists only these `failures`."""
     from spider_agents.benchmarking.reports.files import report_files, write_files
 
     comparison = merged([read_source(folder.path, folder.path.name)])

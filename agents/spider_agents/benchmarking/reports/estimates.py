@@ -1,4 +1,4 @@
-"""What a few seeds can say: the estimates of Agarwal et al. (2021), with 95% bootstrap intervals.
+"""The estimates of Agarwal et al. (2021) for few seeds, with 95% bootstrap intervals.
 
 Each function takes one sample of runs for each env, and resamples every sample apart from the others.
 """
@@ -13,8 +13,8 @@ from scipy import stats
 from spider_gym.support import Array
 
 RESAMPLES = 2000
-_PERMUTATIONS = 20_000  # all of them, for up to eight seeds each
-_MOST_EXACT = 100  # runs of both, for the quick formula that holds without ties
+_PERMUTATIONS = 20_000  # enough for an exact test with up to eight seeds each
+_MOST_EXACT = 100  # the most runs, in both samples together, for the exact formula without ties
 
 Samples = Sequence[Sequence[float]]
 
@@ -26,7 +26,7 @@ class Estimate(NamedTuple):
 
 
 def interquartile_mean(samples: Samples) -> Estimate:
-    """The mean of the middle half of an env's runs, averaged over the envs, whose scores differ in size."""
+    """Return the mean of the middle half of each env's runs, averaged over the envs."""
 
     def statistic(*drawn: Array, axis: int = -1) -> Array:
         return np.asarray(np.mean([stats.trim_mean(runs, 0.25, axis) for runs in drawn], 0))
@@ -35,7 +35,10 @@ def interquartile_mean(samples: Samples) -> Estimate:
 
 
 def probability_of_improvement(first: Samples, second: Samples) -> Estimate:
-    """That a run of the first scores above one of the second, averaged over the envs. A tie counts half."""
+    """Return the probability that a run of `first` beats one of `second`, averaged over the envs.
+
+    A tie counts half.
+    """
 
     def statistic(*drawn: Array, axis: int = -1) -> Array:
         pairs = zip(drawn[: len(first)], drawn[len(first) :], strict=True)
@@ -46,7 +49,7 @@ def probability_of_improvement(first: Samples, second: Samples) -> Estimate:
 
 
 def performance_profile(samples: Samples, thresholds: Sequence[float]) -> list[Estimate]:
-    """For each threshold, the share of an env's runs that score above it, averaged over the envs."""
+    """Return, for each threshold, the fraction of runs that score above it, averaged over the envs."""
 
     def statistic(*drawn: Array, axis: int = -1) -> Array:
         return np.asarray(np.mean([np.less.outer(thresholds, runs).mean(-1) for runs in drawn], 0))
@@ -57,7 +60,7 @@ def performance_profile(samples: Samples, thresholds: Sequence[float]) -> list[E
 
 
 def p_value(first: Sequence[float], second: Sequence[float]) -> float:
-    """Of Mann and Whitney's two-sided test. Unlike the bootstrap, it knows how few the seeds are."""
+    """Return the two-sided Mann-Whitney p-value. Unlike the bootstrap, it allows for few seeds."""
     return _p_value(*sorted((tuple(first), tuple(second))))
 
 
@@ -70,7 +73,7 @@ def _p_value(first: tuple[float, ...], second: tuple[float, ...]) -> float:
     untied = len({*first, *second}) == len(first) + len(second) <= _MOST_EXACT
     method = (
         "exact" if untied or min(len(first), len(second)) == 1 else permutations
-    )  # it permutes no one seed
+    )  # SciPy cannot permute a sample of one
     return float(stats.mannwhitneyu(first, second, method=method).pvalue)
 
 
@@ -80,7 +83,7 @@ def _estimate(samples: Samples, statistic: Callable[..., Any]) -> Estimate:
 
 
 def _interval(samples: Samples, statistic: Callable[..., Any]) -> list[Any]:
-    """Its two ends, or nothing."""
+    """Return the two ends of the bootstrap interval, or an empty list if a sample has only one run."""
     if min(map(len, samples)) < 2:
         return []
     found = stats.bootstrap(

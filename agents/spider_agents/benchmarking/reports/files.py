@@ -57,14 +57,14 @@ def _checksum(content: bytes) -> str:
 
 
 def written_in(folder: Path) -> dict[str, Any] | None:
-    """The checksums of a report's files, or None if the folder holds no report."""
+    """Return the checksums of a report's files, or None if the folder holds no report."""
     with suppress(KeyError, OSError, TypeError, ValueError):
         return dict(read_json(folder / MANIFEST, FORMAT)["checksums"])
     return None
 
 
 def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Replaces the earlier report. A file in the way that is not as it was written moves to `set-aside`."""
+    """Replace the earlier report. A file in the way that someone has changed moves to `set-aside`."""
     manifest = folder / MANIFEST
     remove_drafts(folder, MANIFEST, *files)
     if (written := written_in(folder)) is None:

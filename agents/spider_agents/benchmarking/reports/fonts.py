@@ -32,7 +32,7 @@ def _families(letters: set[str]) -> list[str]:
 
 @contextmanager
 def fonts_for(names: Iterable[str]) -> Iterator[None]:
-    """Falls back on any installed font that has a letter. If none has, it says so just once."""
+    """Fall back on any installed font that has a letter of these names. If none has it, say so once."""
     logger = logging.getLogger(font_manager.__name__)
     with ExitStack() as stack, warnings.catch_warnings():
         warnings.filterwarnings("ignore", r"Glyph \d+ .*missing|Matplotlib currently does not support")

@@ -49,7 +49,7 @@ _END = r"\spidergymend"
 
 
 def text(words: str) -> str:
-    """A letter that might need a package or another font shows as its code."""
+    """Escape text for LaTeX. A letter that might need a package or another font shows as its code."""
     pieces = _BREAKS.split(unicodedata.normalize("NFC", " ".join(words.split())))
     return r"\allowbreak{}".join("".join(map(_letter, piece)) for piece in pieces)
 
@@ -72,7 +72,7 @@ def method_file(paragraph: str) -> str:
 
 
 def ranks_file(results: Benchmark) -> str:
-    """A table for each env, so that a page can break between them."""
+    """Return the LaTeX file of ranks, with a table for each env so that a page can break between them."""
     tables: list[str] = []
     for title, env in groups(results).items():
         rows: list[Sequence[str] | str] = []
@@ -98,7 +98,7 @@ def _gap_row(results: Benchmark, gap: Row) -> list[str]:
 
 
 def _table(title: str, widths: Mapping[str, float], rows: Sequence[Sequence[str] | str]) -> Iterator[str]:
-    """As wide as the line. A row that is one text is a heading."""
+    """Yield the lines of a table as wide as the text. A row that is a single string is a heading."""
 
     def across(style: str, words: str) -> str:
         column = r"p{\dimexpr\linewidth-0.6em}"

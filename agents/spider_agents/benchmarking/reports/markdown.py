@@ -1,4 +1,4 @@
-"""Tables in Markdown, in which users' words stay words."""
+"""Markdown tables, with users' text escaped."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -16,7 +16,7 @@ def _line(row: Iterable[str]) -> str:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], words: int = 1) -> str:
-    """The first `words` columns hold words, and the others numbers."""
+    """Return a Markdown table whose first `words` columns hold text, and the others numbers."""
     rule = ["---"] * words + ["--:"] * (len(header) - words)
     return "\n".join(_line(map(text, row)) for row in (header, rule, *rows))
 

@@ -40,7 +40,7 @@ class Line:
         return list(dict.fromkeys(each for pair in pairs for each in provenance.differences(*pair)))
 
     def takes(self, other: "Line") -> bool:
-        """One seed with two results shows that the code, or the machine, was another."""
+        """Return whether `other` holds more runs of this entry. A seed that both ran must score the same."""
         if (self.name, self.published) != (other.name, other.published):
             return False
         twins = [(self.runs[key], other.runs[key]) for key in self.runs.keys() & other.runs.keys()]
@@ -53,7 +53,7 @@ class Line:
         )
 
     def records(self, other: "Line") -> bool:
-        """Whether its runs say which code and input files they had. Those of earlier releases may not."""
+        """Return whether the runs record their code and input files. Older releases' runs may not."""
         settings = self.entry.settings
         needed = {"code"} if names_code(self.entry.algo) or names_code(settings.get("policy")) else set()
         needed |= {"inputs"} if settings.get("init") or settings.get("dataset") else set()
@@ -87,11 +87,11 @@ class Comparison:
 
     @property
     def plan(self) -> Plan:
-        """For what all sources share."""
+        """Return the first source's plan, for the settings that all sources share."""
         return self.sources[0].plan
 
     def other_defaults(self, line: Line) -> str | None:
-        """How it differs from its algorithm's first entry by settings that neither was given."""
+        """Describe the defaults in which a line differs from its algorithm's first, or return None."""
         first = next(each for each in self.lines if each.entry.algo == line.entry.algo)
         given = {*first.entry.settings, *line.entry.settings}
         if given & set(_NETWORK):  # one of them may decide the others
@@ -136,7 +136,7 @@ def _lines(source: Source) -> Iterator[Line]:
 
 
 def _references(sources: Sequence[Source]) -> Iterator[Row]:
-    """An agent that played alike in two sources counts once."""
+    """Yield a row for each fixed agent and task. One that scored the same in two sources counts once."""
     found: dict[str, dict[tuple[str, float], tuple[str, Row]]] = {}
     for source in sources:
         origin = PUBLISHED if source.published else source.name
@@ -149,7 +149,7 @@ def _references(sources: Sequence[Source]) -> Iterator[Row]:
 
 
 def _told_apart(named: Sequence[tuple[str, str]]) -> list[str]:
-    """Names with their origins, where they need them. Beside a published one, a user's keeps its own."""
+    """Return unique labels, adding origins to equal names. Beside a published name, a user's stays bare."""
     labels: list[str] = []
     for name, origin in named:
         rivals = [

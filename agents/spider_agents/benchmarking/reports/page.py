@@ -1,4 +1,4 @@
-"""`report.md`."""
+"""The text of `report.md`."""
 
 from collections import Counter
 from collections.abc import Iterator

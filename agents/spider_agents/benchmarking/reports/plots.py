@@ -30,7 +30,7 @@ _MOST_PAIRED = 10  # more would not fit a column
 
 
 def draw_all(comparison: Comparison, results: Benchmark) -> dict[str, bytes]:
-    """PNG and PDF files, by name."""
+    """Return every figure as PNG and as PDF bytes, by file name."""
     plan, legend = comparison.plan, Legend(comparison, results)
     with styled([*legend.names, *(row["name"] for row in results.references)]):
         figures = {
@@ -81,14 +81,14 @@ def curves(plan: Plan, results: Benchmark, legend: Legend, across: str, metric: 
 
 
 def on_grid(plan: Plan, points: Sequence[Row], column: str) -> list[float]:
-    """For each share of the budget, the value of the snapshot that was due: the next one, or the last."""
+    """Return, for each fraction of the budget, the value of the next snapshot, or else of the last."""
     shares = [plan.share(point["steps"]) for point in points]
     due = np.searchsorted(shares, np.arange(plan.curve_points) + 1).clip(max=len(points) - 1)
     return [points[i][column] for i in due]
 
 
 def _curve(plan: Plan, points: Sequence[Row], across: str, metric: str) -> Any:
-    """Four rows: x, the IQM over seeds, and the two ends of its interval."""
+    """Return four rows: x, the IQM over seeds, and the two ends of its interval."""
     runs = [select(points, seed=seed) for seed in dict.fromkeys(point["seed"] for point in points)]
     x = np.mean([on_grid(plan, run, across) for run in runs], 0)
     values = np.transpose([on_grid(plan, run, metric) for run in runs])

@@ -14,14 +14,14 @@ COLUMNS = ("rank", "score", "rank by area", "area", "games won", "CPU seconds", 
 
 
 class Section(NamedTuple):
-    """Ranked among themselves. Each row has a `name`, and some of the `COLUMNS` and `won`."""
+    """Rows that are ranked among themselves. Each has a `name`, and some of the `COLUMNS` and `won`."""
 
     title: str
     rows: list[dict[str, str]]
 
 
 def best_first(summary: Sequence[Row]) -> list[str]:
-    """The names of the entries with the best scores on any env, in the order of all envs together."""
+    """Return the names of the entries that rank best on any env, in their order over all envs."""
     rows = select(summary, metric="mean_score")
     places = [(sum(each["iqm"] > row["iqm"] for each in select(rows, env=row["env"])), row) for row in rows]
     places.sort(key=lambda pair: (pair[0], pair[1]["env"] != ALL_ENVS))
@@ -31,7 +31,7 @@ def best_first(summary: Sequence[Row]) -> list[str]:
 
 
 def groups(results: Benchmark) -> dict[str, str]:
-    """The envs that have results, by their titles."""
+    """Return the envs that have results, keyed by their titles."""
     envs = list(dict.fromkeys(run["env"] for run in results.runs))
     names = [row["name"] for row in select(results.summary, env=ALL_ENVS, metric="mean_score")]
     shared = [env for env in envs if all(select(results.runs, env=env, name=name) for name in names)]
@@ -40,13 +40,13 @@ def groups(results: Benchmark) -> dict[str, str]:
 
 
 def off_budget(runs: Sequence[Row]) -> int | None:
-    """The steps of the run that is furthest from its budget, if that is by over a tenth."""
+    """Return the steps of the run furthest from its budget, or None if all are within a tenth of it."""
     run = max(runs, key=lambda run: abs(run["steps"] - run["budget"]))
     return run["steps"] if abs(run["steps"] - run["budget"]) > run["budget"] / 10 else None
 
 
 def ranking(results: Benchmark, env: str) -> list[Section]:
-    """In each section, the best score comes first."""
+    """Return an env's sections of ranked rows, each with the best score first."""
     scores = sorted(select(results.summary, env=env, metric="mean_score"), key=lambda row: row["rank"])
     fixed = sorted(select(results.references, env=env), key=lambda row: -row["mean_score"])
     sections = [
@@ -62,7 +62,7 @@ def cells(section: Section, columns: Sequence[str]) -> list[list[str]]:
 
 
 def metrics_beside(results: Benchmark, row: Row) -> dict[str, Row]:
-    """The summary's rows for the same entry and env, by metric."""
+    """Return the summary's rows for the same entry and env as `row`, by metric."""
     return {each["metric"]: each for each in select(results.summary, env=row["env"], name=row["name"])}
 
 
@@ -89,7 +89,7 @@ def _fixed(row: Row) -> dict[str, str]:
 
 
 def gaps(results: Benchmark) -> tuple[list[str], list[list[str]]]:
-    """A header, and a row for each entry that learned on a pool of deals."""
+    """Return a header, and a row of scores for each entry that trained on a fixed pool of deals."""
     rows = []
     for gap in select(results.summary, metric="gap"):
         own = metrics_beside(results, gap)

@@ -55,7 +55,7 @@ def read_source(path: Path, name: str) -> Source:
 
 
 def _whole_archive(path: Path) -> zipfile.ZipFile:
-    """No checksum covers an archive's list of files, so a flipped bit there could hide some of them."""
+    """Open an archive and check its list of files, where no checksum would catch a flipped bit."""
     try:
         archive = zipfile.ZipFile(path)
         for file in archive.infolist():
@@ -85,7 +85,7 @@ def _read(stored: StoredBenchmark, path: Path, name: str) -> Source:
 
 
 def read_sources(paths: Sequence[Path]) -> list[Source]:
-    """Each is named by as little of its path as tells it from the others, since names go into papers."""
+    """Read each path, and name it by the shortest end that is unique, since names go into papers."""
     distinct: dict[Path, Path] = {}
     for path in paths:
         distinct.setdefault(path.resolve(), path)
@@ -103,7 +103,7 @@ def published_track(name: str) -> Source:
 
 
 def published_beside(sources: Sequence[Source], track: str | None) -> list[Source]:
-    """The published runs on the tasks of these sources, of this track or of those that their entries suit."""
+    """Return the published runs on these sources' tasks, from `track` or the tracks their entries fit."""
     if not sources:
         return [published_track(track or "standard")]
     entries = [entry for source in sources for entry in source.plan.entries]
@@ -132,7 +132,7 @@ def published_beside(sources: Sequence[Source], track: str | None) -> list[Sourc
 
 
 def check_alike(sources: Sequence[Source]) -> None:
-    """Each task gets its own table, but folders that play one env by other rules are refused."""
+    """Refuse sources that differ in their protocol, or that play one env by different rules."""
     for first, second in combinations(sources, 2):
         differences = list(_other_protocol(first, second))
         for env in first.plan.envs:

@@ -76,7 +76,7 @@ class Legend:
         }
 
     def above(self, titles: Sequence[str], height: float) -> tuple[Figure, list[Axes]]:
-        """A panel for each title, one below the other, and then this legend."""
+        """Return a figure and its panels: one for each title, stacked above this legend."""
         # The space keeps a name that starts with an underscore, which Matplotlib would leave out.
         labels = [" " + wrapped(label, 42) for label in self.labels.values()]
         columns = 2 if max(map(len, labels)) <= 20 else 1
@@ -100,7 +100,7 @@ class _Wrapper(textwrap.TextWrapper):
 
 
 def wrapped(name: str, letters: int) -> str:
-    """Also after the marks in a name such as `examples.masked_ppo:train`."""
+    """Wrap a name at spaces, and also after the punctuation in one like `examples.masked_ppo:train`."""
     return _Wrapper(letters).fill(name)
 
 

@@ -11,7 +11,7 @@ MOST_OVERRUN = 0.02  # of the budget, since a run ends with a whole update
 
 
 def objections(source: Source, track: str) -> Iterator[str]:
-    """Why its entries cannot be listed on this track."""
+    """Yield the reasons why a source's entries cannot be listed on this track."""
     protocol = TRACKS[track].protocol
     for entry in source.plan.entries:
         runs = [finished for finished in source.runs if finished.run.entry.name == entry.name]

@@ -1,4 +1,4 @@
-"""From a comparison's runs to its tables."""
+"""The tables of results that are computed from a comparison's runs."""
 
 from collections.abc import Iterator, Sequence
 from itertools import permutations
@@ -87,7 +87,7 @@ def _pool_metrics(result: Row, any_has_pool: bool) -> Row:
 
 
 def _overall_tasks(comparison: Comparison) -> list[str]:
-    """Those of the env `all`: of the sets of tasks that entries played, the one that most have in common."""
+    """Return the tasks of the env `all`: of the sets that entries played, the one most have in common."""
     played = [{task for task, _ in line.runs} for line in comparison.lines]
 
     def merit(tasks: set[str]) -> tuple[int, int, int]:
@@ -98,7 +98,7 @@ def _overall_tasks(comparison: Comparison) -> list[str]:
 
 
 def _samples(comparison: Comparison, runs: Sequence[Row], metric: str) -> Iterator[tuple[str, Samples]]:
-    """For each task, and then all together: each entry that has runs there, and their metrics by task."""
+    """Yield each task, and then all together, with the metric's samples for each entry that ran there."""
     values: dict[tuple[str, str], list[float]] = {}
     for run in runs:
         if run.get(metric) is not None:
@@ -134,7 +134,7 @@ def _improvement(env: str, samples: Samples) -> Iterator[Row]:
 
 
 def _profiles(env: str, samples: Samples) -> Iterator[Row]:
-    """A profile steps down at the runs' scores, so those are its thresholds."""
+    """Yield the rows of each performance profile. Its thresholds are the scores, where it steps down."""
     scores = np.unique([score for sample in samples.values() for runs in sample for score in runs])
     thresholds = np.unique(np.quantile(scores, np.linspace(0, 1, _THRESHOLDS), method="nearest")).tolist()
     for name, sample in samples.items():

@@ -37,7 +37,7 @@ def play(
     report: Callable[[str], None] = lambda line: None,
     **rules: Any,
 ) -> list[Record]:
-    """Play with the mouse, or watch `agent` at `speed` moves a second. Returns the games once it is closed.
+    """Play with the mouse, or watch `agent` at `speed` moves a second. Return the records when it closes.
 
     The first game is `deal`, the text `position`, or a random deal. `seed` draws the deals and a position's
     `[?]`, and goes to the agent. `record` is a file for the first game; later ones get `-2`, `-3` and so on.

@@ -31,7 +31,7 @@ class Button(NamedTuple):
 
 
 class Controls:
-    """An agent thinks in a thread of its own, so the window stays alive while it compiles or searches."""
+    """The base of both kinds of controls. The agent runs in its own thread, so the window stays alive."""
 
     def __init__(self, session: Session, agent: Agent) -> None:
         self.session, self._agent = session, agent
@@ -143,7 +143,7 @@ class Playing(Controls):
             self.cancel()
 
     def _try(self, plan: Callable[[], list[int]]) -> bool:
-        """A refused move costs no time, as an agent that keeps to its mask loses none."""
+        """Play the planned actions, and return whether they were allowed. A refusal costs no time."""
         try:
             actions = plan()
         except Refused as refusal:
@@ -181,7 +181,7 @@ class Playing(Controls):
             self.marks = {FIRST_PACKET + action - DEAL: 1}
 
     def _confirmed(self, question: str) -> bool:
-        """One slip of a finger must not end a game."""
+        """Return whether this is the second press in a row, so that one slip cannot end a game."""
         asked, self._note = self._note, f"{question} Press it again if so."
         return asked == self._note
 

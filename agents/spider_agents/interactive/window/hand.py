@@ -1,4 +1,4 @@
-"""From the mouse to actions."""
+"""Translating the mouse's presses and drags into actions."""
 
 from typing import NamedTuple
 
@@ -25,7 +25,7 @@ class Grip(NamedTuple):
 
 
 def place_at(view: View, point: Point) -> int | None:
-    """A pile takes up its whole column."""
+    """Return the pile, joker or packet at a point, or None. A pile takes up its whole column."""
     x, y = point
     if HEADER.bottom <= y < TRAY.top:
         pile = int((x - slot(0).left + (PITCH - CARD_WIDTH) / 2) // PITCH)
@@ -35,7 +35,7 @@ def place_at(view: View, point: Point) -> int | None:
 
 
 def grip_at(view: View, place: int, point: Point) -> Grip | None:
-    """The card under the mouse and those on it; the whole run if that card cannot move."""
+    """Return the card under the mouse with those on it, or the top run if that card cannot move."""
     rects = spread(place, places(view)[place])
     count = next((n for n, rect in enumerate(reversed(rects), 1) if rect.collidepoint(point)), len(rects))
     count = min(count, run_length(places(view)[place]))
@@ -53,7 +53,7 @@ def deal(view: View, place: int) -> int:
 
 
 def carry(view: View, grip: Grip, target: int, exactly: bool) -> list[int]:
-    """The actions that take a grip to `target`. Unless `exactly`, the part of its run that fits goes."""
+    """Return the actions that take a grip to `target`. Unless `exactly`, the part that fits goes."""
     source = grip.place
     if source == JOKER:
         return [checked(view, words_to_action(f"joker to pile {target}"))]

@@ -91,7 +91,7 @@ class Session:
         return "position" if isinstance(self.start, str) else f"deal {self.start}"
 
     def verdict(self) -> str:
-        """The finished game beside search's, as far as that is known."""
+        """Describe the finished game's result, and search's on the same game once that is known."""
         assert self.result
         name = self.player if len(self.player) <= 20 else f"...{self.player[-17:]}"  # a run's path
         own = _sentence("You" if name == "human" else name, self.result)
@@ -135,7 +135,7 @@ def _sentence(name: str, record: Record) -> str:
 
 
 def _compile_the_engine(rules: Rules) -> None:
-    """Numba compiles one thing at a time, so a first move would otherwise wait for all of search."""
+    """Compile the engine first. Numba compiles serially, so a first move would wait for all of search."""
     game = Game(rules, 0)
     game.step(game.legal_actions()[0])
     Game.from_text(game.view().to_text(), rules, 0)

@@ -41,7 +41,7 @@ class Window:
         return (pixel[0] - self._area.left) / scale, (pixel[1] - self._area.top) / scale
 
     def tick(self) -> bool:
-        """Handle what has happened, and draw if anything changed. False once the window is closed."""
+        """Handle events, and draw if anything changed. Return False once the window is closed."""
         for event in (pygame.event.wait(_WAIT), *pygame.event.get()):
             if event.type == pygame.QUIT or (
                 event.type == pygame.WINDOWCLOSE and event.window is self.window

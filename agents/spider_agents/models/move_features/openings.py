@@ -1,4 +1,4 @@
-"""The useful moves that the tops of the piles offer. They are counted for each legal move, so in vectors.
+"""Counts of the useful moves that the piles' tops offer. They are vectorised, as each move needs them.
 
 `tops` is int8[4, LANES], with a column for each pile and the joker. Its rows are the top run's lowest card
 (0 if none) and length, the face-up card under that run, and whether face-down cards lie below.
@@ -37,14 +37,14 @@ def _masked(code: Code, row: Any, bits: Any) -> Any:
 
 
 def _as_shifts(code: Code, cards: Any) -> Any:
-    """Below 64, whatever the observation held."""
+    """Return cards as 64-bit shift counts, masked to below 64 whatever the observation held."""
     cards = code.builder.and_(cards, code.spread(WORD(FACE)))
     return code.builder.zext(code.pick(cards, range(_PLACES)), _WORDS)
 
 
 @operation
 def top_cards(code: Code, lows: Any) -> Any:
-    """A bit for each card on top of a pile."""
+    """Return a bit for each card that is on top of a pile."""
     builder, ones = code.builder, _WORDS([int(place < PILES) for place in range(_PLACES)])
     bits = builder.shl(ones, _as_shifts(code, code.load(lows, WORD(0))))
     name = f"llvm.vector.reduce.or.v{_PLACES}i64"
@@ -54,7 +54,7 @@ def top_cards(code: Code, lows: Any) -> Any:
 
 @operation
 def _fitting(code: Code, cards: Any, lows: Any, lengths: Any, matter: Any) -> Any:
-    """A bit for each place whose run goes on one of these cards. Only some bits of a card `matter`."""
+    """Return a bit for each place whose run fits on one of `cards`, comparing only the bits `matter`."""
     builder = code.builder
     wanted = _as_shifts(code, builder.add(_masked(code, lows, matter), code.load(lengths, WORD(0))))
     cards = code.pick(builder.insert_element(_WORDS(ir.Undefined), cards, WORD(0)), [0] * _PLACES)
@@ -63,16 +63,16 @@ def _fitting(code: Code, cards: Any, lows: Any, lengths: Any, matter: Any) -> An
 
 @operation
 def _out_of_order(code: Code, lows: Any, lengths: Any, unders: Any) -> Any:
-    """A bit for each place whose run does not lie on the next rank."""
+    """Return a bit for each place whose run does not lie on the next higher rank."""
     wanted = code.builder.add(_masked(code, lows, WORD(RANK)), code.load(lengths, WORD(0)))
     return code.bits(code.builder.icmp_unsigned("!=", wanted, _masked(code, unders, WORD(RANK))))
 
 
 @inlined
 def count_openings(tops: Array) -> tuple[int, ...]:
-    """Without an empty pile: the moves that join a run, mend a break, turn a card and clear a pile.
+    """Count the moves that join a run, mend a break, turn a card and clear a pile, using no empty pile.
 
-    Then whether the joker's card fits its own suit, and any; and the number of ranks on top.
+    Also return whether the joker's card fits on its own suit and on any, and the number of ranks on top.
     """
     cards = top_cards(tops[LOW])
     own_suit = _fitting(cards, tops[LOW], tops[LENGTH], FACE)

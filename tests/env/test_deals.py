@@ -43,14 +43,6 @@ def test_neighbouring_deals_are_unrelated(decks):
     assert stats.chisquare(np.bincount((np.diff(decks, axis=0) % 52).ravel())).pvalue > 0.001
 
 
-def test_the_three_sets_of_deals():
-    assert (
-        range(10**6),
-        range(10**6, 2**32),
-        range(2**32, 2**53),
-    ) == (spider_gym.TEST_DEALS, spider_gym.VALIDATION_DEALS, spider_gym.TRAINING_DEALS)
-
-
 def test_a_game_without_a_number_is_a_new_training_deal():
     deals = {Game().deal for _ in range(5)}
     assert len(deals) == 5

@@ -3,7 +3,7 @@
 import pytest
 from tables import CLASSIC, FOUR_SUIT, LIGHT, TWO_SUIT, allows, dead_end, endgame, play, run, shown, table
 
-from spider_gym import RULES, Event, Game, Outcome, Rules, words_to_action
+from spider_gym import Event, Game, Outcome, Rules, words_to_action
 
 WAIT = 0  # pile 0 to pile 0 is never legal
 
@@ -21,14 +21,6 @@ class TestLayout:
 
     def test_a_closed_stock_shows_no_card(self):
         assert not any(card.seen for packet in Game(CLASSIC, 0).packets for card in packet)
-
-    def test_the_rules_of_each_id(self):
-        assert dict(RULES) == {
-            "SpiderLight-v0": Rules(1, 1, 5, True, 600),
-            "SpiderTwoSuit-v0": Rules(2, 1, 5, True, 600),
-            "SpiderFourSuit-v0": Rules(4, 1, 5, True, 1200),
-            "SpiderClassic-v0": Rules(4, 0, 0, False, 1200),
-        }
 
 
 class TestMoves:

@@ -39,5 +39,5 @@ def log(steps: int, scores: Sequence[float] | np.ndarray, illegal: int) -> None:
     print(f"{steps:,} steps: score {score:.0f}, {illegal:.0f} illegal actions", flush=True)
 
 
-def validate(label: str, agent: spider_agents.Agent, asked: argparse.Namespace) -> None:
-    print(f"{label}: {spider_agents.evaluate(agent, asked.env, deals=VALIDATION_DEALS[: asked.games])}")
+def validate(label: str, agent: spider_agents.Agent, args: argparse.Namespace) -> None:
+    print(f"{label}: {spider_agents.evaluate(agent, args.env, deals=VALIDATION_DEALS[: args.games])}")

@@ -27,7 +27,7 @@ from spider_gym.wrappers import join_deal, split_deal
 
 GAMES, ROLLOUT, MINIBATCH, EPOCHS, WIDTH, GAMMA, LAMBDA = 128, 4096, 256, 2, 32, 0.99, 0.9
 PILES, PILE_FEATURES = 10, len(layout.PILE_FEATURE_NAMES)
-TABLE_FEATURES = len(layout.FEATURE_NAMES) - PILES * PILE_FEATURES
+GLOBAL_FEATURES = len(layout.FEATURE_NAMES) - PILES * PILE_FEATURES
 OTHER_PLACES = 8  # the joker, five packets, "an empty pile", and nowhere (-1)
 MASKED = -1e8  # not -inf, whose entropy term would be NaN
 
@@ -66,14 +66,14 @@ def step(envs: gymnasium.vector.VectorEnv, actions: Array) -> Step:
     def rows(dtype: type, *shape: int) -> jax.ShapeDtypeStruct:
         return jax.ShapeDtypeStruct((envs.num_envs, *shape), dtype)
 
-    seen, flags = rows(np.float32, len(layout.FEATURE_NAMES)), rows(bool)
+    obs, flags = rows(np.float32, len(layout.FEATURE_NAMES)), rows(bool)
     masks, deals = rows(bool, len(layout.ACTION_SOURCE)), rows(np.uint32, 2)
-    shapes = Step(seen, masks, seen, rows(np.float32), flags, flags, rows(np.int32), flags, deals)
+    shapes = Step(obs, masks, obs, rows(np.float32), flags, flags, rows(np.int32), flags, deals)
     return io_callback(partial(step_on_host, envs), shapes, actions, ordered=True)
 
 
 def new_weights(rng: np.random.Generator) -> Weights:
-    inputs = {"pile": PILE_FEATURES, "table": WIDTH + TABLE_FEATURES, "count": 1}
+    inputs = {"pile": PILE_FEATURES, "state": WIDTH + GLOBAL_FEATURES, "count": 1}
     shapes = {name: (inputs.get(name, WIDTH), WIDTH) for name in (*inputs, "from", "to", "context", "critic")}
     shapes |= {"score": (WIDTH, 1), "value": (WIDTH, 1)}
     layers = {name: (rng.uniform(-1, 1, (m, n)) / m**0.5, np.zeros(n)) for name, (m, n) in shapes.items()}
@@ -89,54 +89,55 @@ def network(weights: Weights, observation: Array, mask: Array) -> tuple[Array, A
 
     piles, rest = jnp.split(observation, [PILES * PILE_FEATURES])
     piles = jax.nn.relu(layer("pile", 3 * piles.reshape(PILES, PILE_FEATURES)))
-    table = jax.nn.relu(layer("table", jnp.concatenate([piles.sum(0) / 4, rest])))
+    state = jax.nn.relu(layer("state", jnp.concatenate([piles.sum(0) / 4, rest])))
     places = jnp.concatenate([piles, weights["others"]])
     moves = layer("from", places)[layout.ACTION_SOURCE] + layer("to", places)[layout.ACTION_TARGET]
-    moves += layer("context", table) + layer("count", layout.ACTION_COUNT[:, None] / 5)
+    moves += layer("context", state) + layer("count", layout.ACTION_COUNT[:, None] / 5)
     logits = jnp.where(mask, layer("score", jax.nn.relu(moves))[:, 0], MASKED)
-    return logits, 4 * layer("value", jax.nn.relu(layer("critic", table)))[0]
+    return logits, 4 * layer("value", jax.nn.relu(layer("critic", state)))[0]
 
 
 def loss(weights: Weights, batch: tuple[Array, ...]) -> Array:
-    observations, masks, actions, old_log_chances, old_values, advantages = batch
+    observations, masks, actions, old_log_probs, old_values, advantages = batch
     logits, values = network(weights, observations, masks)
-    log_chances, returns = jax.nn.log_softmax(logits), advantages + old_values
-    ratio = jnp.exp(log_chances[jnp.arange(len(actions)), actions] - old_log_chances)
+    log_probs, returns = jax.nn.log_softmax(logits), advantages + old_values
+    ratio = jnp.exp(log_probs[jnp.arange(len(actions)), actions] - old_log_probs)
     advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
-    gain = jnp.minimum(ratio * advantages, ratio.clip(0.8, 1.2) * advantages)
-    entropy = -(jnp.exp(log_chances) * log_chances).sum(1)
-    return (0.1 * (values - returns) ** 2 - gain - 0.005 * entropy).mean()
+    objective = jnp.minimum(ratio * advantages, ratio.clip(0.8, 1.2) * advantages)
+    entropy = -(jnp.exp(log_probs) * log_probs).sum(1)
+    return (0.1 * (values - returns) ** 2 - objective - 0.005 * entropy).mean()
 
 
 @partial(jax.jit, static_argnums=(0, 1))
-def update(envs: Any, optimizer: Any, learner: Any, seen: Any, key: Array) -> tuple[Any, Any, Step]:
+def update(envs: Any, optimizer: Any, learner: Any, obs: Any, key: Array) -> tuple[Any, Any, Step]:
     """Collect one rollout and train on it. `learner` holds the weights and the optimizer's state."""
 
-    def play(seen: tuple[Array, Array], key: Array) -> tuple[Any, Any]:
-        logits, values = network(learner[0], *seen)
+    def play(obs: tuple[Array, Array], key: Array) -> tuple[Any, Any]:
+        logits, values = network(learner[0], *obs)
         actions = jax.random.categorical(key, logits)
         after = step(envs, actions)
         # Bootstrap truncated episodes from their final state.
-        ahead = ~after.terminated * network(learner[0], after.last_observations, after.masks)[1]
-        choice = *seen, actions, jax.nn.log_softmax(logits)[jnp.arange(GAMES), actions], values
-        return (after.observations, after.masks), (choice, after.rewards + GAMMA * ahead - values, after)
+        next_values = ~after.terminated * network(learner[0], after.last_observations, after.masks)[1]
+        sample = *obs, actions, jax.nn.log_softmax(logits)[jnp.arange(GAMES), actions], values
+        td_error = after.rewards + GAMMA * next_values - values
+        return (after.observations, after.masks), (sample, td_error, after)
 
-    def look_back(later: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
-        surprise, ended = now
-        advantage = surprise + GAMMA * LAMBDA * ~ended * later
+    def gae_step(next_advantage: Array, current: tuple[Array, Array]) -> tuple[Array, Array]:
+        td_error, ended = current
+        advantage = td_error + GAMMA * LAMBDA * ~ended * next_advantage
         return advantage, advantage
 
     def learn(learner: Any, batch: tuple[Array, ...]) -> tuple[Any, None]:
-        changes, state = optimizer.update(jax.grad(loss)(learner[0], batch), learner[1])
-        return (optax.apply_updates(learner[0], changes), state), None
+        updates, state = optimizer.update(jax.grad(loss)(learner[0], batch), learner[1])
+        return (optax.apply_updates(learner[0], updates), state), None
 
     keys = jax.random.split(key, 1 + ROLLOUT // GAMES)
-    seen, (choices, surprises, played) = jax.lax.scan(play, seen, keys[1:])
-    _, advantages = jax.lax.scan(look_back, jnp.zeros(GAMES), (surprises, played.ended), reverse=True)
+    obs, (samples, td_errors, rollout) = jax.lax.scan(play, obs, keys[1:])
+    _, advantages = jax.lax.scan(gae_step, jnp.zeros(GAMES), (td_errors, rollout.ended), reverse=True)
     epochs = jnp.tile(jnp.arange(ROLLOUT), (EPOCHS, 1))
     rows = jax.random.permutation(keys[0], epochs, axis=1, independent=True).reshape(-1, MINIBATCH)
-    batches = tuple(jax.lax.collapse(column, 0, 2)[rows] for column in (*choices, advantages))
-    return jax.lax.scan(learn, learner, batches)[0], seen, played
+    batches = tuple(jax.lax.collapse(column, 0, 2)[rows] for column in (*samples, advantages))
+    return jax.lax.scan(learn, learner, batches)[0], obs, rollout
 
 
 def as_agent(weights: Weights) -> spider_agents.Agent:
@@ -152,22 +153,23 @@ def as_agent(weights: Weights) -> spider_agents.Agent:
 
 
 def main() -> None:
-    asked = common.options("JAX", steps=300_000).parse_args()
-    envs = gymnasium.make_vec(asked.env, GAMES, autoreset_mode="Disabled", **common.KEYWORDS)
-    seen = envs.reset(seed=asked.seed)[0], envs.action_masks()
-    keys = jax.random.split(jax.random.key(asked.seed), -(-asked.steps // ROLLOUT))
+    args = common.options("JAX", steps=300_000).parse_args()
+    envs = gymnasium.make_vec(args.env, GAMES, autoreset_mode="Disabled", **common.KEYWORDS)
+    obs = envs.reset(seed=args.seed)[0], envs.action_masks()
+    keys = jax.random.split(jax.random.key(args.seed), -(-args.steps // ROLLOUT))
     decay = optax.linear_schedule(3e-3, 0, len(keys) * EPOCHS * ROLLOUT // MINIBATCH)
     optimizer = optax.chain(optax.clip_by_global_norm(0.5), optax.adam(decay, eps=1e-5))
-    weights = new_weights(np.random.default_rng(asked.seed))
-    common.validate("untrained", as_agent(weights), asked)
+    weights = new_weights(np.random.default_rng(args.seed))
+    common.validate("untrained", as_agent(weights), args)
     learner = weights, optimizer.init(weights)
     for number, key in enumerate(keys, 1):
-        learner, seen, played = update(envs, optimizer, learner, seen, key)
-        played = jax.device_get(played)
-        common.log(number * ROLLOUT, played.scores[played.ended], played.illegal.sum())
-    best = np.unravel_index(played.scores.argmax(), played.scores.shape)
-    print(f"the last rollout's best score was {played.scores[best]}, on deal {join_deal(played.deals[best])}")
-    common.validate("trained", as_agent(learner[0]), asked)
+        learner, obs, rollout = update(envs, optimizer, learner, obs, key)
+        rollout = jax.device_get(rollout)
+        common.log(number * ROLLOUT, rollout.scores[rollout.ended], rollout.illegal.sum())
+    best = np.unravel_index(rollout.scores.argmax(), rollout.scores.shape)
+    deal = join_deal(rollout.deals[best])
+    print(f"the last rollout's best score was {rollout.scores[best]}, on deal {deal}")
+    common.validate("trained", as_agent(learner[0]), args)
 
 
 if __name__ == "__main__":

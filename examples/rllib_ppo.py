@@ -44,13 +44,13 @@ class MaskedModule(TorchRLModule, ValueFunctionAPI):
         self.network = masked_ppo.Network(48)
 
     def _forward(self, batch: dict[str, Any], **unused: Any) -> dict[str, Tensor]:
-        seen = batch[Columns.OBS]
-        return {Columns.ACTION_DIST_INPUTS: self.network(seen["observations"], seen["action_mask"])[0]}
+        obs = batch[Columns.OBS]
+        return {Columns.ACTION_DIST_INPUTS: self.network(obs["observations"], obs["action_mask"])[0]}
 
     def compute_values(self, batch: dict[str, Any], embeddings: Any = None) -> Tensor:
-        seen = batch[Columns.OBS]
-        no_moves = torch.zeros_like(seen["action_mask"])  # the value needs no logits
-        return self.network(seen["observations"], no_moves)[1]
+        obs = batch[Columns.OBS]
+        no_moves = torch.zeros_like(obs["action_mask"])  # the value needs no logits
+        return self.network(obs["observations"], no_moves)[1]
 
 
 def log_game(*, episode: Any, prev_episode_chunks: Any, metrics_logger: Any, **unused: Any) -> None:
@@ -86,8 +86,8 @@ def configure(env: str, runners: int, batch: int, seed: int, steps: int = 300_00
 def as_agent(module: MaskedModule) -> spider_agents.Agent:
     @torch.no_grad()
     def scores(observations: np.ndarray, masks: np.ndarray) -> Tensor:
-        seen = {"observations": torch.as_tensor(observations), "action_mask": torch.as_tensor(masks)}
-        return module.forward_inference({Columns.OBS: seen})[Columns.ACTION_DIST_INPUTS]
+        obs = {"observations": torch.as_tensor(observations), "action_mask": torch.as_tensor(masks)}
+        return module.forward_inference({Columns.OBS: obs})[Columns.ACTION_DIST_INPUTS]
 
     return spider_agents.from_scores(scores, prune=True)
 
@@ -97,24 +97,24 @@ def main() -> None:
     parser.add_argument("--runners", type=common.positive, default=2)
     parser.add_argument("--ray", default="local", help="a cluster's address; local starts a private one")
     parser.add_argument("--out", type=Path, help="a new folder for RLlib's checkpoint")
-    asked = parser.parse_args()
-    if asked.out and asked.out.exists():
-        parser.error(f"{asked.out} already exists")
+    args = parser.parse_args()
+    if args.out and args.out.exists():
+        parser.error(f"{args.out} already exists")
 
     torch.set_num_threads(1)
     # As `ray.init`, but "local" stays on loopback, with no dashboard and no usage reports.
-    with spider_agents.connect_to_ray(asked.ray):
-        config = configure(asked.env, asked.runners, BATCH * asked.runners, asked.seed, asked.steps)
+    with spider_agents.connect_to_ray(args.ray):
+        config = configure(args.env, args.runners, BATCH * args.runners, args.seed, args.steps)
         algorithm = config.build_algo()
-        common.validate("untrained", as_agent(algorithm.get_module()), asked)
+        common.validate("untrained", as_agent(algorithm.get_module()), args)
         steps = 0
-        while steps < asked.steps:
-            played = algorithm.train()["env_runners"]
-            steps = int(played["num_env_steps_sampled_lifetime"])
-            common.log(steps, [played.get("score", np.nan)], played.get("illegal", 0))
-        if asked.out:
-            algorithm.save_to_path(asked.out.absolute())
-        common.validate("trained", as_agent(algorithm.get_module()), asked)
+        while steps < args.steps:
+            metrics = algorithm.train()["env_runners"]
+            steps = int(metrics["num_env_steps_sampled_lifetime"])
+            common.log(steps, [metrics.get("score", np.nan)], metrics.get("illegal", 0))
+        if args.out:
+            algorithm.save_to_path(args.out.absolute())
+        common.validate("trained", as_agent(algorithm.get_module()), args)
         algorithm.stop()
 
 

@@ -36,8 +36,8 @@ class Actor(torch.nn.Module):
         super().__init__()
         self.network = network
 
-    def forward(self, seen: Batch, state: Any = None, info: Any = None) -> tuple[Tensor, Any]:
-        return self.network(torch.as_tensor(seen.obs), torch.as_tensor(seen.mask))[0], state
+    def forward(self, obs: Batch, state: Any = None, info: Any = None) -> tuple[Tensor, Any]:
+        return self.network(torch.as_tensor(obs.obs), torch.as_tensor(obs.mask))[0], state
 
 
 class Critic(torch.nn.Module):
@@ -45,23 +45,23 @@ class Critic(torch.nn.Module):
         super().__init__()
         self.network = network
 
-    def forward(self, seen: Batch) -> Tensor:
-        no_moves = torch.zeros(seen.mask.shape, dtype=torch.bool)  # the value needs no logits
-        return self.network(torch.as_tensor(seen.obs), no_moves)[1]
+    def forward(self, obs: Batch) -> Tensor:
+        no_moves = torch.zeros(obs.mask.shape, dtype=torch.bool)  # the value needs no logits
+        return self.network(torch.as_tensor(obs.obs), no_moves)[1]
 
 
 def main() -> None:
-    asked = common.options("Tianshou", steps=300_000).parse_args()
+    args = common.options("Tianshou", steps=300_000).parse_args()
     torch.set_num_threads(1)
-    torch.manual_seed(asked.seed)
-    np.random.seed(asked.seed)  # noqa: NPY002 (Tianshou shuffles with it)
+    torch.manual_seed(args.seed)
+    np.random.seed(args.seed)  # noqa: NPY002 (Tianshou shuffles with it)
     envs = TianshouVectorEnv(
-        gymnasium.make_vec(asked.env, GAMES, autoreset_mode="Disabled", **common.KEYWORDS)
+        gymnasium.make_vec(args.env, GAMES, autoreset_mode="Disabled", **common.KEYWORDS)
     )
-    envs.seed(asked.seed)
+    envs.seed(args.seed)
     network = Network(48)
     policy = DiscreteActorPolicy(actor=Actor(network), action_space=envs.action_space[0])
-    decay = LRSchedulerFactoryLinear(1, asked.steps, ROLLOUT)
+    decay = LRSchedulerFactoryLinear(1, args.steps, ROLLOUT)
     ppo = PPO(
         policy=policy,
         critic=Critic(network),
@@ -77,18 +77,18 @@ def main() -> None:
         return policy.actor(Batch(obs=observations, mask=masks))[0]
 
     agent = spider_agents.from_scores(scores, prune=True)
-    common.validate("untrained", agent, asked)
-    played = VectorReplayBuffer(ROLLOUT, GAMES)
-    collector = Collector(ppo, envs, played)
+    common.validate("untrained", agent, args)
+    buffer = VectorReplayBuffer(ROLLOUT, GAMES)
+    collector = Collector(ppo, envs, buffer)
     collector.reset()
-    while collector.collect_step < asked.steps:
+    while collector.collect_step < args.steps:
         with policy_within_training_step(policy):
             collector.collect(n_step=ROLLOUT)
-            ppo.update(played, batch_size=MINIBATCH, repeat=EPOCHS)
-        common.log(collector.collect_step, played.info.score[played.done], played.info.illegal.sum())
+            ppo.update(buffer, batch_size=MINIBATCH, repeat=EPOCHS)
+        common.log(collector.collect_step, buffer.info.score[buffer.done], buffer.info.illegal.sum())
         collector.reset_buffer(keep_statistics=True)
     collector.close()
-    common.validate("trained", agent, asked)
+    common.validate("trained", agent, args)
 
 
 if __name__ == "__main__":

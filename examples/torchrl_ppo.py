@@ -51,18 +51,18 @@ class Heads(nn.Module):
 
 
 def main() -> None:
-    asked = common.options("TorchRL", steps=300_000).parse_args()
+    args = common.options("TorchRL", steps=300_000).parse_args()
     torch.set_num_threads(1)
-    torch.manual_seed(asked.seed)
-    env, heads, seen = make_env(asked.env), Heads(), ["observation", "action_mask"]
-    env.set_seed(asked.seed)
+    torch.manual_seed(args.seed)
+    env, heads, in_keys = make_env(args.env), Heads(), ["observation", "action_mask"]
+    env.set_seed(args.seed)
     actor = ProbabilisticActor(
-        TensorDictModule(heads, seen, ["logits", "_"]),
+        TensorDictModule(heads, in_keys, ["logits", "_"]),
         in_keys=["logits"],  # masked already
         distribution_class=torch.distributions.Categorical,
         return_log_prob=True,
     )
-    critic = TensorDictModule(heads, seen, ["_", "state_value"])
+    critic = TensorDictModule(heads, in_keys, ["_", "state_value"])
     # vmap cannot follow the network, whose shapes depend on the masks.
     gae = GAE(gamma=0.99, lmbda=0.9, value_network=critic, deactivate_vmap=True)
     ppo = ClipPPOLoss(
@@ -81,8 +81,8 @@ def main() -> None:
         return heads(torch.as_tensor(observations), torch.as_tensor(masks))[0]
 
     agent = spider_agents.from_scores(scores, prune=True)
-    common.validate("untrained", agent, asked)
-    starts = range(0, asked.steps, ROLLOUT)
+    common.validate("untrained", agent, args)
+    starts = range(0, args.steps, ROLLOUT)
     collector = Collector(
         env,
         actor,
@@ -90,20 +90,20 @@ def main() -> None:
         total_frames=len(starts) * ROLLOUT,
         auto_register_policy_transforms=False,
     )
-    for start, played in zip(starts, collector, strict=True):
+    for start, rollout in zip(starts, collector, strict=True):
         with torch.no_grad():
-            played = gae(played).reshape(-1)
-        optimizer.param_groups[0]["lr"] = LEARNING_RATE * (1 - start / asked.steps)
+            rollout = gae(rollout).reshape(-1)
+        optimizer.param_groups[0]["lr"] = LEARNING_RATE * (1 - start / args.steps)
         for rows in torch.cat([torch.randperm(ROLLOUT) for _ in range(EPOCHS)]).split(MINIBATCH):
-            losses = ppo(played[rows])
+            losses = ppo(rollout[rows])
             optimizer.zero_grad()
             (losses["loss_objective"] + losses["loss_critic"] + losses["loss_entropy"]).backward()
             nn.utils.clip_grad_norm_(heads.parameters(), 0.5)
             optimizer.step()
-        after = played["next"]
+        after = rollout["next"]
         common.log(start + ROLLOUT, after["score"][after["done"][:, 0]].numpy(), int(after["illegal"].sum()))
     collector.shutdown()
-    common.validate("trained", agent, asked)
+    common.validate("trained", agent, args)
 
 
 if __name__ == "__main__":

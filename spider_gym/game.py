@@ -345,7 +345,7 @@ def read_position(text: str | bytes, rules: Rules, rng: Seed) -> TypedPosition:
     g["score"], g["time"] = position.score, position.time
     g["runs"], g["foundations"] = len(foundations), [foundations.count(suit) for suit in range(4)]
     filled = _fill_unknown(state, rng)
-    calls.take_stock(state)
+    calls.derive_fields(state)
     return TypedPosition(Game._owning(rules, state), numbering, len(set(filled.tolist())) > 1)
 
 

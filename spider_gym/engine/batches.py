@@ -22,7 +22,7 @@ from spider_gym.support import Array
 NUMBERS = ("score", "time", "deal", "outcome")
 FLAGS = ("terminated", "truncated", "illegal", "is_success")
 
-Games = tuple[Array, Array, Array]  # states, episodes, and the listed deals
+BatchArrays = tuple[Array, Array, Array]  # states, episodes, and the listed deals
 Outputs = tuple[Array, ...]  # observations, masks, events, numbers, flags
 
 # Each stage of a step runs over a block of games before the next begins: its loop is then short enough for
@@ -45,12 +45,12 @@ def _write_info(g: Struct, episode: Struct, i: int, out: Outputs) -> None:
 
 
 @inner
-def _observe_features(tables: Array, kind: int, first: int, last: int, out: Array) -> None:
-    uncached = len(tables) >= _UNCACHED_GAMES and out.ctypes.data % CACHE_LINE == 0
+def _observe_features(structs: Array, kind: int, first: int, last: int, out: Array) -> None:
+    uncached = len(structs) >= _UNCACHED_GAMES and out.ctypes.data % CACHE_LINE == 0
     for i in range(first, last):
-        refresh_summary(tables[unsigned(i)])
+        refresh_summary(structs[unsigned(i)])
     for i in range(first, last):
-        g, row = tables[unsigned(i)], out[unsigned(i)]
+        g, row = structs[unsigned(i)], out[unsigned(i)]
         if uncached:
             write_features(g, row, True)
         else:
@@ -60,35 +60,35 @@ def _observe_features(tables: Array, kind: int, first: int, last: int, out: Arra
 
 
 @inner
-def _observe_compact(tables: Array, kind: int, first: int, last: int, out: Array) -> None:
+def _observe_compact(structs: Array, kind: int, first: int, last: int, out: Array) -> None:
     for i in range(first, last):
-        refresh_summary(tables[unsigned(i)])
+        refresh_summary(structs[unsigned(i)])
     for i in range(first, last):
-        write_compact(tables[unsigned(i)], kind, out[unsigned(i)])
+        write_compact(structs[unsigned(i)], kind, out[unsigned(i)])
 
 
 @inner
-def _observe_cards(tables: Array, kind: int, first: int, last: int, out: Array) -> None:
+def _observe_cards(structs: Array, kind: int, first: int, last: int, out: Array) -> None:
     for i in range(first, last):
-        write_observation(tables[unsigned(i)], kind, out[unsigned(i)])
+        write_observation(structs[unsigned(i)], kind, out[unsigned(i)])
 
 
 _observe = by_output(float32=_observe_features, uint8=_observe_compact, int32=_observe_cards)
 
 
 @inner
-def _report(games: Games, first: int, last: int, out: Outputs) -> None:
-    tables, episodes, masks = games[0].view(GAME)[:, 0], games[1], out[1]
+def _report(games: BatchArrays, first: int, last: int, out: Outputs) -> None:
+    structs, episodes, masks = games[0].view(GAME)[:, 0], games[1], out[1]
     kind, prune = episodes[0].observation, episodes[0].prune
     for i in range(first, last):
-        write_mask(tables[unsigned(i)], prune, masks[unsigned(i)])
+        write_mask(structs[unsigned(i)], prune, masks[unsigned(i)])
     for i in range(first, last):
-        _write_info(tables[unsigned(i)], episodes[unsigned(i)], unsigned(i), out)
-    _observe(tables, kind, first, last, out[0])
+        _write_info(structs[unsigned(i)], episodes[unsigned(i)], unsigned(i), out)
+    _observe(structs, kind, first, last, out[0])
 
 
 @kernel
-def restart(games: Games, chosen: Array, draw: Array, shown: Array, out: Outputs) -> None:
+def restart(games: BatchArrays, chosen: Array, draw: Array, shown: Array, out: Outputs) -> None:
     """Begin the `chosen` episodes, on a new deal where `draw` says so, and report on the `shown` ones."""
     states, episodes, deals = games
     for i in range(len(states)):
@@ -110,17 +110,17 @@ def _fetch(state: Array, action: int) -> None:
 
 
 @inner
-def _play(games: Games, actions: Array, first: int, last: int, rewards: Array) -> None:
+def _play(games: BatchArrays, actions: Array, first: int, last: int, rewards: Array) -> None:
     states, episodes, deals = games
-    tables = states.view(GAME)[:, 0]
+    structs = states.view(GAME)[:, 0]
     for i in range(first, last):
         i, ahead = unsigned(i), unsigned(min(i + _AHEAD, len(states) - 1))
         _fetch(states[ahead], unsigned(actions[ahead]))
-        if is_over(tables[i], episodes[i]):
+        if is_over(structs[i], episodes[i]):
             begin(states[i], episodes[i], deals, True)
             rewards[i] = 0.0
         else:
-            rewards[i] = advance(tables[i], episodes[i], actions[i])
+            rewards[i] = advance(structs[i], episodes[i], actions[i])
 
 
 @kernel
@@ -132,7 +132,7 @@ def are_ids(actions: Array) -> bool:
 
 
 @kernel
-def step(games: Games, actions: Array, rewards: Array, out: Outputs, team: Team) -> int:
+def step(games: BatchArrays, actions: Array, rewards: Array, out: Outputs, team: Team) -> int:
     """Step every game, or restart it if it was over."""
     share = first_share(team)
     while share >= 0:
@@ -146,14 +146,14 @@ def step(games: Games, actions: Array, rewards: Array, out: Outputs, team: Team)
 
 
 @kernel
-def write_masks(games: Games, masks: Array) -> None:
+def write_masks(games: BatchArrays, masks: Array) -> None:
     states, episodes, _ = games
     for i in range(len(states)):
         write_mask(struct_of(states[i]), episodes[i].prune, masks[i])
 
 
 @kernel
-def write_revealed(games: Games, out: Array) -> None:
+def write_revealed(games: BatchArrays, out: Array) -> None:
     states, episodes, _ = games
     for i in range(len(states)):
         write_observation(struct_of(states[i]), episodes[i].observation | REVEALED, out[i])

@@ -13,13 +13,13 @@ def lay_out(state: Array, rules: Array, number: int) -> None:
 
 
 @atomic
-def take_stock(state: Array) -> None:
+def derive_fields(state: Array) -> None:
     """Derive the fields that a position's text leaves out."""
     g = struct_of(state)
     for pile in range(PILES):
         measure(g, pile)
     g.stale |= STOCK_CHANGED
-    g.outcome = moves.judge(g)
+    g.outcome = moves.outcome_of(g)
 
 
 @atomic

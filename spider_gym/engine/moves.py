@@ -183,7 +183,7 @@ def _undo(g: Struct) -> None:
 
 
 @inlined
-def judge(g: Struct) -> int:
+def outcome_of(g: Struct) -> int:
     if g.runs == RUNS:
         return WON
     if g.time >= g.rules.time_limit:
@@ -215,4 +215,4 @@ def play(g: Struct, action: int) -> None:
         _count(g, NO_JOKER, not g.joker_used)
         _count(g, SECONDS_LEFT, g.rules.time_limit - g.time)
     g.score += g.points
-    g.outcome = judge(g)  # after scoring: an undo that the score can pay for keeps a game going
+    g.outcome = outcome_of(g)  # after scoring: an undo that the score can pay for keeps a game going

@@ -62,7 +62,7 @@ PILE_COLUMNS = [
     *(column for n in range(_RUNS_SHOWN) for column in [*_card(f"run{n}"), (f"run{n}_length", 5, RANKS)]),
     *_card("remembered"),
 ]
-TABLE_COLUMNS = [
+GLOBAL_COLUMNS = [
     *(column for k in range(PACKETS) for column in [(f"packet{k}_left", 1, 1), *_card(f"packet{k}")]),
     ("joker_free", 1, 1),
     *_card("joker"),
@@ -83,10 +83,10 @@ TABLE_COLUMNS = [
 ]
 COLUMNS = [
     *((f"pile{p}_{name}", divisor, largest) for p in range(PILES) for name, divisor, largest in PILE_COLUMNS),
-    *TABLE_COLUMNS,
+    *GLOBAL_COLUMNS,
 ]
 SCALE = np.array([1 / divisor for _, divisor, _ in COLUMNS], np.float32)
-TABLE_START = PILES * PILE_FEATURES
+GLOBAL_START = PILES * PILE_FEATURES
 
 # With `reveal`, "features" goes on with a rank and a suit for these face-down cards and each packet card.
 REVEALED_DEPTH = 5
@@ -170,8 +170,8 @@ def _summarise(g: Struct, pile: int) -> None:
 @inlined
 def _counters(g: Struct) -> tuple[int, ...]:
     """Return the game's counters, in the order of COUNTERS."""
-    table = (wide(g.joker_used), wide(g.runs), wide(g.bonuses), wide(g.undos), wide(g.score))
-    return (*table, wide(g.time), g.rules.time_limit - g.time, wide(g.rules.suits), wide(g.rules.jokers))
+    counts = (wide(g.joker_used), wide(g.runs), wide(g.bonuses), wide(g.undos), wide(g.score))
+    return (*counts, wide(g.time), g.rules.time_limit - g.time, wide(g.rules.suits), wide(g.rules.jokers))
 
 
 @inlined
@@ -182,9 +182,9 @@ def refresh_summary(g: Struct) -> None:
         stale &= stale - 1
     if g.stale & STOCK_CHANGED:
         for packet in range(PACKETS):
-            g.summary[TABLE_START + 3 * packet] = (g.stock >> packet) & 1
-            _write_card(g.summary, TABLE_START + 3 * packet + 1, g.packets[packet, 0])
-    g.summary[TABLE_START + 3 * PACKETS], g.stale = joker_is_free(g), 0
+            g.summary[GLOBAL_START + 3 * packet] = (g.stock >> packet) & 1
+            _write_card(g.summary, GLOBAL_START + 3 * packet + 1, g.packets[packet, 0])
+    g.summary[GLOBAL_START + 3 * PACKETS], g.stale = joker_is_free(g), 0
 
 
 @inlined
@@ -204,8 +204,8 @@ def _changing(g: Struct) -> tuple[int, ...]:
 @inlined
 def write_features(g: Struct, out: Array, uncached: bool) -> None:
     """Write the "features" observation to `out`. Call `refresh_summary` first."""
-    scale_numbers(out, SCALE, TABLE_START + LANES, uncached, *_changing(g))
-    for at in range(0, TABLE_START + LANES, LANES):
+    scale_numbers(out, SCALE, GLOBAL_START + LANES, uncached, *_changing(g))
+    for at in range(0, GLOBAL_START + LANES, LANES):
         scale_lanes(out, g.summary, SCALE, at, uncached)
 
 
@@ -257,8 +257,8 @@ def write_compact(g: Struct, kind: int, out: Array) -> None:
     """Write the "compact" observation to `out`. Call `refresh_summary` first."""
     numbers = _changing(g)
     score, time, left, points = numbers[6], numbers[7], numbers[8], numbers[14]
-    copy_some(out, g.summary, TABLE_START + LANES)
-    store_bytes(out, TABLE_START + LANES, *numbers)
+    copy_some(out, g.summary, GLOBAL_START + LANES)
+    store_bytes(out, GLOBAL_START + LANES, *numbers)
     store_bytes(
         out,
         _PLAIN_FEATURES,

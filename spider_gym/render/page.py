@@ -22,13 +22,13 @@ class Opinion(NamedTuple):
     """A policy's output for one position."""
 
     ratings: dict[int, float]  # by action, the best first
-    are_chances: bool  # or else Q-values or, without a value, scores of any kind
+    are_probs: bool  # or else Q-values or, without a value, scores of any kind
     value: float | None
 
 
 class Critic(NamedTuple):
     name: str
-    judge: Callable[[View], Opinion]  # called on a game's positions in order
+    appraise: Callable[[View], Opinion]  # called on a game's positions in order
     begin: Callable[[], None] | None = None  # called before the first position
 
 
@@ -81,7 +81,7 @@ def _steps(record: Record, critic: Critic | None) -> list[dict[str, Any]]:
         step |= {key: 1 for key, on in (("illegal", number - 1 in illegal), ("used", view.joker_used)) if on}
         action = record.actions[number] if number < len(record.actions) else None
         if critic and not view.outcome:
-            step |= _choices(view, critic.judge(view), action)
+            step |= _choices(view, critic.appraise(view), action)
         if action is not None:
             words = _words(view, action)
         steps.append(step)
@@ -107,7 +107,7 @@ def _choices(view: View, opinion: Opinion, played: int | None) -> dict[str, Any]
         [_words(view, action), round(opinion.ratings[action], 3), int(action == played)] for action in shown
     ]
     value = {} if opinion.value is None else {"value": round(opinion.value, 3)}
-    return {"chances" if opinion.are_chances else "worths": rows, **value}
+    return {"chances" if opinion.are_probs else "worths": rows, **value}
 
 
 def framed(page: str, summary: str) -> str:

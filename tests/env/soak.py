@@ -89,17 +89,17 @@ def first_fault(games, masks, prune, counts):
 
 
 @kernel
-def choose(games, masks, dice, actions, allowed):
+def choose(games, masks, noise, actions, allowed):
     """Choose mostly moves that join runs, so that games get far; else any legal id, or any id at all."""
     for i in range(len(games)):
-        g, best, actions[i] = games[i], -1, dice[i] % 236
-        for action in range(236 * (dice[i] % 19 != 0)):
+        g, best, actions[i] = games[i], -1, noise[i] % 236
+        for action in range(236 * (noise[i] % 19 != 0)):
             if masks[i, action] and not g.outcome:
-                worth = dice[i] * (2 * action + 1) % 1009
-                if action < 100 and dice[i] % 7:
+                worth = noise[i] * (2 * action + 1) % 1009
+                if action < 100 and noise[i] % 7:
                     source, target, count = resolve(g, action)
                     worth += 2000 * (count == g.run[source] and g.height[target] > 0)
-                worth += 4000 * (action == 235 and dice[i] % 11 == 0)
+                worth += 4000 * (action == 235 and noise[i] % 11 == 0)
                 if worth > best:
                     best, actions[i] = worth, action
         allowed[i] = is_legal(g, actions[i])

@@ -135,7 +135,7 @@ def test_a_copy_plays_on_alone_with_the_undo_history(clone):
     assert game.to_text() == twin.to_text()
 
 
-def test_keys_are_equal_exactly_for_equal_tables():
+def test_keys_are_equal_exactly_for_equal_positions():
     def cards(game):
         return tuple(tuple(card[:3] for card in place) for place in (*game.piles, *game.packets)), game.joker
 
@@ -143,8 +143,8 @@ def test_keys_are_equal_exactly_for_equal_tables():
     for action in script(game, 0, 150):
         game.step(action)
         pairs.append((game.key(), cards(game)))
-    keys, tables = zip(*pairs, strict=True)
-    assert len(set(keys)) == len(set(tables)) == len(set(pairs)) < len(pairs)
+    keys, positions = zip(*pairs, strict=True)
+    assert len(set(keys)) == len(set(positions)) == len(set(pairs)) < len(pairs)
 
 
 def test_every_action_has_its_own_words():

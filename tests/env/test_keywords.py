@@ -81,7 +81,7 @@ def endings(env, game, moves):
     return [tuple(env.step(words_to_action(move))[2:4]) for move in moves]
 
 
-GOES_ON, TERMINATED, TRUNCATED = (False, False), (True, False), (False, True)
+NOT_DONE, TERMINATED, TRUNCATED = (False, False), (True, False), (False, True)
 
 
 @pytest.mark.parametrize("progress", ["pile 0 to pile 1", "pile 3 to pile 2", "deal packet 0"])
@@ -89,12 +89,12 @@ def test_a_turn_a_run_or_a_deal_restarts_the_stall_count(make, progress):
     game = table("[4] 9", "10", f"5 {run(13, 2)}", "7 A", packets={0: "5"})
     env = make(stall_limit=2)
     for _ in range(2):
-        assert endings(env, game, [WAIT, progress, WAIT, WAIT]) == [GOES_ON] * 3 + [TRUNCATED]
+        assert endings(env, game, [WAIT, progress, WAIT, WAIT]) == [NOT_DONE] * 3 + [TRUNCATED]
 
 
 def test_repeating_an_undone_move_is_no_progress(make):
     moves = ["pile 0 to pile 1", "undo", "pile 0 to pile 1"]
-    assert endings(make(stall_limit=2), table("[4] 9", "10", score=50), moves) == [GOES_ON] * 2 + [TRUNCATED]
+    assert endings(make(stall_limit=2), table("[4] 9", "10", score=50), moves) == [NOT_DONE] * 2 + [TRUNCATED]
 
 
 def test_a_game_that_ends_at_its_stall_limit_is_terminated(make):
@@ -102,7 +102,7 @@ def test_a_game_that_ends_at_its_stall_limit_is_terminated(make):
 
 
 def test_max_episode_steps_truncates(make):
-    assert endings(make(max_episode_steps=2), table(time=9), [WAIT, WAIT]) == [GOES_ON, TRUNCATED]
+    assert endings(make(max_episode_steps=2), table(time=9), [WAIT, WAIT]) == [NOT_DONE, TRUNCATED]
 
 
 def test_prune_changes_the_mask_and_not_the_rules(make):

@@ -48,7 +48,7 @@ Upload = Annotated[
     list[Path] | None,
     Option(metavar="PATH", help="With --ray: another file or folder in the working folder that jobs read."),
 ]
-Nodes = Annotated[int | None, whole(help="The effort of search: tables appraised for each plan.")]
+Nodes = Annotated[int | None, whole(help="The effort of search: positions evaluated for each plan.")]
 Force = Annotated[bool, Option("--force", help="Replace an output file that exists.")]
 TrustCode = Annotated[
     bool, Option("--trust-code", help="Import the network or algorithm that a stored model or run names.")

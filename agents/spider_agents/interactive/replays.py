@@ -33,7 +33,7 @@ class Replay:
     def __getstate__(self) -> dict[str, Any]:
         """Pickle the critic's agent in place of the critic, whose class is private."""
         critic: Any = self._critic
-        return {"record": self.record, "_critic": critic and (critic.name, *critic.judge.args)}
+        return {"record": self.record, "_critic": critic and (critic.name, *critic.appraise.args)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

@@ -87,7 +87,7 @@ def plain(name: str, value: Any) -> Any:
         return json.loads(json.dumps(os.fspath(value) if isinstance(value, Path) else value, allow_nan=False))
     except (TypeError, ValueError):
         raise ValueError(
-            f"{name} must be a finite number, a text, true or false, or lists and tables of those, "
+            f"{name} must be a finite number, a string, true or false, or lists and dicts of those, "
             f"not {value!r}"
         ) from None
 

@@ -43,7 +43,7 @@ def method(comparison: Comparison, results: Benchmark) -> str:
     plan, lines = comparison.plan, comparison.lines
     own_ways = any(result["evaluation"]["notes"] for result in comparison.results())
     published = [line.name for line in lines if line.published]
-    aided = [f"{line.name} ({', '.join(line.entry.uses)})" for line in lines if line.entry.uses]
+    privileged = [f"{line.name} ({', '.join(line.entry.uses)})" for line in lines if line.entry.uses]
     sentences = [
         f"We used {listed(comparison.tasks)} of {_releases(comparison)}.",
         f"Each algorithm had a budget of {counted(plan.steps, 'environment step')} a run, with "
@@ -64,6 +64,6 @@ def method(comparison: Comparison, results: Benchmark) -> str:
             sentences.append(f"A run of {line.name} took {counted(steps, 'step')}.")
     if published:
         sentences.append(f"The runs of {listed(published)} are those published with spider-gym.")
-    if aided:
-        sentences.append(f"Ranked apart, for what they use in training, are {listed(aided)}.")
+    if privileged:
+        sentences.append(f"Ranked apart, for what they use in training, are {listed(privileged)}.")
     return " ".join(sentences)

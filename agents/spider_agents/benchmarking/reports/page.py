@@ -79,12 +79,12 @@ def _paragraphs(comparison: Comparison, results: Benchmark) -> Iterator[str]:
 
 def _ranks(comparison: Comparison, results: Benchmark) -> Iterator[str]:
     seeds = Counter((run["name"], run["env"]) for run in results.runs).values()
-    envs, aided = groups(results), any(run["uses"] for run in results.runs)
+    envs, privileged = groups(results), any(run["uses"] for run in results.runs)
     yield "## Ranks"
     yield (
         "Figures are interquartile means (IQM) over seeds, with 95% bootstrap intervals. The *score* is "
         "the final model's. The *area* under the learning curve is the mean of its snapshots' scores."
-        + " Entries that train with search, a teacher or unseen cards are ranked apart." * aided
+        + " Entries that train with search, a teacher or unseen cards are ranked apart." * privileged
         + " With under ten seeds an interval is too narrow." * any(1 < count < _FEW_SEEDS for count in seeds)
         + " One seed gives no interval." * (1 in seeds)
         + f" The plots and the pairs show the best {MOST_SHOWN}." * (len(comparison.lines) > MOST_SHOWN)
@@ -104,7 +104,7 @@ def _ranks(comparison: Comparison, results: Benchmark) -> Iterator[str]:
     yield _picture("intervals", "Interquartile means with their intervals")
     yield (
         "A dot is a run, a black line the IQM, and a bar its interval."
-        + " In all plots, † marks an entry that is ranked apart." * aided
+        + " In all plots, † marks an entry that is ranked apart." * privileged
     )
 
 

@@ -181,16 +181,16 @@ def _improvement(results: Benchmark, legend: Legend) -> Figure:
     sizes = [LINE * len(each) * (max(label.count("\n") for label in each) + 1.4) for each in labels]
     figure, panels = stacked(envs, 1, sum(sizes) + 0.45 * len(envs) + 0.3, height_ratios=sizes)
     for axes, env, names, label in zip(panels[:, 0], envs, shown, labels, strict=True):
-        chances = np.full((len(names), len(names)), np.nan)
+        probs = np.full((len(names), len(names)), np.nan)
         for row in select(results.improvement, env=env):
             if row["first"] in names and row["second"] in names:
-                y, x, chance = names.index(row["first"]), names.index(row["second"]), row["probability"]
-                chances[y, x] = chance
-                colour = "white" if chance > 0.65 else BLACK
-                axes.text(x, y, f"{100 * chance:.0f}", ha="center", va="center", size=6.5, color=colour)
+                y, x, prob = names.index(row["first"]), names.index(row["second"]), row["probability"]
+                probs[y, x] = prob
+                colour = "white" if prob > 0.65 else BLACK
+                axes.text(x, y, f"{100 * prob:.0f}", ha="center", va="center", size=6.5, color=colour)
         edges = np.arange(len(names) + 1) - 0.5
         axes.pcolormesh(
-            edges, edges, chances, cmap="Blues", vmin=-0.1, vmax=1.1, edgecolor="white", linewidth=1
+            edges, edges, probs, cmap="Blues", vmin=-0.1, vmax=1.1, edgecolor="white", linewidth=1
         )
         axes.set_xticks(range(len(names)), [f"({i + 1})" for i in range(len(names))])
         axes.set_yticks(range(len(names)), label)

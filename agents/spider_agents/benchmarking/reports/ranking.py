@@ -8,7 +8,7 @@ from spider_agents.evaluation.statistics import with_interval
 
 ALL_ENVS = "all"
 MOST_SHOWN = 16  # in the plots, and compared pair by pair
-AIDED = "Aided in training"
+PRIVILEGED = "Aided in training"
 FIXED = "Fixed agents"
 COLUMNS = ("rank", "score", "rank by area", "area", "games won", "CPU seconds", "runs")
 
@@ -51,7 +51,7 @@ def ranking(results: Benchmark, env: str) -> list[Section]:
     fixed = sorted(select(results.references, env=env), key=lambda row: -row["mean_score"])
     sections = [
         Section("", [_ranked(results, row) for row in scores if not row["uses"]]),
-        Section(AIDED, [_ranked(results, row) for row in scores if row["uses"]]),
+        Section(PRIVILEGED, [_ranked(results, row) for row in scores if row["uses"]]),
         Section(FIXED, [_fixed(row) for row in fixed]),
     ]
     return [section for section in sections if section.rows]

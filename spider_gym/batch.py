@@ -292,8 +292,8 @@ class Batch:
             bad = np.argmax((given < 0) | (given >= ACTIONS))
             raise ValueError(f"an action must be from 0 to {ACTIONS - 1}, not {given[bad]} (game {bad})")
         rewards, report = out or (np.empty(self.size), self.new_report())
-        shares = -(-self.size // batches.SHARE)
-        self.threads.run(batches.step, shares, self._games, ids, rewards, tuple(report))
+        chunks = -(-self.size // batches.CHUNK)
+        self.threads.run(batches.step, chunks, self._games, ids, rewards, tuple(report))
         return rewards, report
 
     def restart(self, ended: Array, report: Report) -> None:

@@ -1,76 +1,73 @@
-"""The threads that run a kernel together. Numba's own would kill a forked child, and upset torch's."""
+"""The thread pool that runs a kernel. Numba's own would kill a forked child, and interfere with torch's."""
 
 import os
 import threading
 import time
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
 
-from spider_gym.engine.shares import LINE, UNFINISHED, spin
+from spider_gym.engine.chunks import LINE, UNFINISHED, spin
 
-# To wake a thread takes as long as to step a thousand games. So while calls follow each other within this
-# many seconds, a helper stays awake between them.
+# Waking a thread takes as long as stepping a thousand games. So while calls follow each other within this
+# many seconds, a worker stays awake between them.
 _AWAKE = 2e-3
 _BRIEFLY = 20_000  # spins
-# If the caller has had its core for less than this share of a trial, the machine is busy, and helpers only
-# take turns with it. They then rest. Both times are in seconds.
-_FAIR_SHARE, _TRIAL, _REST = 0.7, 0.1, 1.0
+# If the caller has had its core for less than this fraction of a trial, the machine is busy and workers
+# would only take turns with it, so they rest. Both times are in seconds.
+_MIN_CPU_FRACTION, _TRIAL, _REST = 0.7, 0.1, 1.0
 
 
 def cores() -> int:
-    """That this process may use."""
+    """Return the number of cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @cache
 def _spins_awake() -> int:
-    bell, seconds = np.zeros(LINE, np.int64), []
+    generation, seconds = np.zeros(LINE, np.int64), []
     for _ in range(4):
         started = time.perf_counter()
-        spin(bell, _BRIEFLY)
+        spin(generation, _BRIEFLY)
         seconds.append(time.perf_counter() - started)
     return int(_BRIEFLY * _AWAKE / min(seconds))
 
 
 class StepThreads:
-    """The caller's thread and `size - 1` more, which start with the first call in each process."""
+    """A thread pool: the caller's thread and `size - 1` workers, which start on first use in a process."""
 
     def __init__(self, size: int) -> None:
         self.size = size
         self._queues: list[SimpleQueue[Any]] = []
-        self._bell = np.zeros(LINE, np.int64)
+        self._generation = np.zeros(LINE, np.int64)
         self._process = self._calls = self._spins = 0
         self._returned = self._rest_until = self._wall = self._cpu = 0.0
         weakref.finalize(self, _dismiss, self._queues)
 
-    def run(self, kernel: Callable[..., int], shares: int, *arguments: Any, own: Sequence[Any] = ()) -> None:
-        """`kernel(*arguments, team)` does so many shares, as `engine/shares.py` shows.
-
-        `own` has one more argument for each thread.
-        """
+    def run(self, kernel: Callable[..., int], chunks: int, *arguments: Any) -> None:
+        """Call `kernel(*arguments, pool)` on each thread until `chunks` are done: see `engine/chunks.py`."""
         self._calls += 1
-        call = np.zeros(LINE * (self.size + 1), np.int64), self._bell, self._calls
+        call = np.zeros(LINE * (self.size + 1), np.int64), self._generation, self._calls
         started = time.perf_counter()
-        if helped := self.size > 1 and shares > 1 and started >= self._rest_until:
+        if parallel := self.size > 1 and chunks > 1 and started >= self._rest_until:
             if self._process != os.getpid():
                 self._start()
             spins = self._spins * (started - self._returned < _AWAKE)
             for thread, queue in enumerate(self._queues, 1):
-                queue.put((kernel, *arguments, (*call, spins, shares, thread), *own[thread : thread + 1]))
+                queue.put((kernel, *arguments, (*call, spins, chunks, thread)))
             self._cpu -= time.thread_time()
-        while kernel(*arguments, (*call, _BRIEFLY, shares, 0), *own[:1]) == UNFINISHED:
-            time.sleep(0)  # a helper is late with its last share
+        while kernel(*arguments, (*call, _BRIEFLY, chunks, 0)) == UNFINISHED:
+            time.sleep(0)  # a worker is late with its last chunk
         self._returned = time.perf_counter()
-        if helped:
+        if parallel:
             self._cpu += time.thread_time()
             self._wall += self._returned - started
             if self._wall > _TRIAL:
-                self._rest_until = self._returned + _REST * (self._cpu < _FAIR_SHARE * self._wall)
+                self._rest_until = self._returned + _REST * (self._cpu < _MIN_CPU_FRACTION * self._wall)
                 self._wall = self._cpu = 0.0
 
     def _start(self) -> None:
@@ -89,7 +86,7 @@ class StepThreads:
 
 def _work(queue: SimpleQueue[Any]) -> None:
     while call := queue.get():
-        if queue.empty():  # or thread 0 has finished this call alone
+        if queue.empty():  # otherwise thread 0 has finished this call alone
             call[0](*call[1:])
         del call  # it holds the outputs
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from spider_gym.engine.chunks import ThreadPool, first_chunk, next_chunk
 from spider_gym.engine.episode import advance, begin, is_over
 from spider_gym.engine.jit import by_output, inlined, inner, kernel
 from spider_gym.engine.lanes import CACHE_LINE, copy_some, fence, prefetch, unsigned
@@ -14,7 +15,6 @@ from spider_gym.engine.observe import (
     write_features,
     write_observation,
 )
-from spider_gym.engine.shares import Team, first_share, next_share
 from spider_gym.engine.state import ACTIONS, DECK, EVENTS, GAME, PLAYING, WON, Struct, struct_of
 from spider_gym.support import Array
 
@@ -29,7 +29,7 @@ Outputs = tuple[Array, ...]  # observations, masks, events, numbers, flags
 # the processor to work on several games at once, and reads nothing that is still being written.
 _BLOCK = 16
 _AHEAD = 4  # games
-SHARE = 64  # games that a thread takes at a time
+CHUNK = 64  # games that a thread takes at a time
 _UNCACHED_GAMES = 3000  # from this size on, cached observations would evict the games
 
 _PACKETS_AT, _CARDS_AT = (GAME.fields[name][1] for name in ("packets", "cards"))  # type: ignore[index]
@@ -132,17 +132,17 @@ def are_ids(actions: Array) -> bool:
 
 
 @kernel
-def step(games: BatchArrays, actions: Array, rewards: Array, out: Outputs, team: Team) -> int:
+def step(games: BatchArrays, actions: Array, rewards: Array, out: Outputs, pool: ThreadPool) -> int:
     """Step every game, or restart it if it was over."""
-    share = first_share(team)
-    while share >= 0:
-        end = min(SHARE * (share + 1), len(actions))
-        for first in range(SHARE * share, end, _BLOCK):
+    chunk = first_chunk(pool)
+    while chunk >= 0:
+        end = min(CHUNK * (chunk + 1), len(actions))
+        for first in range(CHUNK * chunk, end, _BLOCK):
             last = min(first + _BLOCK, end)
             _play(games, actions, first, last, rewards)
             _report(games, first, last, out)
-        share = next_share(team)
-    return share
+        chunk = next_chunk(pool)
+    return chunk
 
 
 @kernel

@@ -32,7 +32,7 @@ def play(envs, steps=12):
     ]
 
 
-def helpers():
+def workers():
     return {thread for thread in threading.enumerate() if thread.name == "spider-gym"}
 
 
@@ -65,7 +65,7 @@ def test_a_copy_plays_on(clone):
 
 
 def _plays_with_threads(envs, expected):
-    sys.exit(not (data_equivalence(play(envs), expected, exact=True) and helpers()))
+    sys.exit(not (data_equivalence(play(envs), expected, exact=True) and workers()))
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -85,9 +85,9 @@ def test_a_child_process_plays_on_with_threads_of_its_own(method):
 
 @pytest.mark.parametrize("closed", [True, False])
 def test_the_threads_end_with_their_env(closed):
-    before, envs = helpers(), started(threads=3)
+    before, envs = workers(), started(threads=3)
     play(envs, 1)
-    ours = helpers() - before
+    ours = workers() - before
     assert len(ours) == 2
     if closed:
         envs.close()
@@ -96,11 +96,11 @@ def test_the_threads_end_with_their_env(closed):
         gc.collect()
     for thread in ours:
         thread.join(PATIENCE)
-    assert not helpers() & ours
+    assert not workers() & ours
 
 
-@pytest.mark.parametrize(("share_of_core", "helped"), [(1.0, True), (0.5, False)])
-def test_helpers_rest_while_the_machine_is_busy(monkeypatch, share_of_core, helped):
+@pytest.mark.parametrize(("cpu_fraction", "parallel"), [(1.0, True), (0.5, False)])
+def test_workers_rest_while_the_machine_is_busy(monkeypatch, cpu_fraction, parallel):
     clock, asked = SimpleNamespace(wall=0.0, cpu=0.0), []
     clocks = SimpleNamespace(perf_counter=lambda: clock.wall, thread_time=lambda: clock.cpu)
     monkeypatch.setattr("spider_gym.threads.time", clocks)
@@ -108,16 +108,16 @@ def test_helpers_rest_while_the_machine_is_busy(monkeypatch, share_of_core, help
     monkeypatch.setattr("spider_gym.threads._work", id)
     monkeypatch.setattr("spider_gym.threads.SimpleQueue", lambda: SimpleNamespace(put=asked.append))
 
-    def kernel(team):
-        clock.wall, clock.cpu = clock.wall + 0.2, clock.cpu + 0.2 * share_of_core
+    def kernel(pool):
+        clock.wall, clock.cpu = clock.wall + 0.2, clock.cpu + 0.2 * cpu_fraction
 
     threads = StepThreads(2)
     for _ in range(3):
         threads.run(kernel, 2)
-    assert len(asked) == (3 if helped else 1)
+    assert len(asked) == (3 if parallel else 1)
     clock.wall += 2
     threads.run(kernel, 2)
-    assert len(asked) == (4 if helped else 2)
+    assert len(asked) == (4 if parallel else 2)
 
 
 @pytest.mark.parametrize("threads", [0, -1, 1.5, True, 10**6])

@@ -10,7 +10,7 @@ an unseen card, since they hold none.
 from spider_gym.engine.jit import JitDisabled, address_of, detached, inlined, inner, kernel
 
 # Several threads in one kernel.
-from spider_gym.engine.shares import Team, first_share, next_share
+from spider_gym.engine.chunks import ThreadPool, first_chunk, next_chunk
 from spider_gym.threads import StepThreads, cores
 
 # A game's state, and the sizes, bits of a card, action ids and outcomes that give it meaning.

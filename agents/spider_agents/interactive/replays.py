@@ -33,7 +33,7 @@ class Replay:
     def __getstate__(self) -> dict[str, Any]:
         """Pickle the critic's agent in place of the critic, whose class is private."""
         critic: Any = self._critic
-        return {"record": self.record, "_critic": critic and (critic.name, *critic.judge.args)}
+        return {"record": self.record, "_critic": critic and (critic.name, *critic.appraise.args)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -44,7 +44,7 @@ class Replay:
         return replay_page(self.record, self._critic)
 
     def summary(self) -> dict[str, Any]:
-        """What `spider-gym replay --json` prints."""
+        """Return what `spider-gym replay --json` prints."""
         record = self.record
         return {
             "format": FORMAT,

@@ -30,7 +30,7 @@ _MOST_PAIRED = 10  # more would not fit a column
 
 
 def draw_all(comparison: Comparison, results: Benchmark) -> dict[str, bytes]:
-    """PNG and PDF files, by name."""
+    """Return every figure as PNG and as PDF bytes, by file name."""
     plan, legend = comparison.plan, Legend(comparison, results)
     with styled([*legend.names, *(row["name"] for row in results.references)]):
         figures = {
@@ -81,14 +81,14 @@ def curves(plan: Plan, results: Benchmark, legend: Legend, across: str, metric: 
 
 
 def on_grid(plan: Plan, points: Sequence[Row], column: str) -> list[float]:
-    """For each share of the budget, the value of the snapshot that was due: the next one, or the last."""
+    """Return, for each fraction of the budget, the value of the next snapshot, or else of the last."""
     shares = [plan.share(point["steps"]) for point in points]
     due = np.searchsorted(shares, np.arange(plan.curve_points) + 1).clip(max=len(points) - 1)
     return [points[i][column] for i in due]
 
 
 def _curve(plan: Plan, points: Sequence[Row], across: str, metric: str) -> Any:
-    """Four rows: x, the IQM over seeds, and the two ends of its interval."""
+    """Return four rows: x, the IQM over seeds, and the two ends of its interval."""
     runs = [select(points, seed=seed) for seed in dict.fromkeys(point["seed"] for point in points)]
     x = np.mean([on_grid(plan, run, across) for run in runs], 0)
     values = np.transpose([on_grid(plan, run, metric) for run in runs])
@@ -181,16 +181,16 @@ def _improvement(results: Benchmark, legend: Legend) -> Figure:
     sizes = [LINE * len(each) * (max(label.count("\n") for label in each) + 1.4) for each in labels]
     figure, panels = stacked(envs, 1, sum(sizes) + 0.45 * len(envs) + 0.3, height_ratios=sizes)
     for axes, env, names, label in zip(panels[:, 0], envs, shown, labels, strict=True):
-        chances = np.full((len(names), len(names)), np.nan)
+        probs = np.full((len(names), len(names)), np.nan)
         for row in select(results.improvement, env=env):
             if row["first"] in names and row["second"] in names:
-                y, x, chance = names.index(row["first"]), names.index(row["second"]), row["probability"]
-                chances[y, x] = chance
-                colour = "white" if chance > 0.65 else BLACK
-                axes.text(x, y, f"{100 * chance:.0f}", ha="center", va="center", size=6.5, color=colour)
+                y, x, prob = names.index(row["first"]), names.index(row["second"]), row["probability"]
+                probs[y, x] = prob
+                colour = "white" if prob > 0.65 else BLACK
+                axes.text(x, y, f"{100 * prob:.0f}", ha="center", va="center", size=6.5, color=colour)
         edges = np.arange(len(names) + 1) - 0.5
         axes.pcolormesh(
-            edges, edges, chances, cmap="Blues", vmin=-0.1, vmax=1.1, edgecolor="white", linewidth=1
+            edges, edges, probs, cmap="Blues", vmin=-0.1, vmax=1.1, edgecolor="white", linewidth=1
         )
         axes.set_xticks(range(len(names)), [f"({i + 1})" for i in range(len(names))])
         axes.set_yticks(range(len(names)), label)

@@ -1,13 +1,14 @@
-"""Masked PPO on the Gymnasium vector env, in one file: copy it, change it, and benchmark it.
+"""Masked PPO with a loop of its own, on the Gymnasium vector env: copy it, change it, and benchmark it.
 
     python examples/masked_ppo.py
     spider-gym benchmark --track standard --algos examples.masked_ppo:train --out runs/mine
 
 `train` is all that the benchmark needs: it takes `env`, `steps` and `seed`, and yields `(steps, agent)`.
+To change only a part of PPO, subclass `spider_agents.PPO` instead.
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -15,6 +16,7 @@ import torch
 from torch import Tensor, nn
 
 import spider_agents
+from spider_agents import Batch, MaskedCategorical, gae
 from spider_gym import VALIDATION_DEALS, layout
 
 PILES, PILE_FEATURES = 10, len(layout.PILE_FEATURE_NAMES)
@@ -39,7 +41,7 @@ class Network(nn.Module):
         self.value = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, 1))
 
     def forward(self, observations: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
-        """Logits, [games, 236], and values. Only the legal moves are computed: about nine a game."""
+        """Return logits [games, 236] and values. Only the legal moves are computed: about nine a game."""
         piles, rest = observations.split([PILES * PILE_FEATURES, TABLE_FEATURES], 1)
         piles = self.pile(3 * piles.reshape(-1, PILES, PILE_FEATURES))
         table = self.table(torch.cat([piles.sum(1) / 4, rest], 1))
@@ -49,27 +51,6 @@ class Network(nn.Module):
         scores = self.score(torch.cat([source, target, table[games], COUNT[actions, None] / 5], 1))
         logits = torch.full(masks.shape, MASKED).index_put((games, actions), scores.squeeze(1))
         return logits, 4 * self.value(table).squeeze(1)
-
-
-class Steps(NamedTuple):
-    observations: Tensor
-    masks: Tensor
-    actions: Tensor
-    log_chances: Tensor
-    values: Tensor
-    rewards: Tensor
-    goes_on: Tensor  # False where a game ended
-
-
-def estimate_advantages(played: Steps, last_values: Tensor, gamma: float, gae_lambda: float) -> Tensor:
-    """Generalised advantage estimation, on columns of [steps, games]."""
-    advantages = torch.zeros_like(played.values)
-    next_values, next_advantages = last_values, torch.zeros_like(last_values)
-    for t in reversed(range(len(advantages))):
-        surprise = played.rewards[t] + gamma * played.goes_on[t] * next_values - played.values[t]
-        advantages[t] = surprise + gamma * gae_lambda * played.goes_on[t] * next_advantages
-        next_values, next_advantages = played.values[t], advantages[t]
-    return advantages
 
 
 def train(
@@ -101,44 +82,47 @@ def train(
     optimizer = torch.optim.Adam(network.parameters(), learning_rate, eps=1e-5, fused=True)
 
     @torch.no_grad()
-    def look(observations: np.ndarray, masks: np.ndarray | Tensor) -> tuple[Tensor, Tensor]:
+    def predict(observations: np.ndarray, masks: np.ndarray | Tensor) -> tuple[Tensor, Tensor]:
         return network(torch.as_tensor(observations), torch.as_tensor(masks != 0))
 
-    agent = spider_agents.from_scores(lambda observations, masks: look(observations, masks)[0], prune=True)
+    agent = spider_agents.from_scores(lambda observations, masks: predict(observations, masks)[0], prune=True)
     observations, info = envs.reset(seed=seed)
     for done in range(0, steps, num_envs * rollout_steps):
-        rollout = []
+        played = []
         for _ in range(rollout_steps):
-            masks = torch.as_tensor(info["action_mask"] != 0)
-            logits, values = look(observations, masks)
-            actions = torch.multinomial(logits.softmax(1), 1, generator=generator).squeeze(1)
-            log_chances = logits.log_softmax(1)[range(num_envs), actions]
-            choice = torch.as_tensor(observations), masks, actions, log_chances, values
-            observations, rewards, terminated, truncated, info = envs.step(actions.numpy())
-            if truncated.any():  # the game could have gone on, so its last table is still worth something
-                last = np.stack(info["final_obs"][truncated]), info["final_info"]["action_mask"][truncated]
-                rewards[truncated] += gamma * look(*last)[1].numpy()
-            goes_on = torch.as_tensor(~(terminated | truncated))
-            rollout.append(Steps(*choice, torch.as_tensor(rewards).float(), goes_on))
+            step = Batch(
+                observations=torch.tensor(observations), masks=torch.tensor(info["action_mask"] != 0)
+            )
+            logits, step.values = predict(step.observations, step.masks)
+            policy = MaskedCategorical(logits, step.masks)
+            step.actions = policy.sample(generator)
+            step.log_probs = policy.log_prob(step.actions)
+            observations, rewards, terminated, truncated, info = envs.step(step.actions.numpy())
+            if truncated.any():  # Bootstrap truncated episodes from their final state.
+                final = np.stack(info["final_obs"][truncated]), info["final_info"]["action_mask"][truncated]
+                rewards[truncated] += gamma * predict(*final)[1].numpy()
+            step.rewards, step.dones = torch.tensor(rewards).float(), torch.tensor(terminated | truncated)
+            played.append(step)
 
-        played = Steps(*map(torch.stack, zip(*rollout, strict=True)))
-        _, last_values = look(observations, info["action_mask"])
-        advantages = estimate_advantages(played, last_values, gamma, gae_lambda).flatten()
-        played = Steps(*(column.flatten(0, 1) for column in played))
+        rollout = Batch.concatenate(played)
+        last_values = predict(observations, info["action_mask"])[1]
+        next_values = torch.cat([rollout.values[num_envs:], last_values]) * ~rollout.dones
+        by_step = (
+            each.view(-1, num_envs) for each in (rollout.rewards, rollout.values, next_values, rollout.dones)
+        )
+        rollout.advantages = gae(*by_step, gamma, gae_lambda).flatten()
 
         optimizer.param_groups[0]["lr"] = learning_rate * (1 - done / steps)
-        for rows in torch.randperm(len(advantages), generator=generator).split(batch_size):
-            batch, advantage = Steps(*(column[rows] for column in played)), advantages[rows]
-            returns = advantage + batch.values
-            logits, values = network(batch.observations, batch.masks)  # masked as it was in play
-            log_chances = logits.log_softmax(1)
-            ratio = (log_chances[range(len(rows)), batch.actions] - batch.log_chances).exp()
-            advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
-            gain = torch.min(ratio * advantage, ratio.clamp(1 - clip_range, 1 + clip_range) * advantage)
-            entropy = -(logits.softmax(1) * log_chances).sum(1)
-            loss = value_weight * (values - returns).square() - gain - entropy_weight * entropy
+        for batch in rollout.minibatches(batch_size, generator):
+            logits, values = network(batch.observations, batch.masks)
+            policy = MaskedCategorical(logits, batch.masks)
+            ratio = (policy.log_prob(batch.actions) - batch.log_probs).exp()
+            advantages = (batch.advantages - batch.advantages.mean()) / (batch.advantages.std() + 1e-8)
+            clipped = ratio.clamp(1 - clip_range, 1 + clip_range)
+            policy_loss = -torch.min(ratio * advantages, clipped * advantages)
+            value_loss = (values - batch.values - batch.advantages).square()
             optimizer.zero_grad()
-            loss.mean().backward()
+            (policy_loss + value_weight * value_loss - entropy_weight * policy.entropy()).mean().backward()
             nn.utils.clip_grad_norm_(network.parameters(), 0.5)
             optimizer.step()
         yield done + num_envs * rollout_steps, agent

@@ -1,20 +1,19 @@
-"""Masked recurrent PPO, in one file: a network with memory, and an algorithm that trains it.
+"""Masked recurrent PPO, in one file: a recurrent network, and the subclass of PPO that trains it.
 
     spider-gym train --algo examples.recurrent_ppo:RecurrentPpo --steps 1000000 --out runs/recurrent
-    spider-gym eval runs/recurrent --trust-code --batch-size 100
+    spider-gym eval runs/recurrent --trust-code
     spider-gym benchmark --algos ppo,examples.recurrent_ppo:RecurrentPpo --out runs/memory
 
-Checkpoints, resuming, curves and evaluation come with `spider_agents.Algorithm`.
+The rollout carries the network's state from step to step, and the loss is that of `spider_agents.PPO`.
 """
 
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import torch
 from gymnasium.spaces import Box
 from torch import Tensor, nn
-from torch.distributions import Categorical
 
-import spider_agents
+from spider_agents import PPO, Batch, MaskedCategorical
 from spider_gym import layout
 
 PILES, PILE_FEATURES = 10, len(layout.PILE_FEATURE_NAMES)
@@ -50,83 +49,34 @@ class Network(nn.Module):
         return scores, 4 * self.value(context).flatten(), state
 
 
-class Rollout(NamedTuple):
-    """Columns of [steps, games]."""
-
-    observations: Tensor
-    masks: Tensor
-    starts: Tensor
-    actions: Tensor
-    log_probs: Tensor
-    advantages: Tensor
-    returns: Tensor
-
-
-class RecurrentPpo(spider_agents.Algorithm):
+class RecurrentPpo(PPO):
+    supports_recurrent = True
     defaults = {  # noqa: RUF012
         "policy": Network,
-        "num_envs": 256,
-        "rollout_steps": 8,  # also how far back gradients reach
-        "batch_games": 64,
+        "rollout_steps": 8,  # Gradients reach as far back.
+        "stall_limit": 40,
         "learning_rate": 3e-3,
         "gamma": 0.99,
-        "gae_lambda": 0.9,
-        "clip_range": 0.2,
         "entropy_weight": 0.005,
         "value_weight": 0.1,
     }
 
-    def setup(self) -> None:
-        self.optimizer = torch.optim.Adam(self.network.parameters(), eps=1e-5)
-        self.state = self.network.initial_state(len(self.games))
+    def minibatches(self, rollout: Batch) -> Iterator[Batch]:
+        """Yield all steps of some games at a time, in the order in which they were played."""
+        steps = self.settings.rollout_steps
+        rows = torch.arange(len(rollout)).view(steps, len(self.games))
+        order = torch.randperm(len(self.games), generator=self.generator)
+        return (rollout[rows[:, games]] for games in order.split(max(self.settings.batch_size // steps, 1)))
 
-    def step(self, observations: Tensor, masks: Tensor, starts: Tensor, state: Tensor) -> tuple[Tensor, ...]:
-        """A new game must not inherit the memory of the last one, in play or in learning."""
-        anew = starts.view(-1, *[1] * (state.dim() - 1))
-        return self.network(observations, masks, self.network.initial_state(len(state)).where(anew, state))
-
-    @torch.no_grad()
-    def play(self) -> Rollout:
-        games, gamma, rows = self.games, self.settings.gamma, []
-        for _ in range(self.settings.rollout_steps):
-            seen = games.observations, games.masks, games.starts
-            scores, values, self.state = self.step(*seen, self.state)
-            actions = (policy := Categorical(logits=scores)).sample()
-            rewards, _, cut_off, observations, masks = games.step(actions)
-            if cut_off.any():  # the game could have gone on, so its last table is still worth something
-                last = observations[cut_off], masks[cut_off], self.state[cut_off]
-                rewards[cut_off] += gamma * self.network(*last)[1]
-            rows.append((*seen, actions, policy.log_prob(actions), values, rewards, ~games.starts))
-        *played, values, rewards, goes_on = map(torch.stack, zip(*rows, strict=True))
-
-        advantages = torch.zeros_like(values)
-        ahead = self.step(games.observations, games.masks, games.starts, self.state)[1]
-        for t in reversed(range(len(values))):  # generalised advantage estimation
-            advantages[t] = rewards[t] + gamma * goes_on[t] * ahead - values[t]
-            ahead = values[t] + self.settings.gae_lambda * advantages[t]
-        return Rollout(*played, advantages, advantages + values)
-
-    def update(self) -> dict[str, Tensor]:
-        settings, first_state = self.settings, self.state
-        self.network.eval()
-        rollout = self.play()
-        self.network.train()
-        self.optimizer.param_groups[0]["lr"] = settings.learning_rate * (1 - self.share_done)
-        # A batch holds whole stretches of games, which are played through again from the stored state.
-        for games in torch.randperm(len(self.games)).split(settings.batch_games):
-            batch, state, outputs = Rollout(*(column[:, games] for column in rollout)), first_state[games], []
-            for seen in zip(batch.observations, batch.masks, batch.starts, strict=True):
-                *output, state = self.step(*seen, state)
-                outputs.append(output)
-            scores, values = map(torch.stack, zip(*outputs, strict=True))
-            policy = Categorical(logits=scores)
-            ratio = (policy.log_prob(batch.actions) - batch.log_probs).exp()
-            advantages = (batch.advantages - batch.advantages.mean()) / (batch.advantages.std() + 1e-8)
-            clipped = ratio.clamp(1 - settings.clip_range, 1 + settings.clip_range)
-            gain = torch.min(ratio * advantages, clipped * advantages).mean()
-            entropy, value_loss = policy.entropy().mean(), (values - batch.returns).square().mean()
-            self.optimizer.zero_grad()
-            (settings.value_weight * value_loss - gain - settings.entropy_weight * entropy).backward()
-            nn.utils.clip_grad_norm_(self.network.parameters(), 0.5)
-            self.optimizer.step()
-        return {"value_loss": value_loss, "entropy": entropy, "ratio": ratio.mean()}
+    def forward(self, batch: Batch) -> tuple[MaskedCategorical, Tensor]:
+        """Play the batch's games through again, from the states that the rollout began with."""
+        steps, outputs = self.settings.rollout_steps, []
+        state = batch.states.chunk(steps)[0]
+        columns = (column.chunk(steps) for column in (batch.observations, batch.masks, batch.starts))
+        for observations, masks, starts in zip(*columns, strict=True):
+            starts = starts.view(-1, *[1] * (state.dim() - 1))
+            state = self.network.initial_state(len(state)).where(starts, state)
+            *output, state = self.network(observations, masks, state)
+            outputs.append(output)
+        logits, values = map(torch.cat, zip(*outputs, strict=True))
+        return MaskedCategorical(logits, batch.masks), values

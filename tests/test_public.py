@@ -9,13 +9,24 @@ import typer.main
 
 import spider_agents
 import spider_gym
-from spider_agents.algorithms.games import Games, Transition
+from spider_agents.algorithms.envs import TrainingEnvs, Transition
 from spider_agents.cli import app
 from spider_agents.models.masked_network import MaskedNetwork
 from spider_agents.players.scored import Appraisal
 from spider_agents.players.search import SearchAgent
 
 LISTING = Path(__file__).with_name("public.txt")
+ALGORITHMS = ("PPO", "A2C", "DQN", "BC")
+PARTS = (
+    "Batch",
+    "Between",
+    "MaskedCategorical",
+    "OfflineData",
+    "ReplayBuffer",
+    "Rollout",
+    "RunSettings",
+    "gae",
+)
 
 
 def _line(name, thing):
@@ -51,13 +62,17 @@ def surface():
     yield from spider_gym.RULES
     yield from _lines("spider_gym", spider_gym)
     yield from _lines("spider_agents", spider_agents)
-    for name in ("Algorithm", "SpiderPolicy", "SpiderVecEnv"):
+    for name in ("Algorithm", "SpiderPolicy", "SpiderVecEnv", *ALGORITHMS, *PARTS):
         yield from _lines(f"spider_agents.{name}", getattr(spider_agents, name))
+    # These keep the names of their modules, so that `inspect` and notebooks find their source.
+    for name in ("Algorithm", "Transition", *ALGORITHMS, *PARTS):
+        yield f"{getattr(spider_agents, name).__module__}.{name}"
     # Pickles name these. The lines below say what they offer.
     for name in ("MaskedNetwork", "Mlp", "MlpCards", "Structured", "StructuredCards", "Transition"):
         yield f"spider_agents.{getattr(spider_agents, name).__name__}"
     # Users are handed these two. Their constructors take private types, and are not promised.
-    yield from list(_lines("Algorithm.games", Games))[1:]
+    yield from list(_lines("Algorithm.games", TrainingEnvs))[1:]
+    yield from ("Algorithm.games.masks", "Algorithm.games.observations", "Algorithm.games.starts")
     yield from list(_lines("load_model()", MaskedNetwork))[1:]
     yield from _lines("Algorithm.games.step()", Transition)
     yield from _lines('make("search")', SearchAgent)

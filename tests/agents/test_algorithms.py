@@ -7,19 +7,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from gymnasium.spaces import Box
 from sb3_contrib import MaskablePPO
 from stable_baselines3 import DQN
 
 import spider_agents
-from spider_agents.algorithms import ALGORITHMS, make_settings, setting_names, settings_class
-from spider_agents.algorithms.games import dealer_of
-from spider_agents.algorithms.replay_buffer import MaskedReplayBuffer
+from spider_agents.algorithms import ALGORITHMS, make_settings, setting_names
 from spider_agents.cli.options import assignments
 from spider_agents.models.devices import torch_threads
 from spider_agents.models.model import Model
-from spider_agents.models.networks import Scores
-from spider_agents.models.packing import unpacked
+from spider_agents.training.checkpoints import Checkpoints
 from spider_agents.training.learner import Learner
 from spider_agents.training.run_folder import RunFolder
 from spider_gym import VALIDATION_DEALS, Game, Rules, layout
@@ -75,11 +71,6 @@ def test_the_manual_gives_each_algorithms_settings_and_defaults():
         assert make_settings({"algo": algo, **spelt_out}) == make_settings({"algo": algo})
 
 
-@pytest.mark.parametrize("algo", ALGORITHMS)
-def test_every_setting_has_a_check(algo):
-    assert set(setting_names(algo)) - set(settings_class(algo).checks()) == {"algo", *vars(Rules())}
-
-
 def test_none_stands_for_an_algorithms_default():
     assert make_settings({"algo": "dqn", "gamma": None, "clip_range": None}) == make_settings({"algo": "dqn"})
     with pytest.raises(ValueError, match="seed must be"):
@@ -111,14 +102,14 @@ def test_the_seed_decides_the_model_even_if_the_run_is_stopped(tmp_path, tiny, a
 )
 def test_training_plays_only_actions_in_the_mask(tiny, algo, changes, policy):
     learner, allowed = learner_of(tiny(algo, policy=policy, **changes)), []
-    games = dealer_of(learner.algorithm.games)
+    games = learner.algorithm.games
 
     def watched(actions, step=games.step):
         allowed.extend(games.masks[range(len(actions)), actions].tolist())
         return step(actions)
 
     games.step = watched
-    learner.improve(0), learner.improve(0.5)
+    learner.update(0), learner.update(0.5)
     assert allowed == [True] * 2 * ROLLOUT
 
 
@@ -126,13 +117,13 @@ def test_training_plays_only_actions_in_the_mask(tiny, algo, changes, policy):
 def test_an_action_that_is_never_legal_is_never_learned_about(tiny, algo):
     learner = learner_of(tiny(algo, policy="mlp"))
     bias = learner.model.network.score[-1].bias
-    learner.improve(0)
+    learner.update(0)
     assert not bias[0:100:11].any()  # a pile onto itself
     assert bias.any()
 
 
 @pytest.mark.parametrize("algo", OTHERS)
-def test_the_model_appraises_tables_and_sb3_opens_the_archive(tmp_path, tiny, algo):
+def test_the_model_appraises_positions_and_sb3_opens_the_archive(tmp_path, tiny, algo):
     spider_agents.train(tmp_path, **tiny(algo, steps=1))
     view = Game(deal=VALIDATION_DEALS[0]).view()
     appraisal, mask = spider_agents.make(tmp_path).appraise(view), view.action_mask(prune=algo != "bc")
@@ -155,78 +146,57 @@ def test_one_algorithm_starts_from_the_model_of_another(tmp_path, tiny, first, s
     assert after.q_values == (second == "dqn")
 
 
-def test_dqn_values_a_game_that_was_cut_off_where_it_stood_and_an_ended_one_at_nothing(tiny):
-    learner = learner_of(tiny("dqn", buffer_size=6 * ROLLOUT))
+def test_dqn_bootstraps_a_truncated_game_from_where_it_stood(tiny):
+    learner = learner_of(tiny("dqn", buffer_size=6 * ROLLOUT, stall_is_loss=False))
     for _ in range(6):
-        learner.improve(0)
-    columns = {name: column.numpy() for name, column in learner.algorithm.replay.columns.items()}
+        learner.update(0)
+    (batch,) = learner.algorithm.replay.sample(1, 2000, return_steps=1, gamma=0.5)
     clock = layout.FEATURE_NAMES.index("time")
-    before, after = (
-        np.rint(columns[name][:, clock] * 600.0) for name in ("observations", "next_observations")
-    )
-    cut_off = columns["ended"] & ~columns["terminated"]
-    assert cut_off.any()
-    assert columns["terminated"].any()
-    assert (columns["terminated"] == (before == 29)).all()
-    assert (after == before + 1)[~columns["terminated"]].all()
-    counts = unpacked(columns["next_masks"][cut_off]).sum(1)
-    assert 0 < counts.min() <= counts.max() < 100
+    before, after = ((each[:, clock] * 600).round() for each in (batch.observations, batch.next_observations))
+    assert batch.truncated.any()
+    assert batch.terminated.any()
+    assert torch.equal(batch.terminated, before == 29)
+    assert torch.equal(batch.discounts, 0.5 * ~batch.terminated)
+    assert torch.equal(after, before + 1)
+    assert batch.next_masks[batch.truncated].sum(1).max() < 100
 
 
 def test_dqn_targets_take_the_learning_networks_legal_choice_at_the_target_networks_value(tiny):
     learner = learner_of(tiny("dqn", policy="mlp"))
-    learner.improve(0)
+    learner.update(0)
     dqn = learner.algorithm
-    batch = dqn.replay.sample(50, 1, 0.5, np.random.default_rng(0))
+    (batch,) = dqn.replay.sample(1, 50, return_steps=1, gamma=0.5)
     with torch.no_grad():
         # The two networks disagree, and both would like a pile onto itself best.
-        for network, sign in ((dqn.module, 1), (dqn.target, -1)):
-            network.score[-1].weight.zero_()
-            network.score[-1].bias.copy_(sign * torch.arange(236.0))[0] = 1000
-        values = dqn.target.value(torch.tensor(batch.next_observations)).flatten().numpy() * 4
-    spread = np.array([np.ptp(np.flatnonzero(mask)) for mask in batch.next_masks])
-    expected = batch.rewards + batch.discounts * (values - 0.1 * spread)
-    np.testing.assert_allclose(dqn.targets(batch), expected, atol=1e-5)
+        for masked, sign in ((dqn.network, 1), (dqn.target, -1)):
+            masked.network.score[-1].weight.zero_()
+            masked.network.score[-1].bias.copy_(sign * torch.arange(236.0))[0] = 1000
+        values = dqn.target.network.value(batch.next_observations).flatten() * 4
+    spread = torch.tensor([np.ptp(np.flatnonzero(mask)) for mask in batch.next_masks])
+    torch.testing.assert_close(dqn.targets(batch), batch.rewards + batch.discounts * (values - 0.1 * spread))
 
 
 def test_dqn_joins_no_old_game_to_a_new_one_when_a_checkpoints_games_cannot_be_read(tiny):
     learner, later = learner_of(tiny("dqn")), learner_of(tiny("dqn"))
-    learner.improve(0)
-    later.restore({name: array for name, array in learner.state().items() if not name.startswith("games.")})
+    checkpoints = Checkpoints(learner)
+    learner.update(0)
+    arrays = {name: array for name, array in checkpoints.state().items() if not name.startswith("games.")}
+    Checkpoints(later).restore(arrays)
+    learner.update(0), later.update(0)
     before, after = (
-        each.algorithm.replay.columns["ended"][ROLLOUT - 4 : ROLLOUT] for each in (learner, later)
+        each.algorithm.replay.columns["starts"][ROLLOUT : ROLLOUT + 4] for each in (learner, later)
     )
     assert (before.all(), after.all()) == (False, True)
 
 
-def test_q_values_are_each_games_own():
-    out = Scores(*map(torch.tensor, ([0, 0, 1], [3, 9, 3], [-20.0, -10.0, 7.0], [[5.0], [1.0]])))
-    assert out.q_values().tolist() == pytest.approx([4, 5, 1])
-    assert out.best().tolist() == [9, 3]
+@pytest.mark.parametrize("algo", ["ppo", "a2c", "dqn"])
+def test_compact_observations_teach_what_features_do(tiny, algo):
+    def learned(**changes):
+        learner = learner_of(tiny(algo, **changes))
+        learner.update(0), learner.update(0.5)
+        return [weights.tolist() for weights in learner.model.network.parameters()]
 
-
-def test_returns_stop_at_the_end_of_an_episode_and_of_the_ring():
-    replay = MaskedReplayBuffer(12, Box(0, 9, (1,)), None, n_envs=2)
-    for step in range(8):  # the ring keeps steps 2 to 7. Game 0 ends at step 3, and game 1 is cut off at 4
-        seen, masks = np.array([[step], [10 + step]], np.float32), np.ones((2, 236), np.bool_)
-        replay.add(
-            observations=seen,
-            masks=masks,
-            actions=np.zeros(2, np.int64),
-            rewards=seen[:, 0],
-            terminated=np.array([step == 3, False]),
-            ended=np.array([step == 3, step == 4]),
-            next_observations=seen + 1,
-            next_masks=masks,
-        )
-    batch = replay.sample(300, 3, 0.5, np.random.default_rng(0))
-    columns = batch.observations[:, 0], batch.rewards, batch.discounts, batch.next_observations[:, 0]
-    drawn = {first: tuple(rest) for first, *rest in np.stack(columns, 1).tolist()}
-    assert sorted(drawn) == [*range(2, 8), *range(12, 18)]
-    assert drawn[2] == (2 + 3 / 2, 0, 4)
-    assert drawn[4] == (4 + 5 / 2 + 6 / 4, 1 / 8, 7)
-    assert drawn[6] == (6 + 7 / 2, 1 / 4, 8)
-    assert drawn[13] == (13 + 14 / 2, 1 / 4, 15)
+    assert learned() == learned(observation="compact")
 
 
 @pytest.mark.slow

@@ -11,10 +11,11 @@ import torch
 
 import spider_agents
 from spider_agents import train
-from spider_agents.algorithms import ALGORITHMS, algorithm_class, make_settings
+from spider_agents.algorithms import make_settings
 from spider_agents.benchmarking.plan import make_plan
 from spider_agents.support.own_code import imported
 from spider_agents.training.learner import Learner
+from spider_agents.training.memory import peak_memory
 from spider_agents.training.run_folder import RunFolder
 from spider_gym import VALIDATION_DEALS, layout
 
@@ -37,13 +38,9 @@ def model(run):
     return Path(run, "policy.safetensors").read_bytes()
 
 
-def test_the_built_in_algorithms_have_the_same_base_class():
-    assert all(issubclass(algorithm_class(algo), spider_agents.Algorithm) for algo in ALGORITHMS)
-
-
 @pytest.mark.slow
-def test_the_base_class_needs_no_stable_baselines():
-    code = "import sys, spider_agents; spider_agents.Algorithm; print('stable_baselines3' in sys.modules)"
+def test_an_algorithm_needs_no_stable_baselines():
+    code = "import sys, spider_agents; spider_agents.PPO; print('stable_baselines3' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 
@@ -53,8 +50,8 @@ def test_the_base_class_needs_no_stable_baselines():
         {},
         {"algo": "toys:Habits"},
         {"observation": "cards", "critic": "privileged", "deals": 2, "curriculum": {0.4: {"suits": 2}}},
-        {"algo": RECURRENT, "num_envs": 4, "batch_games": 2},
-        {"algo": RECURRENT, "num_envs": 4, "critic": "privileged"},
+        {"algo": RECURRENT, "num_envs": 4, "batch_size": 16},
+        {"algo": RECURRENT, "num_envs": 4, "batch_size": 32, "critic": "privileged"},
     ],
     ids=str,
 )
@@ -101,9 +98,9 @@ def test_a_model_with_a_built_in_network_needs_no_trust_but_its_run_does(cli):
         ("toys:Slip --set slip=vector", "must be one number"),
         ("toys:Slip --set slip=number", "must return a dict"),
         ("toys:Slip --set slip=late", "self.optimizer holds a SGD, which a checkpoint cannot store"),
-        ("toys:Slip --set slip=3", "slip must be a text"),
-        ("toys:Reinforce --policy toys:Counter", "has memory, so call it with a state"),
-        ("ppo --policy toys:Counter", "has memory, which ppo does not carry"),
+        ("toys:Slip --set slip=3", "slip must be a string"),
+        ("toys:Reinforce --policy toys:Counter", "is recurrent, so call it with a state"),
+        ("ppo --policy toys:Counter", "is recurrent, and ppo carries no state"),
     ],
 )
 def test_a_slip_is_named(cli, flags, message):
@@ -132,11 +129,11 @@ def test_an_algorithms_defaults_can_be_changed_in_part_or_switched_off():
         None,
         None,
     )
-    assert changed.memory()
+    assert peak_memory(changed)
     assert make_settings({"algo": "toys:Slip", "policy": "mlp"}).policy_kwargs is None
 
 
-@pytest.mark.parametrize("name", ["suits", "steps", "callback", "memory", "two words"])
+@pytest.mark.parametrize("name", ["suits", "steps", "callback", "stage", "two words"])
 def test_a_setting_cannot_take_a_name_that_is_in_use(name):
     imported("toys:Slip").defaults = {name: 1}
     with pytest.raises(ValueError, match=f"defaults cannot set '{name}'"):
@@ -233,8 +230,12 @@ def test_a_class_that_is_no_algorithm_is_still_taken_for_a_generator():
 def test_the_recurrent_example_replays_its_rollouts_from_the_stored_state_and_learns(monkeypatch):
     monkeypatch.syspath_prepend(ROOT)
     rows = []
-    train("still", **SMALL | {"algo": RECURRENT, "num_envs": 8, "steps": 640}, callback=rows.append)
-    assert [row["ratio"] for row in rows] == pytest.approx([1] * 10, abs=1e-5)
+    train(
+        "still",
+        **SMALL | {"algo": RECURRENT, "num_envs": 8, "batch_size": 64, "steps": 640},
+        callback=rows.append,
+    )
+    assert [row["approx_kl"] for row in rows] == pytest.approx([0] * 10, abs=1e-7)
     train("run", algo=RECURRENT, steps=300_000, threads=1, eval_games=0)
-    learned = spider_agents.evaluate("run", deals=VALIDATION_DEALS[:40], batch_size=40, trust_code=True)
+    learned = spider_agents.evaluate("run", deals=VALIDATION_DEALS[:40], trust_code=True)
     assert learned.mean_score > 1200

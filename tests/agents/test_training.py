@@ -319,10 +319,10 @@ def test_compiling_is_not_counted_as_learning(tmp_path, monkeypatch, work):
             now[0] += 100
         now[0] += 2
 
-    now, improve = [0.0], Learner.improve
+    now, update = [0.0], Learner.update
     for clock in ("time.process_time", "time.perf_counter"):
         monkeypatch.setattr(clock, lambda: now[0])
-    monkeypatch.setattr(Learner, "improve", lambda *arguments: compile_slowly() or improve(*arguments))
+    monkeypatch.setattr(Learner, "update", lambda *arguments: compile_slowly() or update(*arguments))
     if work == "train":
         result = train(tmp_path, 1)
         assert (result["seconds"], result["cpu_seconds"]) == pytest.approx((2, 2))

@@ -22,7 +22,7 @@ class ReplayBuffer:
         self.columns: dict[str, Tensor] = {}
 
     def add(self, step: Batch) -> None:
-        """Keep one step of every game: `observations`, `masks`, `starts`, what `games.step` gave, and more."""
+        """Keep one step of every game: `observations`, `masks`, `starts`, and what `games.step` gave."""
         self._num_envs, length = len(step), -(-self._size // len(step)) * len(step)
         start = self.steps_added * len(step) % length
         for name, values in vars(step).items():

@@ -79,7 +79,8 @@ class Rollout:
 
         dones = batch.terminated | batch.truncated
         next_values = batch.final_values.where(dones, torch.cat([batch.values[len(games) :], last_values]))
-        by_step = (each.view(-1, len(games)) for each in (batch.rewards, batch.values, next_values, dones))
-        batch.advantages = gae(*by_step, gamma=gamma, gae_lambda=gae_lambda).flatten()
+        columns = batch.rewards, batch.values, next_values, dones
+        rewards, values, next_values, dones = (each.view(-1, len(games)) for each in columns)
+        batch.advantages = gae(rewards, values, next_values, dones, gamma, gae_lambda).flatten()
         batch.returns = batch.advantages + batch.values
         return batch

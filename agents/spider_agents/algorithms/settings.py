@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cache, partial
 from os import PathLike
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Self, cast
 
 import numpy as np
 
@@ -24,8 +24,9 @@ DEFAULT_MINUTES = 5.0
 Check = Callable[[str, Any], Any]  # It gets a setting's name and value, and returns the value to keep.
 
 
-class Between(NamedTuple):
-    """The range of a setting, as in `Annotated[float, Between(0.0, 1.0)]`. Integer ends ask for an integer."""
+@dataclass(frozen=True)
+class Between:
+    """The range of a setting, as in `Annotated[float, Between(0.0, 1.0)]`. Integer ends ask for integers."""
 
     low: float
     high: float
@@ -36,7 +37,7 @@ class Between(NamedTuple):
 
     def __call__(self, name: str, value: Any) -> Any:
         check: Any = whole_number if self.whole else real_number
-        return check(name, value, *self)
+        return check(name, value, self.low, self.high)
 
 
 def _string(name: str, value: Any) -> str:
@@ -64,7 +65,9 @@ class RunSettings:
     policy_kwargs: Annotated[dict[str, Any] | None, lambda name, value: keywords(name, value) or None] = None
     observation: Annotated[str, partial(one_of, choices=OBSERVATIONS)] = "features"
     width: Annotated[int | None, Between(2, MAX_WIDTH)] = None  # by default, the network's own
-    init: Annotated[str | None, _string] = None  # a model to start from, which decides the network
+    init: Annotated[str | None, lambda _, path: str(path)] = (
+        None  # a model to start from, which decides the network
+    )
     seed: Annotated[int, Between(*SEED_RANGE)] = 0
     steps: Annotated[int | None, Between(1, 10**13)] = None  # rounded up to whole updates
     minutes: Annotated[float | None, Between(1e-3, 1e6)] = None
@@ -73,9 +76,9 @@ class RunSettings:
     eval_games: Annotated[int, Between(0, len(TEST_DEALS))] = 1000
 
     def __post_init__(self) -> None:
-        values = vars(self)
-        for name, check in checks_of(type(self)).items():
-            if values[name] is not None or not may_be_none(type(self), name):
+        values, kind = vars(self), cast(Any, type(self))
+        for name, check in checks_of(kind).items():
+            if values[name] is not None or not may_be_none(kind, name):
                 values[name] = check(name, values[name])
         values["rules"] = {name: getattr(self.game_rules, name) for name in self.rules}
         if self.steps and self.minutes:
@@ -153,11 +156,6 @@ def checks_of(kind: Any) -> dict[str, Check]:
 
 
 def may_be_none(kind: Any, name: str) -> bool:
-    """None switches a setting off, if it is the default somewhere, or the setting has no check of its own."""
-    if any(vars(base).get(name, True) is None for base in kind.__mro__):
-        return True
-    return (
-        name != "algo"
-        and not hasattr(EnvSettings, name)
-        and checks_of(kind)[name] in (*_CHECKS_BY_TYPE.values(), plain)
-    )
+    """Return whether None switches a setting off: if it is a default, or the setting has no range."""
+    is_default = any(vars(base).get(name, True) is None for base in kind.__mro__)
+    return is_default or (name != "algo" and checks_of(kind)[name] in (*_CHECKS_BY_TYPE.values(), plain))

@@ -1,4 +1,4 @@
-"""What earlier attempts, and users, left in the folders of unfinished jobs: gone on with, or set aside."""
+"""Resuming or setting aside what earlier attempts, and users, left in the folders of unfinished jobs."""
 
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from spider_gym.support.files import notify, read_json
 def clear_run(
     plan: Plan, benchmark: BenchmarkFolder, run: Run, trust: Trust, now: Provenance, resumes: bool
 ) -> None:
-    """Afterwards its folder is empty, or holds a checkpoint that leads to the protocol's result."""
+    """Leave the run's folder empty, or with a checkpoint that leads to the protocol's result."""
     folder = RunFolder(benchmark.run(run), trust)
     if not folder.path.is_dir():
         return
@@ -62,7 +62,7 @@ def _check_provenance(benchmark: BenchmarkFolder, run: Run, folder: RunFolder, n
 
 
 def earlier_defaults(whole: Plan, benchmark: BenchmarkFolder, entry: Entry) -> dict[str, Any]:
-    """Those that a built-in algorithm had in this entry's runs so far, where they have changed since."""
+    """Return the defaults that a built-in algorithm had in this entry's runs, where they have changed."""
     if entry.algo not in ALGORITHMS:
         return {}
     runs = (run for run in whole.runs() if run.entry.name == entry.name)
@@ -78,7 +78,7 @@ def earlier_defaults(whole: Plan, benchmark: BenchmarkFolder, entry: Entry) -> d
 
 
 def clear_teacher(benchmark: BenchmarkFolder, place: Path) -> None:
-    """Afterwards its folder is empty, or holds a sound dataset."""
+    """Leave the teacher's folder empty, or with a sound dataset."""
     from spider_agents.offline.examples import Dataset
 
     if not is_occupied(place):

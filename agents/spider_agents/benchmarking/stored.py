@@ -18,7 +18,7 @@ from spider_agents.evaluation import results
 from spider_agents.evaluation.results import GameResult, check_like, check_summary, parse_result, rows_in_csv
 from spider_agents.registry import file_name
 from spider_agents.training import run_folder
-from spider_agents.training.run_folder import RESULT_FILE, SETTINGS_FILE
+from spider_agents.training.run_folder import RESULT_FILE, SETTINGS_FILE, as_trained
 from spider_agents.variants import name_of
 from spider_gym import RULES, Rules
 from spider_gym.support.files import decode, notify
@@ -42,7 +42,7 @@ _WAY_OUT = "Move that file away, and the benchmark's command does its job again"
 
 
 def shared_settings(settings: dict[str, Any]) -> dict[str, Any]:
-    """Of all that a run trained with, what its entry's other runs must have too."""
+    """Return those of a run's settings that its entry's other runs must have too."""
     return {key: value for key, value in settings.items() if key not in _OF_ONE_RUN}
 
 
@@ -63,7 +63,7 @@ class StoredBenchmark:
         self._root = root
 
     def place(self, place: str) -> str:
-        """Up to version 0.2.0, a name that Windows reserves got no underscore before it."""
+        """Return where this file is. Up to 0.2.0, a name that Windows reserves got no underscore."""
         plain = place.replace("/_", "/")
         return plain if plain != place and (self._root / plain).exists() else place
 
@@ -82,7 +82,7 @@ class StoredBenchmark:
         return content
 
     def _read(self, place: str, newest: int, check: Callable[[Any], Any], way_out: str = _WAY_OUT) -> Any:
-        """What `check` makes of a JSON file, or None if there is none."""
+        """Return what `check` makes of a JSON file, or None if there is none."""
         if (content := self._bytes(place)) is None:
             return None
         return parse_result(content, str(self._root / self.place(place)), newest, check, way_out)
@@ -91,17 +91,19 @@ class StoredBenchmark:
         return self._read(PLAN_FILE, FORMAT, Plan.from_json, "Its runs cannot be read without it")
 
     def result(self, plan: Plan, run: Run) -> dict[str, Any] | None:
-        """None until the run has finished."""
+        """Return the run's result, or None until it has finished."""
         result = self._read(
             f"{run_place(run)}/{RESULT_FILE}", run_folder.FORMAT, partial(_checked, plan, run)
         )
+        if result and "all_settings" in result:
+            result["all_settings"] = as_trained(result["all_settings"])
         # At first only `settings.json` had the versions and all settings, and a generator has no such file.
         if result and "versions" not in result:
             result = self.begun_with(run) | result
         return result and self.with_inputs(result, *map(run.entry.settings.get, ("init", "dataset")))
 
     def with_inputs(self, result: dict[str, Any], *names: Any) -> dict[str, Any]:
-        """Up to version 0.2.0 a result held no `inputs`: the folder kept each model and dataset by name."""
+        """Add `inputs` to a result of 0.2.0 or before, whose folder kept each model and dataset by name."""
         inputs = {}
         for name in map(str, filter(None, names)) if "inputs" not in result else ():
             model = self._root / self.place(f"inputs/{file_name(name)}.safetensors")
@@ -134,18 +136,21 @@ class StoredBenchmark:
         notify(f"{fault}, so it is left out")
 
     def begun_with(self, run: Run) -> dict[str, Any]:
-        """The `versions` and `all_settings` of a run of `train`, finished or not, if they can be read."""
+        """Return the `versions` and `all_settings` of a run of `train`, finished or not, if it has them."""
 
         def check(stored: dict[str, Any]) -> dict[str, Any]:
             check_like(stored, {"versions": {}, "settings": {}})
-            return {"versions": stored["versions"], "all_settings": shared_settings(stored["settings"])}
+            return {
+                "versions": stored["versions"],
+                "all_settings": shared_settings(as_trained(stored["settings"])),
+            }
 
         with suppress(ValueError):
             return self._read(f"{run_place(run)}/{SETTINGS_FILE}", run_folder.FORMAT, check) or {}
         return {}
 
     def games(self, run: Run, result: dict[str, Any]) -> list[GameResult]:
-        """A row for each test deal. Runs of format 1 kept none."""
+        """Return a row for each test deal. Runs of format 1 kept none."""
         place, played = f"{run_place(run)}/{GAMES_FILE}", result["evaluation"]
         if (content := self._bytes(place)) is None:
             return []
@@ -173,7 +178,7 @@ class StoredBenchmark:
         return content.decode(errors="replace").partition("\n\n")[0] if content else None
 
     def archive(self, plan: Plan) -> bytes:
-        """All that a report needs, and no model. The same results give the same bytes."""
+        """Return all that a report needs, and no model. The same results give the same bytes."""
         with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
             for place in self._small_files(plan):
                 if content := self._bytes(place):

@@ -59,7 +59,7 @@ def sweeps_in(given: Mapping[str, Any]) -> list[dict[str, Any]]:
     sweeps = given.get("sweep", [])
     sweeps = [sweeps] if isinstance(sweeps, Mapping) else sweeps
     if not isinstance(sweeps, list | tuple) or not all(isinstance(sweep, Mapping) for sweep in sweeps):
-        raise ValueError(f"a sweep must be a table of settings, under [[sweep]], not {sweeps!r}")
+        raise ValueError(f"a sweep must be a dict of settings, under [[sweep]], not {sweeps!r}")
     if not algos and not sweeps:
         algos = STANDARD_ALGOS
     for sweep in sweeps:
@@ -91,7 +91,7 @@ def entries_of(
 
 
 def _inherited(tuned: Tuned, algo: str) -> dict[str, Any]:
-    """Return the tuned settings of a built-in algorithm. A subclass gets those that it does not set itself."""
+    """Return the tuned settings of a built-in algorithm. A subclass gets those that it does not set."""
     if not (tuned and (algo in ALGORITHMS or (names_code(algo) and is_algorithm(imported(algo))))):
         return {}
     base = built_in_base(algo) or algo

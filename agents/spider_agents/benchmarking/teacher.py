@@ -22,7 +22,7 @@ def dataset_in(folder: Path) -> Path:
 
 
 def marker_in(folder: Path) -> Path:
-    """Written once the dataset is whole."""
+    """Return the file that is written once the dataset is whole."""
     return folder / "teacher.json"
 
 

@@ -66,7 +66,7 @@ def published_file(name: str) -> Path:
 
 
 def keys_on_track(name: str, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The given keys over the track's. Entries of one's own take the place of its baselines."""
+    """Return the track's keys with the given ones. Entries of one's own replace its baselines."""
     track = TRACKS[track_name(name)]
     if given.keys() & {"algos", "sweep"}:
         sweeps, references = sweeps_in(given), []
@@ -85,7 +85,7 @@ def keys_on_track(name: str, given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def tracks_of(settings: Mapping[str, Any]) -> list[str]:
-    """Those that an entry with these settings belongs to, if its budget and rules are theirs."""
+    """Return the tracks that an entry with these settings belongs to, if its budget and rules are theirs."""
     if settings.get("deals"):
         return ["generalisation"]
     return ["sparse"] if settings.get("reward") == "win" else ["standard", "hard"]

@@ -29,7 +29,7 @@ def _rank_and_suit(codes: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _read(observations: Tensor) -> tuple[Tensor, Tensor]:
-    """Return features of each pile, with the cards that deals will put on it, and of the rest of the table."""
+    """Return features of each pile, with the cards that deals will put on it, and of the table."""
     piles = observations[:, layout.CARDS_PILES].unflatten(1, (PILES, -1))
     packets = observations[:, layout.CARDS_PACKETS].unflatten(1, (PACKETS, PILES)).transpose(1, 2)
     heights, face_down = (piles > 0).sum(2, keepdim=True), (piles > layout.REMEMBERED).sum(2, keepdim=True)

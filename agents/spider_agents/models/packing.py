@@ -15,7 +15,7 @@ def _bits(device: torch.device) -> Tensor:
 
 
 def packed(name: str, values: Tensor) -> Tensor:
-    """Return a batch's masks as bits, and its observations as bytes or halves. Other columns stay the same."""
+    """Return a batch's masks as bits, and its observations as bytes or halves. Other columns stay."""
     if name in ("masks", "next_masks"):
         bits = pad(values != 0, (0, -ACTIONS % 8)).unflatten(1, (-1, 8))
         return (bits * _bits(values.device)).sum(2, dtype=torch.uint8)

@@ -125,7 +125,7 @@ class SpiderPolicy(MaskableActorCriticPolicy):
         return super()._predict(observation, deterministic or self._q_values, action_masks)
 
     def predict_values(self, obs: Any) -> Tensor:
-        """Return the values. SB3 gives no masks here, and with none legal a built-in network skips scoring."""
+        """Return the values. SB3 gives no masks here, and with none legal a built-in network is quick."""
         built_in = isinstance(self.network, BuiltIn)
         return self._scores(obs, np.zeros((len(obs), ACTIONS)) if built_in else _masks_of(obs)[0])[1]
 

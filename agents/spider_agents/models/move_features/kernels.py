@@ -358,12 +358,12 @@ def describe(observations: Array, masks: Array) -> tuple[Array, ...]:
         )
     masks = np.ascontiguousarray(masks, np.bool_)
     moves = np.count_nonzero(masks)
-    out = (
+    out: tuple[Array, ...] = (
         np.empty((size, PILES + 1, FEATURES), np.float32),
         np.empty((size, FEATURES), np.float32),
         np.empty(size, np.int64),
         np.empty((moves, FEATURES), np.float32),
-        *np.empty((3, moves), np.int64),
+        *(np.empty(moves, np.int64) for _ in range(3)),
     )
     _describe(observations, masks, np.empty(len(_DIVISORS), np.int64), np.zeros((4, LANES), np.int8), out)
     return out

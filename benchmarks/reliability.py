@@ -1,6 +1,6 @@
-"""Draws docs/images/reliability.png: `search.win_probability` against the games won, on validation deals.
+"""Draw docs/images/reliability.png: `search.win_probability` against the games won, on validation deals.
 
-It first plays whatever result is missing from benchmarks/results.
+The script first plays the games of any result that is missing from benchmarks/results.
 """
 
 import io
@@ -24,12 +24,12 @@ PLOT = Path(__file__).parents[1] / "docs" / "images" / "reliability.png"
 
 GAMES = {"SpiderClassic-v0": 250, "SpiderFourSuit-v0": 300, "SpiderTwoSuit-v0": 500, "SpiderLight-v0": 2000}
 EDGES = np.linspace(0, 1, 11)
-FEWEST_GAMES = 10  # in a bin that is drawn
+FEWEST_GAMES = 10  # A bin with fewer games is not drawn.
 _REVEALED = layout.FEATURE_NAMES.index("last_revealed")
 
 
 def forecasts(env: str, deal: int) -> tuple[list[float], bool]:
-    """At the start and after each new card; and whether the game was won."""
+    """Play a game. Return the forecasts at its start and after each new card, and whether it was won."""
     agent: Any = spider_agents.make("search")
     game, made, action = Game(RULES[env], deal), [], None
     while not game.outcome:
@@ -43,7 +43,10 @@ def forecasts(env: str, deal: int) -> tuple[list[float], bool]:
 
 
 def binned(games: list[tuple[list[float], bool]]) -> list[dict[str, Any]]:
-    """The forecasts of a game share its outcome, so the intervals come from resampling whole games."""
+    """Return the mean forecast and the win rate of each bin.
+
+    The forecasts of a game share its outcome, so the intervals come from resampling whole games.
+    """
     counts = np.array([np.histogram(made, EDGES)[0] for made, _ in games])
     sums = np.array([np.histogram(made, EDGES, weights=made)[0] for made, _ in games])
     won, rng = np.array([won for _, won in games]), np.random.default_rng(0)

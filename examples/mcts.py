@@ -1,11 +1,11 @@
-"""Batched Monte Carlo tree search over sampled deals, guided by a trained policy, in one file.
+"""This is batched Monte Carlo tree search over sampled deals, guided by a trained policy, in one file.
 
     spider-gym eval examples.mcts:Mcts pretrained --env SpiderTwoSuit-v0 --games 100 --jobs 0
 
-A node is what the player would see, so all samples share one tree and no choice in it can rest on an unseen
+A node is what the player would see, so all samples share one tree and no choice in it can depend on an unseen
 card: this is information-set MCTS. Each round sends a batch of new samples down the tree side by side, and
-values the leaves in one call of the network. Moves are drawn from the policy, shifted by what the search has
-found (Grill and others, 2020), so the samples spread out with no virtual loss.
+evaluates the leaves in one call of the network. Moves are drawn from the policy, shifted by the advantages
+that the search has found (Grill and others, 2020), so the samples spread out with no virtual loss.
 """
 
 import numpy as np
@@ -16,12 +16,12 @@ import spider_agents
 from spider_gym import Games, View
 
 ACTIONS = 236
-DISCOUNT = 0.999  # that the two-suit policy's values were learned with
-PATIENCE = 100  # moves without a new card, before it resigns
+DISCOUNT = 0.999  # The two-suit policy's values were learned with this discount.
+PATIENCE = 100  # The agent resigns after this many moves without a new card.
 
 
 class Tree:
-    """Nodes by their key, so that moves in another order meet, and the next search inherits this one."""
+    """Nodes are stored by their key, so that transpositions meet and the next search reuses the tree."""
 
     def __init__(self, size: int) -> None:
         self.nodes: dict[int, int] = {}
@@ -29,10 +29,14 @@ class Tree:
         self.values = np.zeros(size, np.float32)
 
     def find(self, games: Games) -> NDArray[np.int64]:
+        """Return each game's node, or -1 if it has none."""
         return np.array([self.nodes.get(key, -1) for key in games.view_key().tolist()], np.int64)
 
     def advantages(self, nodes: NDArray[np.int64]) -> NDArray[np.float32]:
-        """Of each move over its node's mean. One imagined average visit tempers a seldom tried move."""
+        """Return each action's mean return less its node's, of shape [nodes, ACTIONS].
+
+        One pseudo-visit at the node's mean shrinks the advantage of a seldom tried action.
+        """
         visits, returns = self.visits[nodes], self.returns[nodes]
         mean = (self.values[nodes] + returns.sum(1)) / (1 + visits.sum(1))
         return np.asarray((returns - visits * mean[:, None]) / (visits + 1))
@@ -49,19 +53,19 @@ class Mcts:
         temperature: float = 2.0,
         seed: int = 0,
     ) -> None:
-        """`greed` is the logits that a unit of advantage is worth. `temperature` widens the search."""
+        """`greed` converts advantages to logits. A higher `temperature` widens the search."""
         self.name, self.rounds, self.batch, self.depth = model, rounds, batch, depth
         self.greed, self.temperature, self.rng = greed, temperature, np.random.default_rng(seed)
         self.reset()
 
     def reset(self) -> None:
         self.tree: Tree | None = None
-        self.tried: dict[int, list[int]] = {}  # the actions played at each table of this game
+        self.tried: dict[int, list[int]] = {}  # These actions were already played in each state of this game.
         self.unseen, self.idle = -1, 0
 
     def act(self, view: View) -> int | None:
         threads = torch.get_num_threads()
-        torch.set_num_threads(1)  # the batches are too small to share
+        torch.set_num_threads(1)  # The batches are too small to gain from more threads.
         try:
             return self.choose(view)
         finally:
@@ -84,7 +88,7 @@ class Mcts:
         for _ in range(self.rounds):
             self.simulate(tree, view.samples(self.batch, self.rng))
 
-        # The best move to a new table, or else one not yet played here, so that it walks in no circle.
+        # To avoid cycles, prefer moves to a new state, and never repeat a move in the same state.
         legal = np.setdiff1d(np.flatnonzero(view.action_mask(self.model.prune)), tried)
         if not len(legal):
             return None
@@ -97,7 +101,7 @@ class Mcts:
         return tried[-1]
 
     def simulate(self, tree: Tree, games: Games) -> None:
-        """Take each game down to a leaf, and back up what it earns."""
+        """Take each game down the tree to a leaf, and back up its return."""
         going, nodes, path = np.arange(len(games)), tree.find(games), []
         leaves = games.copy()
         while len(going) and len(path) < self.depth:
@@ -121,7 +125,10 @@ class Mcts:
 
     @torch.inference_mode()
     def add_leaves(self, tree: Tree, games: Games) -> NDArray[np.float32]:
-        """Returns the network's values. A node serves any last move, so it gets logits for unpruned masks."""
+        """Add a node for each new state, and return the network's value of every game.
+
+        A node can be reached by any last move, so its logits are computed with the unpruned mask.
+        """
         keys, first, back = np.unique(games.view_key(), return_index=True, return_inverse=True)
         games = games[first]
         masks = games.action_mask() * (games.outcome == 0)[:, None]

@@ -14,10 +14,10 @@ from spider_agents.models import model
 from spider_agents.models.tensor_file import read_tensors
 from spider_agents.offline.examples import Dataset, Examples
 from spider_agents.players.search.calibration import calibrated
-from spider_agents.players.search.value import judge_in
+from spider_agents.players.search.networks import large_weights
 from spider_agents.players.search.weights_file import read_weights
 from spider_agents.training.run_folder import RunFolder
-from spider_agents.training.value import guide, judge
+from spider_agents.training.value import large_network, small_network
 from spider_gym import RULES, VALIDATION_DEALS, Game
 from spider_gym.kernels import GAME, state_of
 
@@ -98,10 +98,10 @@ def search_outputs(version, rules):
         game.step(230 if game.time == 6 else game.legal_actions()[0])
     tables = state_of(game.view()).view(GAME)
     tensors = {name: torch.tensor(array) for name, array in weights.items()}
-    outputs = [each.item() for each in guide.predict(tensors, tables)]
-    if judge_in(tensors):
+    outputs = [each.item() for each in small_network.predict(tensors, tables)]
+    if large_weights(tensors):
         outputs += [
-            judge.predict(judge_in(tensors), tables).item(),
+            large_network.predict(large_weights(tensors), tables).item(),
             calibrated(weights["calibration"], 0.4, 3),
         ]
     return outputs

@@ -1,4 +1,4 @@
-"""`hint`: the search agent's plan for a typed position."""
+"""These tests cover `hint`, the search agent's plan for a typed position."""
 
 import io
 import json
@@ -68,7 +68,7 @@ def test_where_search_has_no_plan_it_says_why(game, leads_to, note):
     assert re.search(note, advice.note)
 
 
-def test_a_stuck_table_is_told_to_undo():
+def test_a_stuck_position_is_told_to_undo():
     game = dead_end()
     game.step(1)
     assert "stuck" in hint(game.to_text(), CLASSIC).note

@@ -1,4 +1,4 @@
-"""The examples that plan, and that learn from the search."""
+"""These tests cover the examples that plan, and those that learn from the search."""
 
 import csv
 from pathlib import Path

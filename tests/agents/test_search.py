@@ -6,7 +6,7 @@ from tables import ALL_RULES, CLASSIC, LIGHT, dead_end, endgame, run
 
 import spider_agents
 from spider_agents.evaluation import playing
-from spider_agents.players.search.look_ahead import LEAST_NODES
+from spider_agents.players.search.look_ahead import MIN_NODES
 from spider_agents.players.search.weights_file import SHIPPED, read_weights, write_weights
 from spider_gym import RULES, VALIDATION_DEALS, Game, words_to_action
 
@@ -101,7 +101,7 @@ def test_all_shipped_weights_stay_under_15_megabytes():
 
 @pytest.mark.parametrize("rules", ALL_RULES.values(), ids=ALL_RULES)
 def test_an_appraisal_ranks_every_legal_action_and_changes_no_plan(rules):
-    game, (agent, twin, newcomer) = Game(rules, VALIDATION_DEALS[2]), (hasty() for _ in range(3))
+    game, (agent, twin, newcomer) = Game(rules, VALIDATION_DEALS[2]), (quick_search() for _ in range(3))
     while game.time < 60 and not game.outcome:
         view = game.view()
         appraisal = agent.appraise(view)
@@ -125,7 +125,7 @@ def test_an_appraisal_ranks_every_legal_action_and_changes_no_plan(rules):
 @pytest.mark.parametrize("rules", [CLASSIC, replace(CLASSIC, undo_depth=5)], ids=["classic", "with undo"])
 def test_the_look_ahead_changes_some_choices_and_the_appraisal_follows_it(rules):
     game, changed = Game(rules, VALIDATION_DEALS[1]), 0
-    agent, twin, plain = (spider_agents.make("search", nodes=LEAST_NODES - less) for less in (0, 0, 1))
+    agent, twin, plain = (spider_agents.make("search", nodes=MIN_NODES - less) for less in (0, 0, 1))
     for _ in range(50):
         view = game.view()
         if not agent._plan:
@@ -140,7 +140,7 @@ def test_the_look_ahead_changes_some_choices_and_the_appraisal_follows_it(rules)
     assert 0 < changed < 15
 
 
-def hasty():
+def quick_search():
     return spider_agents.make("search", nodes=200)
 
 
@@ -178,7 +178,7 @@ def test_the_win_probability_of_a_decided_game_is_exact():
 
 
 def test_new_games_are_likelier_won_under_easier_rules():
-    agent = hasty()
+    agent = quick_search()
     light, _, four_suits, classic = (
         np.mean([agent.win_probability(Game(rules, deal).view()) for deal in VALIDATION_DEALS[:10]])
         for rules in RULES.values()
@@ -189,4 +189,4 @@ def test_new_games_are_likelier_won_under_easier_rules():
 @pytest.mark.parametrize("question", ["appraise", "win_probability"])
 def test_no_question_takes_a_game_that_shows_its_cards(question):
     with pytest.raises(ValueError, match="View"):
-        getattr(hasty(), question)(Game(LIGHT, 0))
+        getattr(quick_search(), question)(Game(LIGHT, 0))

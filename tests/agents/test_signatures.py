@@ -1,6 +1,6 @@
-"""What the players without torch do, move by move and node by node. A refactoring changes none of it.
+"""The players without torch are pinned move by move and node by node, so that a refactoring changes nothing.
 
-After changing a player on purpose: python tests/agents/test_signatures.py
+After changing a player on purpose, run: python tests/agents/test_signatures.py
 """
 
 import json
@@ -24,7 +24,7 @@ def played(name, rules, deal, **options):
     while not game.outcome:
         searches = name == "search" and not agent._plan
         action = agent.act(game.view())
-        nodes += int(agent._memory[rules][0].tree.tally["nodes"][0]) if searches else 0
+        nodes += int(agent._memory[rules][0].tree.stats["nodes"][0]) if searches else 0
         if action is None:
             break
         actions.append(action)

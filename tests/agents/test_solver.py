@@ -14,7 +14,7 @@ RANKS = run(13, 1).split()
 
 
 def can_be_won(game):
-    """Every line of play, undos too, on copies."""
+    """Return whether any line of play wins, undos included, by brute force on copies."""
     layer, seen = [game], set()
     while layer:
         children = []
@@ -31,7 +31,7 @@ def can_be_won(game):
 
 
 def short_endgame(rng):
-    """One run in a few pieces, against a short clock."""
+    """Return an endgame with one run in a few pieces, and a short clock."""
     cuts = [0, *sorted(rng.choice(range(1, 13), 3, replace=False)), 13]
     pieces = [" ".join(RANKS[a:b]) for a, b in itertools.pairwise(cuts)]
     piles = [""] * 2
@@ -41,10 +41,10 @@ def short_endgame(rng):
 
 
 def blocked_endgame(rng, packets):
-    """Four runs on ten full piles and `packets` packets, with one move between the piles."""
+    """Return an endgame of four runs in ten piles and `packets` packets, with one move between piles."""
     while True:
         deck = rng.permutation([rank + suit for suit in "SHDC" for rank in RANKS]).tolist()
-        # Of every other rank, so that the table is still blocked after a deal.
+        # The packets hold every other rank, so that the game is still blocked after a deal.
         dealt = [card for card in deck if card[:-1] in RANKS[::2]][: 10 * packets]
         deck = [card for card in deck if card not in dealt]
         stock = {k: " ".join(f"[{dealt.pop()}]" for _ in range(10)) for k in range(packets)}
@@ -54,8 +54,8 @@ def blocked_endgame(rng, packets):
             return game
 
 
-def reachable_tables(game, limit):
-    """Whether a win is among them; None if there are too many. Without undo or a short clock."""
+def win_is_reachable(game, limit):
+    """Return whether a win can be reached, or None beyond `limit` states. It ignores undos and the clock."""
     todo, seen = [game], {game.key()}
     for parent in todo:
         for action in parent.legal_actions():
@@ -83,11 +83,11 @@ def test_verdicts_agree_with_brute_force_against_the_clock():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("packets", [0, 1])
-def test_verdicts_agree_with_brute_force_on_blocked_tables(packets):
+def test_verdicts_agree_with_brute_force_in_blocked_positions(packets):
     rng, compared = np.random.default_rng(0), 0
     for _ in range(25):
         game = blocked_endgame(rng, packets)
-        if reachable_tables(game, 400) is False:
+        if win_is_reachable(game, 400) is False:
             assert solve(game).verdict == "lost", game.to_text()
             compared += 1
     assert compared >= 3

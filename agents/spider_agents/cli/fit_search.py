@@ -19,12 +19,14 @@ def fit_search(
     ] = None,
     nodes: Annotated[
         int | None,
-        options.whole(help="The search's effort in those games.", show_default=str(DEFAULTS["nodes"])),
+        options.whole(
+            help="The search's budget for each plan in those games.", show_default=str(DEFAULTS["nodes"])
+        ),
     ] = None,
     learning_rate: Annotated[
         float | None,
         Option(
-            help="At the start; it falls to a twentieth. 0 only calibrates.",
+            help="The initial rate, which falls to a twentieth. 0 only calibrates.",
             show_default=str(DEFAULTS["learning_rate"]),
         ),
     ] = None,
@@ -32,11 +34,13 @@ def fit_search(
     seed: Annotated[
         int | None, options.whole(help="Decides the deals and the first weights.", show_default="0")
     ] = None,
-    resume: Annotated[bool, Option("--resume", help="Go on with the fit in that file.")] = False,
+    resume: Annotated[bool, Option("--resume", help="Continue the fit in that file.")] = False,
     force: options.Force = False,
     judge: Annotated[
         bool | None,
-        Option("--judge/--no-judge", help="Also fit the wide network.", show_default="if --init has one"),
+        Option(
+            "--judge/--no-judge", help="Also fit the large value network.", show_default="if --init has one"
+        ),
     ] = None,
     jobs: Annotated[int, options.whole(help="Threads; 0 is every core. They change no result.")] = 1,
     **rules: Any,

@@ -27,7 +27,7 @@ def solve(
     games: Annotated[int | None, options.whole(help="Solve test deals 0 to N-1, and sum up.")] = None,
     deals: options.Deals = None,
     env: options.Env = DEFAULT_ENV,
-    nodes: Annotated[int, options.whole(help="The budget for a game, in tables expanded.")] = DEFAULT_NODES,
+    nodes: Annotated[int, options.whole(help="The budget for a game, in states expanded.")] = DEFAULT_NODES,
     best: Annotated[bool, Option("--best", help="Spend the whole budget on a higher score.")] = False,
     seed: Annotated[int, options.whole(help="Fills in a position's unknown cards.")] = 0,
     jobs: options.Jobs = 1,

@@ -1,4 +1,4 @@
-"""Advice on a position, from the search agent."""
+"""`hint` gives the search agent's advice on a position."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -13,28 +13,31 @@ FORMAT = 1
 
 Goal = Literal["new card", "win", "resign", "ended"]
 
-_TAKE_BACK = "If your table can still undo, do that and ask again: a position has no undo history."
+_TAKE_BACK = "If your game can still undo, do that and ask again: a position has no undo history."
 _ENDED = {
     Outcome.WON: "The game is won: all eight runs are complete.",
-    Outcome.TIMEOUT: "The clock has run out. If your table has a longer one, set it with --time-limit.",
+    Outcome.TIMEOUT: "The clock has run out. If your game has a longer one, set it with --time-limit.",
     Outcome.STUCK: f"The game is stuck: no move is legal. {_TAKE_BACK}",
 }
 
 
 @dataclass(frozen=True, repr=False)
 class Hint:
-    """A plan. Its words count piles and packets as the position did; its action ids always count from 0."""
+    """A hint is the search agent's plan for a position.
+
+    Its words number the piles and packets as the position did. Its action ids always count from 0.
+    """
 
     rules: Rules
-    actions: tuple[int, ...]  # the best move, then the rest of the plan
-    moves: tuple[str, ...]  # the same in words
+    actions: tuple[int, ...]  # The best move comes first, and then the rest of the plan.
+    moves: tuple[str, ...]  # These are the same actions in words.
     leads_to: Goal
     note: str
     first_pile: int
     first_packet: int
 
     def summary(self) -> dict[str, Any]:
-        """What `spider-gym hint --json` prints."""
+        """Return the dict that `spider-gym hint --json` prints."""
         return {
             "format": FORMAT,
             "env": name_of(self.rules),
@@ -67,9 +70,10 @@ def hint(
     nodes: int | None = None,
     **rules: Any,
 ) -> Hint:
-    """What `search` would play, up to the next new card. It looks at no unseen card, named or not.
+    """Return what `search` would play up to the next new card. It reads no unseen card, even a named one.
 
-    `position` is a position's text, under `env` and the keywords that change its rules, or a game or view.
+    `position` is a game, a view, or the text of a position. Text is read under `env` and the keywords that
+    change its rules.
     """
     agent, numbering = SearchAgent(nodes), Numbering()
     if not isinstance(position, Game | View):
@@ -83,11 +87,12 @@ def hint(
 
 
 def _plan(agent: SearchAgent, view: View) -> tuple[list[int], list[str], Goal, str]:
+    """Return the agent's actions up to the next new card, their words, where they lead, and a note."""
     actions: list[int] = []
     moves: list[str] = []
     if view.outcome:
         return actions, moves, "ended", _ENDED[view.outcome]
-    game = view.sample(0)  # which guess is of no account: the plan stops where one would show
+    game = view.sample(0)  # Any sample will do, since the plan stops at the first unseen card.
     while (action := agent.act(view)) is not None:
         actions.append(action)
         moves.append(view.describe(action))
@@ -97,10 +102,11 @@ def _plan(agent: SearchAgent, view: View) -> tuple[list[int], list[str], Goal, s
             return actions, moves, "new card", _what_shows(before, view, action)
     if view.outcome == Outcome.WON:
         return actions, moves, "win", f"That wins, with a score of {view.score:,}."
-    return actions, moves, "resign", "After that: " * bool(actions) + _last_resort(view)
+    return actions, moves, "resign", "After that: " * bool(actions) + _why_no_plan(view)
 
 
 def _unseen(view: View) -> list[int]:
+    """Count the unseen cards in each pile and packet."""
     return [sum(not card.seen for card in cards) for cards in (*view.piles, *view.packets)]
 
 
@@ -115,7 +121,7 @@ def _what_shows(before: View, after: View, action: int) -> str:
     return f"That turns a card on {' and on '.join(piles)}. Type it in, and ask again."
 
 
-def _last_resort(view: View) -> str:
+def _why_no_plan(view: View) -> str:
     if view.outcome:
         return _ENDED[view.outcome]
     on_table = sum(map(len, view.piles)) + bool(view.joker)

@@ -1,4 +1,4 @@
-"""What can still come of a table, at best."""
+"""These kernels bound what can still be reached from a state."""
 
 from spider_gym import EVENT_POINTS
 from spider_gym.kernels import (
@@ -18,14 +18,14 @@ _TURNED, _COMPLETED, _EMPTIED, _WON, _NO_JOKER, _SECOND_LEFT, _ = EVENT_POINTS
 
 @inlined
 def is_trapped(g: Struct, runs: int) -> bool:
-    """Whether it can never deal again, once so many runs are complete."""
+    """Return whether too few cards would be left ever to deal again, once `runs` runs are complete."""
     packets = count_bits(g.stock)
     return cannot_deal_again(packets, RANKS * (RUNS - runs) - PILES * packets)
 
 
 @inlined
 def ideal_score(g: Struct) -> int:
-    """The final score, if the game were won without spending another second, undo or the joker."""
+    """Return the final score if the game were won without spending another second, an undo or the joker."""
     to_come = _TURNED * face_down(g) + _COMPLETED * (RUNS - g.runs) + _EMPTIED * (MAX_BONUSES - g.bonuses)
     to_come += _WON + _NO_JOKER * (not g.joker_used) + _SECOND_LEFT * (g.rules.time_limit - g.time)
     return g.score + to_come

@@ -1,4 +1,4 @@
-"""A whole fit of the search's value, into a file that records how it was made."""
+"""`fit_search` fits the search's value networks, and writes them to a file that records their settings."""
 
 import glob
 from collections import deque
@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from spider_agents.parallel.jobs import job_count
+from spider_agents.players.search.networks import large_weights
 from spider_agents.players.search.tree import MAX_NODES
-from spider_agents.players.search.value import judge_in
 from spider_agents.players.search.weights_file import read_weights, rules_in, write_weights
 from spider_agents.support.clock import cpu_time, wall_time
 from spider_agents.support.folders import holding
@@ -24,7 +24,7 @@ from spider_gym.support.checks import checked_seed, flag, real_number, whole_num
 from spider_gym.support.extras import require
 from spider_gym.support.files import PathLike, check_free, notify, prepare_folder, user_path
 
-CHECKPOINT_FORMAT = 2  # format 1 has no judge
+CHECKPOINT_FORMAT = 2  # Format 1 has no large value network.
 CHECKPOINT_SECONDS = 30.0
 DEFAULTS: dict[str, Any] = {
     "games": 10_000,
@@ -34,8 +34,8 @@ DEFAULTS: dict[str, Any] = {
     "seed": 0,
     "judge": False,
 }
-_SAVING_RATIO = 100  # of the time between checkpoints to that of writing one, at least
-_RECENT = 1000  # games
+_SAVING_RATIO = 100  # The time between checkpoints is at least this multiple of the time to write one.
+_RECENT = 1000  # The reported win rate covers this many of the latest games.
 
 Checkpoint = tuple[dict[str, Array], dict[str, Any]]
 
@@ -60,14 +60,14 @@ def fit_search(
     jobs: int = 1,
     **rules: Any,
 ) -> dict[str, Any]:
-    """Fit weights for `make("search", weights=out)` by self-play on training deals. Returns their record.
+    """Fit weights for `make("search", weights=out)` by self-play on training deals, and return their record.
 
     By default it plays 10,000 `games` of Spider Light at 1,000 `nodes`, with a `learning_rate` of 0.001 and
-    `seed` 0. With `resume`, a fit that is there goes on, with its own settings; only `games` may change.
+    `seed` 0. With `resume`, an existing fit continues with its own settings; only `games` may change.
 
-    With `init` and no `env`, it plays by the rules that those weights were fitted for.
-    `judge` adds the wide network, and is on by default if `init` has one. `jobs` is the number of threads,
-    or 0 for every core, and changes no result. A `learning_rate` of 0 only calibrates the weights.
+    With `init` and no `env`, it plays by the rules that those weights were fitted for. With `judge`, it also
+    fits the large value network, which is the default if `init` has one. `jobs` is the number of threads, or
+    0 for every core, and changes no result. A `learning_rate` of 0 only calibrates the weights.
     """
     require("train", "Fitting the search")
     out, checkpoint = user_path(out), checkpoint_of(out)
@@ -75,15 +75,15 @@ def fit_search(
     given: dict[str, Any] = {"games": games, "nodes": nodes, "learning_rate": learning_rate, "seed": seed}
     given |= {"init": None if init is None else Path(init).name, "judge": judge}
     given = {name: value for name, value in given.items() if value is not None}
-    goes_on = resume and checkpoint.exists()
-    start, record = (None, {}) if init is None or goes_on else read_weights(init)
+    resuming = resume and checkpoint.exists()
+    start, record = (None, {}) if init is None or resuming else read_weights(init)
     settings = _checked(DEFAULTS | given, chosen_env(env, {str(init): rules_in(record)}, rules), rules)
-    if judge is None and start and judge_in(start):
+    if judge is None and start and large_weights(start):
         settings["judge"] = True
     jobs = job_count(jobs)
     check_free(out, force=True)
     with holding(out.with_name(f".{out.name}.lock"), f"{out} is in use by another fit"):
-        stored = _read_checkpoint(checkpoint) if goes_on else None
+        stored = _read_checkpoint(checkpoint) if resuming else None
         if stored:
             settings = _resumed(out, DEFAULTS | stored[1]["settings"], given, env, rules)
             _check_own(out, settings, stored[1]["fit"]["played"], force)
@@ -111,6 +111,7 @@ def _checked(settings: dict[str, Any], env: str | Rules, rules: dict[str, Any]) 
 def _resumed(
     out: Path, stored: dict[str, Any], given: dict[str, Any], env: str | Rules | None, rules: dict[str, Any]
 ) -> dict[str, Any]:
+    """Return the settings of a resumed fit, and refuse any change but that of `games`."""
     settings = _checked(stored | given, Rules(**stored["rules"]) if env is None else env, rules)
     old, new = (each["rules"] | each for each in (stored, settings))
     for name, value in new.items():
@@ -120,12 +121,13 @@ def _resumed(
 
 
 def _check_own(out: Path, settings: dict[str, Any], played: int, force: bool) -> None:
+    """Refuse to resume with fewer games than were played, or over the weights of another fit."""
     if settings["games"] < played:
         raise ValueError(f"{out} has already had {played:,} games, so games cannot be {settings['games']:,}")
     try:
         record = DEFAULTS | {"games": 0} | read_weights(out)[1]
     except (OSError, ValueError):
-        return  # the checkpoint gives the weights back
+        return  # Missing or damaged weights are written again from the checkpoint.
     same_fit = all(record.get(name) == value for name, value in settings.items() if name != "games")
     if not (force or (same_fit and record["games"] <= played)):
         raise ValueError(f"{out} holds other weights than its checkpoint's: move it away, or pass --force")
@@ -181,7 +183,7 @@ class _Fitting:
         fit, settings, games = self._fit, self._settings, self._settings["games"]
         with stop_requests() as stop:
             self._save()
-            due = wall_time()  # so that the first round is saved
+            due = wall_time()  # The first round is always saved.
             for ended in fit.rounds(games, settings["nodes"], settings["learning_rate"], jobs):
                 self._wins.extend(game.outcome == Outcome.WON for game in ended)
                 if (started := wall_time()) >= due:
@@ -196,11 +198,11 @@ class _Fitting:
         return record
 
     def _save(self) -> dict[str, Any]:
-        """The checkpoint, and the weights once they have learned something. Returns their record."""
+        """Write the checkpoint, and the weights once a game has been played. Return the weights' record."""
         from spider_agents.models.tensor_file import write_tensors
 
         fit, seconds = self._fit, cpu_time() - self._started
-        check_free(self._out, self._may_replace)  # a file may have appeared since the start
+        check_free(self._out, self._may_replace)  # Another file may have appeared there since the start.
         self._may_replace |= bool(fit.played)
         arrays, values = fit.state()
         if not all(np.isfinite(array).all() for array in arrays.values()):

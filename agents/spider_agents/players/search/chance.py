@@ -1,10 +1,13 @@
-"""The tables that an exit may lead to, by the cards that it shows."""
+"""At a chance node, an action reveals unseen cards. These kernels sample its outcomes.
+
+Its afterstate is the state after the action, with a blank in place of each revealed card.
+"""
 
 import numpy as np
 
 from spider_agents.players.search.features import BLANK
-from spider_agents.players.search.judge.survey import CARDS, count_unseen
-from spider_agents.players.search.value import win_probability_of
+from spider_agents.players.search.large_network.analysis import CARDS, count_unseen
+from spider_agents.players.search.networks import win_probability_of
 from spider_gym.kernels import (
     DEAL,
     DECK,
@@ -24,36 +27,40 @@ from spider_gym.kernels import (
 
 _IN_PACKET = -1
 _LUCK_SAMPLES, _LUCK_DEALS = 13, 40
-CHANCE = np.dtype(
+CHANCE_NODE = np.dtype(
     [
-        ("before", GAME, (1,)),  # the exit is played from here
+        ("before", GAME, (1,)),  # The action is played from this state.
         ("after", GAME, (1,)),
         ("action", "i8"),
-        ("blanks", "i8"),  # how many cards it shows
-        ("piles", "i8", PILES),  # where each one comes to lie
-        ("places", "i8", PILES),  # of each one in its pile, or _IN_PACKET
-        ("size", "i8"),  # of the pool
-        ("stream", "u8"),
+        ("blanks", "i8"),  # The action reveals this many cards.
+        ("piles", "i8", PILES),  # Each revealed card ends on top of this pile.
+        ("places", "i8", PILES),  # Each starts at this index of its pile, or is _IN_PACKET.
+        ("size", "i8"),  # The pool holds this many cards.
+        ("rng", "u8"),
         ("hashes", "u8", PILES),
         ("unseen", "i1", CARDS),
-        ("pool", "i1", DECK),  # the unseen cards: by rank, until several are to be shown
+        ("pool", "i1", DECK),  # The unseen cards are sorted by rank, until `mean_value` shuffles them.
     ],
     align=True,
 )
 
 
 @inner
-def play_exit(chance: Struct) -> None:
+def play_action(chance: Struct) -> None:
+    """Play the action from `before`, and leave the result in `after`."""
     chance.after[0] = chance.before[0]
     play(chance.after[0], chance.action)
 
 
 @inner
-def face_exit(chance: Struct, before: Struct, action: int, stream: np.uint64) -> None:
-    """Turn to this exit, and leave its afterstate in `after`. `before` is a view with blanks."""
-    chance.before[0], chance.action, chance.stream = before, action, stream
+def set_chance_node(chance: Struct, before: Struct, action: int, rng: np.uint64) -> None:
+    """Set up the chance node of this action, and leave its afterstate in `chance.after`.
+
+    `before` is a view whose unseen cards are blanks. `rng` is the state of the random generator.
+    """
+    chance.before[0], chance.action, chance.rng = before, action, rng
     chance.blanks = chance.size = 0
-    play_exit(chance)
+    play_action(chance)
     g = chance.after[0]
     for pile in range(PILES):
         top = g.height[pile] - 1
@@ -71,37 +78,39 @@ def face_exit(chance: Struct, before: Struct, action: int, stream: np.uint64) ->
 
 @inlined
 def _slot(chance: Struct, g: Struct, blank: int) -> tuple[Struct, int]:
-    """The row of `g` that holds a blank's card before the exit, and its place there."""
+    """Return the pile or packet of `g` that holds a revealed card before the action, and its index there."""
     pile, place = chance.piles[blank], chance.places[blank]
     return (g.packets[chance.action - DEAL], pile) if place == _IN_PACKET else (g.cards[pile], place)
 
 
 @inner
-def show(chance: Struct, first: int) -> None:
-    """Play the exit with the pool's cards from `first` on."""
+def reveal(chance: Struct, first: int) -> None:
+    """Play the action so that it reveals the pool's cards from index `first` on."""
     for blank in range(chance.blanks):
         row, place = _slot(chance, chance.before[0], blank)
         row[place] = UNSEEN | chance.pool[(first + blank) % chance.size]
-    play_exit(chance)
+    play_action(chance)
 
 
 @inlined
 def draw(chance: Struct, bound: int) -> int:
-    chance.stream, number = below(chance.stream, bound)
+    """Return a random integer below `bound`."""
+    chance.rng, number = below(chance.rng, bound)
     return number
 
 
 @inlined
-def value_after(value: Struct, chance: Struct) -> float:
-    return win_probability_of(value, chance.after[0], chance.hashes)
+def value_after(nets: Struct, chance: Struct) -> float:
+    """Return the win probability of the state in `chance.after`."""
+    return win_probability_of(nets, chance.after[0], chance.hashes)
 
 
 @inner
-def mean_value(value: Struct, chance: Struct, samples: int) -> float:
-    """An unbiased estimate of the win probability once the cards show. The exit must show some.
+def mean_value(nets: Struct, chance: Struct, samples: int) -> float:
+    """Return an unbiased estimate of the expected win probability after the cards are revealed.
 
-    A single card goes evenly through the ranks. Several go round a shuffled pool, in whole rounds, so that
-    each card comes to lie on each pile equally often.
+    The action must reveal at least one card. A single card is sampled evenly across the ranks. Several are
+    taken from a shuffled pool in whole cycles, so that each card lands on each pile equally often.
     """
     size, pool, total = chance.size, chance.pool, 0.0
     samples = min(samples, size) if chance.blanks == 1 else -(-samples // size) * size
@@ -111,22 +120,23 @@ def mean_value(value: Struct, chance: Struct, samples: int) -> float:
             for i in range(1, size):
                 other = draw(chance, i + 1)
                 pool[i], pool[other] = pool[other], pool[i]
-        show(chance, (sample * size + offset) // samples if chance.blanks == 1 else sample)
-        total += value_after(value, chance)
+        reveal(chance, (sample * size + offset) // samples if chance.blanks == 1 else sample)
+        total += value_after(nets, chance)
     return total / samples
 
 
 @inner
-def luck_of(value: Struct, chance: Struct, real: Struct) -> float:
-    """How much better than the average the cards are that the exit shows in the game `real`.
+def luck_of(nets: Struct, chance: Struct, real: Struct) -> float:
+    """Return the luck of the cards revealed in the game `real`: their value less the expected value.
 
-    Luck is zero in the mean, however wrong the value is. A target less its luck is as true, and less noisy.
+    Luck has a mean of zero, however wrong the networks are. So it is a control variate: subtracting it from a
+    target lowers the variance and adds no bias.
     """
     if not chance.blanks:
         return 0.0
     for blank in range(chance.blanks):
         (row, place), (real_row, _) = _slot(chance, chance.before[0], blank), _slot(chance, real, blank)
         row[place] = UNSEEN | (real_row[place] & FACE)
-    play_exit(chance)
-    luck = value_after(value, chance)
-    return luck - mean_value(value, chance, wide(_LUCK_SAMPLES if chance.blanks == 1 else _LUCK_DEALS))
+    play_action(chance)
+    luck = value_after(nets, chance)
+    return luck - mean_value(nets, chance, wide(_LUCK_SAMPLES if chance.blanks == 1 else _LUCK_DEALS))

@@ -1,7 +1,8 @@
-"""What the guide reads of a table: the rows of its weights to add up.
+"""The small value network's sparse features are indices of rows in its embedding matrices.
 
-A search turns and deals unseen cards as blanks, so a table may show some.
-Stored weights need these rows to stay as they are.
+The search reveals unseen cards as blanks, so a state may have blanks on top of its piles. A *break* is a card
+that does not lie on the next higher rank. Stored weights depend on the order of the rows, so it must not
+change.
 """
 
 import math
@@ -27,64 +28,65 @@ from spider_gym.kernels import (
 )
 from spider_gym.support import Array
 
-BLANK = 15  # a rank that nothing fits on, and that fits on nothing
+BLANK = 15  # A blank has a rank that fits on nothing, and that nothing fits on.
 
-# A run's level: on top, in order under the top, or under one, two or more breaks of the order.
+# A run's level is 0 on top, 1 under runs in rank order, and 2 to 4 under one, two or more breaks.
 _LEVELS = 5
 _ON_FACE_DOWN, _ON_TABLE, _IN_ORDER, _BREAK = range(4)
-# Each feature has a block of rows: (cases, a number in each case). A pile names some once, some for each run.
+# Each feature has a block of rows, of the shape (cases, values in each case). A pile selects a row of some
+# blocks once, and of the `run_` blocks once for each run.
 PILE_BLOCKS = {
     "any": (1, 1),
-    "face_down": (3, 6),  # by whether its top card is known, just turned or just dealt
+    "face_down": (3, 6),  # The cases are a top card that is known, just turned or just dealt.
     "remembered_rank": (1, RANKS),
-    "run_low": (2 * _LEVELS, RANKS),  # by level, and whether what lies on it is out of order
-    "run_high": (4 * _LEVELS, RANKS),  # by level, and what it lies on
-    "run_length": (3, RANKS),  # by level
-    "run_step": (2, RANKS),  # up or down in rank, to the card under it
+    "run_low": (2 * _LEVELS, RANKS),  # The cases are the level, and whether a break covers the run.
+    "run_high": (4 * _LEVELS, RANKS),  # The cases are the level, and what the run lies on.
+    "run_length": (3, RANKS),  # The cases are the level.
+    "run_step": (2, RANKS),  # This is the difference in rank to the card under the run.
     "runs": (1, 16),
     "breaks": (1, 12),
 }
 _ANY, _DOWN, _REMEMBERED, _LOW, _HIGH, _LENGTH, _STEP, _RUNS, _BREAKS, PILE_ROWS = accumulate(
     map(math.prod, PILE_BLOCKS.values()), initial=0
 )
-MOST_ROWS = 4 * 104 + 5 * PILES  # that the piles of one table can name
+MAX_PILE_ROWS = 4 * 104 + 5 * PILES  # The piles of one state select at most this many rows.
 
-# Sets of cards, a bit for each. A run "wants" the card that would continue it upwards.
+# These sets of cards have a bit for each card. A run "wants" the card that would continue it upwards.
 SETS = 9
-_TOPS, _TOP_WANTS, _NEEDS, _LOWS, _WANTS, _NEAR, _NEARISH, _FACE_UP, _BLANKS = range(SETS)
+_TOPS, _TOP_WANTS, _NEEDS, _LOWS, _WANTS, _UNDER_NO_BREAK, _UNDER_ONE_BREAK, _FACE_UP, _BLANKS = range(SETS)
 
-# A table names one row of each block. A number that is too large gets the block's last row.
-TABLE_BLOCKS = {
-    "packets": (4, 6),  # left, by whether blanks were turned, dealt, both or neither
+# A state selects one row of each global block. A value that is too large gets the block's last row.
+GLOBAL_BLOCKS = {
+    "packets": (4, 6),  # The cases are whether blanks were turned, dealt, both or neither.
     "completed": (1, 9),
     "joker_rank": (1, 14),
     "joker_used": (1, 2),
     "empty_bonuses": (1, 11),
     "empty_piles": (1, 5),
-    "face_down": (1, 16),  # in threes
-    "run_would_trap": (1, 2),  # one more completed run would leave too few cards to deal on
+    "face_down": (1, 16),  # The cards are counted in threes.
+    "run_would_trap": (1, 2),  # One more completed run would leave too few cards to deal on.
     "known_packets": (1, 3),
-    "joins_now": (1, 5),  # cards that a top run wants, and that lie on top
-    "joins_on_buried": (1, 8),  # that a top run wants, and that end any run
-    "joins_of_buried": (1, 8),  # that any run wants, and that lie on top
-    "joins_anywhere": (1, 14),  # that any run wants, and that end any run
-    "moves_now": (1, 6),  # ranks on top that a top run which is out of order could go on
+    "joins_now": (1, 5),  # This counts the cards on top that a top run wants.
+    "joins_on_buried": (1, 8),  # This counts the lowest cards of any run that a top run wants.
+    "joins_of_buried": (1, 8),  # This counts the cards on top that any run wants.
+    "joins_anywhere": (1, 14),  # This counts the lowest cards of any run that any run wants.
+    "moves_now": (1, 6),  # This counts the ranks on top that a top run which is out of order could go on.
     "top_ranks": (1, 11),
-    "suit_in_reach": (1, 14),  # the most ranks of one suit that lie under no break
-    "suit_near": (1, 14),  # under one break at most
+    "suit_in_reach": (1, 14),  # This is the most ranks of one suit that lie under no break.
+    "suit_near": (1, 14),  # This is the same under at most one break.
     "suit_face_up": (1, 14),
-    "whole_suits": (1, 5),  # with every rank face up
-    "joker_fits": (1, 3),  # nowhere, on another suit, on its own
+    "whole_suits": (1, 5),  # This counts the suits that have every rank face up.
+    "joker_fits": (1, 3),  # The joker's card fits nowhere, on another suit or on its own.
 }
-_TABLE_SIZES = np.prod(list(TABLE_BLOCKS.values()), axis=1)
-_TABLE_STARTS = np.cumsum(_TABLE_SIZES) - _TABLE_SIZES
-TABLE_FEATURES, TABLE_ROWS = len(_TABLE_SIZES), int(_TABLE_SIZES.sum())
+_GLOBAL_SIZES = np.prod(list(GLOBAL_BLOCKS.values()), axis=1)
+_GLOBAL_STARTS = np.cumsum(_GLOBAL_SIZES) - _GLOBAL_SIZES
+GLOBAL_FEATURES, GLOBAL_ROWS = len(_GLOBAL_SIZES), int(_GLOBAL_SIZES.sum())
 AMOUNTS = 5
 
 
 @inner
 def blank_unseen(g: Struct) -> None:
-    """Prepare a view for searching."""
+    """Replace every unseen card with a blank, which prepares a view for the search."""
     for pile in range(PILES):
         for i in range(g.down[pile]):
             if g.cards[pile, i] & UNSEEN:
@@ -95,24 +97,27 @@ def blank_unseen(g: Struct) -> None:
 
 
 @inlined
-def _name(rows: Array, at: int, row: int) -> int:
+def _append(rows: Array, at: int, row: int) -> int:
     rows[at] = row
     return at + 1
 
 
 @inner
-def describe_pile(g: Struct, pile: int, rows: Array, at: int, sets: Array) -> int:
-    """Write a pile's rows from `rows[at]` on, and its sets. Returns where the rows end."""
+def encode_pile(g: Struct, pile: int, rows: Array, at: int, sets: Array) -> int:
+    """Write a pile's row indices from `rows[at]` on, and return the index after the last.
+
+    Its sets of cards go to `sets`, an int64[SETS].
+    """
     cards, end, down = g.cards[pile], wide(g.height[pile]), wide(g.down[pile])
     for i in range(SETS):
         sets[i] = 0
     if end and cards[end - 1] == BLANK:
         end -= 1
-        sets[_BLANKS] = 1 if end == down else 2  # turned, or dealt
-    at = _name(rows, at, _ANY)
-    at = _name(rows, at, _DOWN + 6 * sets[_BLANKS] + min(down, 5))
+        sets[_BLANKS] = 1 if end == down else 2  # The blank was turned (1) or dealt (2).
+    at = _append(rows, at, _ANY)
+    at = _append(rows, at, _DOWN + 6 * sets[_BLANKS] + min(down, 5))
     if down and cards[down - 1] < UNSEEN:
-        at = _name(rows, at, _REMEMBERED + (cards[down - 1] & RANK) - 1)
+        at = _append(rows, at, _REMEMBERED + (cards[down - 1] & RANK) - 1)
 
     runs = breaks = 0
     link = _BREAK
@@ -122,15 +127,15 @@ def describe_pile(g: Struct, pile: int, rows: Array, at: int, sets: Array) -> in
             start -= 1
         low, high = wide(cards[end - 1]), wide(cards[start])
         level = min(breaks + (runs > 0), _LEVELS - 1)
-        at = _name(rows, at, _LOW + RANKS * (2 * level + (link == _BREAK)) + (low & RANK) - 1)
+        at = _append(rows, at, _LOW + RANKS * (2 * level + (link == _BREAK)) + (low & RANK) - 1)
         if start == down:
             link = _ON_FACE_DOWN if down else _ON_TABLE
         else:
             step = (cards[start - 1] & RANK) - (high & RANK)
             link = _IN_ORDER if step == 1 else _BREAK
-            at = _name(rows, at, _STEP + step + RANKS)
-        at = _name(rows, at, _HIGH + RANKS * (4 * level + link) + (high & RANK) - 1)
-        at = _name(rows, at, _LENGTH + RANKS * min(level, 2) + end - start - 1)
+            at = _append(rows, at, _STEP + step + RANKS)
+        at = _append(rows, at, _HIGH + RANKS * (4 * level + link) + (high & RANK) - 1)
+        at = _append(rows, at, _LENGTH + RANKS * min(level, 2) + end - start - 1)
 
         wanted = 2 << high
         held = wanted - (1 << low)
@@ -138,23 +143,24 @@ def describe_pile(g: Struct, pile: int, rows: Array, at: int, sets: Array) -> in
             sets[_TOPS], sets[_TOP_WANTS], sets[_NEEDS] = 1 << low, wanted, wanted * (link != _IN_ORDER)
         sets[_LOWS] |= 1 << low
         sets[_WANTS] |= wanted
-        sets[_NEAR] |= held * (breaks == 0)
-        sets[_NEARISH] |= held * (breaks <= 1)
+        sets[_UNDER_NO_BREAK] |= held * (breaks == 0)
+        sets[_UNDER_ONE_BREAK] |= held * (breaks <= 1)
         sets[_FACE_UP] |= held
         runs, breaks, end = runs + 1, breaks + (link == _BREAK), start
-    at = _name(rows, at, _RUNS + min(runs, 15))
-    return _name(rows, at, _BREAKS + min(breaks, 11))
+    at = _append(rows, at, _RUNS + min(runs, 15))
+    return _append(rows, at, _BREAKS + min(breaks, 11))
 
 
 @inlined
 def _by_suit(cards: int) -> tuple[int, int, int, int]:
+    """Count the cards of each suit in a set."""
     low, high = cards & 0xFFFF_FFFF, cards >> 32
     return count_bits(low & 0xFFFF), count_bits(low >> 16), count_bits(high & 0xFFFF), count_bits(high >> 16)
 
 
 @inlined
 def known_packets(g: Struct) -> int:
-    """How many packets were dealt and taken back."""
+    """Return the number of packets whose cards are known, because their deal was undone."""
     known = 0
     for packet in range(PACKETS):
         known += 0 < g.packets[packet, 1] < UNSEEN
@@ -162,15 +168,19 @@ def known_packets(g: Struct) -> int:
 
 
 @inlined
-def describe_table(g: Struct, sets: Array, rows: Array, amounts: Array) -> None:
-    """`sets` is the union of the piles'. rows: [TABLE_FEATURES]; amounts: float32[AMOUNTS]"""
+def encode_global(g: Struct, sets: Array, rows: Array, amounts: Array) -> None:
+    """Write the features of the whole state into `rows`, int64[GLOBAL_FEATURES], and `amounts`.
+
+    `sets` is the union of the piles' sets of cards.
+    """
     joker = (g.joker > 0) << g.joker
     tops, top_wants = sets[_TOPS], sets[_TOP_WANTS]
     face_up = _by_suit(sets[_FACE_UP] | joker)
-    features = (  # in the order of TABLE_BLOCKS
+    features = (  # These are in the order of GLOBAL_BLOCKS.
         (PACKETS + 1) * sets[_BLANKS] + count_bits(g.stock),  # packets
         wide(g.runs),  # completed
-        g.joker & RANK if g.rules.jokers else RANKS,  # joker_rank: no joker is much like one with a king
+        # joker_rank: rules without a joker count as a king on it.
+        g.joker & RANK if g.rules.jokers else RANKS,
         wide(g.joker_used),
         wide(g.bonuses),
         count_bits(g.empty),
@@ -183,44 +193,45 @@ def describe_table(g: Struct, sets: Array, rows: Array, amounts: Array) -> None:
         count_bits(sets[_LOWS] & sets[_WANTS]),  # joins_anywhere
         count_bits(ranks_in(tops) & ranks_in(sets[_NEEDS])),  # moves_now
         count_bits(ranks_in(tops)),  # top_ranks
-        max(_by_suit(sets[_NEAR] | joker)),  # suit_in_reach
-        max(_by_suit(sets[_NEARISH] | joker)),  # suit_near
+        max(_by_suit(sets[_UNDER_NO_BREAK] | joker)),  # suit_in_reach
+        max(_by_suit(sets[_UNDER_ONE_BREAK] | joker)),  # suit_near
         max(face_up),  # suit_face_up
         (face_up[0] == RANKS) + (face_up[1] == RANKS) + (face_up[2] == RANKS) + (face_up[3] == RANKS),
         ((tops & (joker << 1)) != 0) + ((ranks_in(tops) & ranks_in(joker << 1)) != 0),  # joker_fits
     )
-    for i in range(TABLE_FEATURES):
-        rows[i] = _TABLE_STARTS[i] + min(features[i], _TABLE_SIZES[i] - 1)
-    describe_amounts(g, amounts)
+    for i in range(GLOBAL_FEATURES):
+        rows[i] = _GLOBAL_STARTS[i] + min(features[i], _GLOBAL_SIZES[i] - 1)
+    encode_amounts(g, amounts)
 
 
 @inlined
-def describe_amounts(g: Struct, amounts: Array) -> None:
-    """The seconds left, and the points that could pay for undos."""
-    seconds, purse = g.rules.time_limit - g.time, g.score * (g.rules.undo_depth > 0)
+def encode_amounts(g: Struct, amounts: Array) -> None:
+    """Write the dense features, float32[AMOUNTS]: the seconds left, and the points that can pay for undos."""
+    seconds, points = g.rules.time_limit - g.time, g.score * (g.rules.undo_depth > 0)
     amounts[0], amounts[1] = min(seconds, 100) * 0.01 - 1, min(seconds, 400) * 0.0025 - 1
     amounts[2], amounts[3], amounts[4] = (
-        min(purse, 100) * 0.01,
-        min(purse, 400) * 0.0025,
-        min(purse, 1000) * 0.001,
+        min(points, 100) * 0.01,
+        min(points, 400) * 0.0025,
+        min(points, 1000) * 0.001,
     )
 
 
 @kernel
-def describe_batch(games: Array, sets: Array, out: tuple[Array, Array, Array, Array]) -> int:
-    """For training: each pile's rows and where they start, and each table's rows and amounts.
+def encode_batch(states: Array, sets: Array, out: tuple[Array, Array, Array, Array]) -> int:
+    """Encode a batch of states for training, and return the number of pile rows written.
 
-    sets: int64[2, SETS], scratch space. Returns the number of the piles' rows.
+    `out` takes the piles' row indices, the offset at which each pile's start, and each state's global rows
+    and amounts. `sets` is scratch space, an int64[2, SETS].
     """
-    pile_rows, starts, table_rows, amounts = out
+    pile_rows, starts, global_rows, amounts = out
     at = 0
-    for i in range(len(games)):
+    for i in range(len(states)):
         sets[1] = 0
         for pile in range(PILES):
             starts[PILES * i + pile] = at
-            at = describe_pile(games[i], pile, pile_rows, at, sets[0])
+            at = encode_pile(states[i], pile, pile_rows, at, sets[0])
             for k in range(SETS):
                 sets[1, k] |= sets[0, k]
-        describe_table(games[i], sets[1], table_rows[i], amounts[i])
-    starts[PILES * len(games)] = at
+        encode_global(states[i], sets[1], global_rows[i], amounts[i])
+    starts[PILES * len(states)] = at
     return at

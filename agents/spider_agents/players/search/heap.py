@@ -1,4 +1,4 @@
-"""A binary heap of whole numbers, largest first. `heap[0]` holds its size."""
+"""This is a binary max-heap of integers in an array. `heap[0]` holds its size."""
 
 from spider_gym.kernels import inlined
 from spider_gym.support import Array

@@ -1,38 +1,49 @@
-"""A plan for a view: the search, and then a look past its best exits, at the cards that they may show."""
+"""Planning runs the search, and then looks past its best chance nodes at the cards that they may reveal."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from spider_agents.players.search.best_first import search, utility_of, write_plan
-from spider_agents.players.search.chance import CHANCE, draw, face_exit, mean_value, show, value_after
+from spider_agents.players.search.chance import (
+    CHANCE_NODE,
+    draw,
+    mean_value,
+    reveal,
+    set_chance_node,
+    value_after,
+)
 from spider_agents.players.search.heap import pop, push
-from spider_agents.players.search.nnue import appraise, hash_piles
-from spider_agents.players.search.tree import EXIT, MAX_DEPTH, NODE_BITS, Tree, new_tree
-from spider_agents.players.search.verdicts import raised
+from spider_agents.players.search.screening import scale_odds
+from spider_agents.players.search.small_network import evaluate_small, hash_piles
+from spider_agents.players.search.tree import CHANCE_GOAL, MAX_DEPTH, NODE_BITS, Tree, new_tree
 from spider_gym.kernels import DEAL, GAME, PILES, RANK, WON, Struct, inlined, inner, kernel, wide
 from spider_gym.support import Array
 
-LEAST_NODES = 8000  # so that a reply has about a hundred
-_NODES_PER_REPLY_NODE, _NODES_PER_DEAL = 75, 100
-_DOUBTFUL = (0.02, 0.985)  # the win probabilities at which the choice is worth the time
-_CANDIDATES, _TURNS, _DEALS = 48, 5, 12  # exits that the judge rates again; those looked past, by kind
-_MARGIN = 0.75  # an exit has a chance if its odds are this share of the best one's
-_SAME_PILE = 0.95  # of its odds, for each exit of its pile before it: those are much alike
-_TRUST_IN_REPLIES, _TRUST_IN_DEALS = 0.75, 0.6  # the rest goes to the judge's verdict on the afterstate
+MIN_NODES = 8000  # The look-ahead needs this budget, so that each subsearch gets about 100 nodes.
+_NODES_PER_SUBTREE_NODE, _NODES_PER_SAMPLE = 75, 100
+_UNDECIDED = (0.02, 0.985)  # The look-ahead is worth its time only between these win probabilities.
+# The large network evaluates up to 48 candidates again. The look-ahead then takes 5 of them if they turn a
+# card, and 12 if they deal.
+_CANDIDATES, _TURNS, _DEALS = 48, 5, 12
+_MARGIN = 0.75  # A candidate needs at least this fraction of the best chance node's odds.
+# Candidates of one pile are much alike, so each one taken scales the odds of the others by this factor.
+_SAME_PILE_DISCOUNT = 0.95
+# These weigh the look-ahead's estimate. The rest of the weight goes to the value of the afterstate.
+_TURN_WEIGHT, _DEAL_WEIGHT = 0.75, 0.6
 
 _CANDIDATE = np.dtype(
-    [("node", "i8"), ("pile", "i8"), ("verdict", "f8"), ("score", "f8"), ("promise", "f8")], align=True
+    [("node", "i8"), ("pile", "i8"), ("value", "f8"), ("score", "f8"), ("priority", "f8")], align=True
 )
 
 
 class Planner(NamedTuple):
-    """Memory for plans of up to a number of nodes."""
+    """A planner holds the preallocated memory for plans of up to a given number of nodes."""
 
     tree: Tree
-    replies: Tree  # for the searches after an exit
-    reply: Array  # the table that one starts from, as bytes
-    reply_plan: Array
+    subtree: Tree  # A subsearch is a short search from one outcome of a chance node.
+    substate: Array  # This is a subsearch's root state, as bytes.
+    subplan: Array
     chance: Array
     candidates: Array
 
@@ -40,112 +51,124 @@ class Planner(NamedTuple):
 def new_planner(nodes: int) -> Planner:
     return Planner(
         new_tree(nodes),
-        new_tree(nodes // _NODES_PER_REPLY_NODE),
+        new_tree(nodes // _NODES_PER_SUBTREE_NODE),
         np.zeros(GAME.itemsize, np.uint8),
         np.zeros(MAX_DEPTH + 1, np.int64),
-        np.zeros(1, CHANCE),
+        np.zeros(1, CHANCE_NODE),
         np.zeros(_CANDIDATES, _CANDIDATE),
     )
 
 
 @inlined
-def _face(planner: Planner, node: int) -> None:
-    """All exits of a view meet the same cards, so luck does not tell them apart."""
-    tree, exit = planner.tree, planner.tree.nodes[node]
-    before = tree.tables[tree.nodes[exit.parent].table]
-    face_exit(planner.chance[0], before, wide(exit.action), tree.nodes[0].key)
+def _load_chance_node(planner: Planner, node: int) -> None:
+    """Set up `planner.chance` for a node of the tree.
+
+    All chance nodes of a view get the same seed. These common random numbers keep luck out of the comparison.
+    """
+    tree, leaf = planner.tree, planner.tree.nodes[node]
+    before = tree.states[tree.nodes[leaf.parent].state]
+    set_chance_node(planner.chance[0], before, wide(leaf.action), tree.nodes[0].key)
 
 
 @inner
-def _list_candidates(planner: Planner, value: Struct, best: Struct) -> int:
-    """The best exits of the best one's kind, deals or turns. Returns how many."""
+def _list_candidates(planner: Planner, nets: Struct, best: Struct) -> int:
+    """List the best chance nodes of the same kind as `best`, deals or turns, and return their number."""
     tree, chance, heap = planner.tree, planner.chance[0], planner.tree.queues[0]
     deals, count = tree.nodes[best.node].action >= DEAL, 0
-    least = best.utility * raised(best.win_probability, _MARGIN) / best.win_probability
+    threshold = best.utility * scale_odds(best.win_probability, _MARGIN) / best.win_probability
     heap[0] = 0
-    for i in range(tree.tally[0].nodes):
+    for i in range(tree.stats[0].nodes):
         node = tree.nodes[i]
-        if node.is_exit and node.utility > least and (node.action >= DEAL) == deals:
+        if node.is_chance and node.utility > threshold and (node.action >= DEAL) == deals:
             push(heap, (int(node.utility * 2**16) << NODE_BITS) | i)
     for _ in range(min(heap[0], _CANDIDATES)):
         new = planner.candidates[count]
         new.node = pop(heap) & ((1 << NODE_BITS) - 1)
-        _face(planner, new.node)
+        _load_chance_node(planner, new.node)
         g = chance.after[0]
         if g.outcome == WON:
             return 0
         hash_piles(g, chance.hashes)
-        new.score, new.verdict = appraise(value.guide, g, chance.hashes)[1], value_after(value, chance)
-        new.pile, new.promise = min(g.history[g.latest].source, PILES), new.verdict
+        new.score, new.value = evaluate_small(nets.small, g, chance.hashes)[1], value_after(nets, chance)
+        new.pile, new.priority = min(g.history[g.latest].source, PILES), new.value
         is_new = chance.blanks > 0
-        for i in range(count):  # such as the same piles, but for their suits' names
-            is_new &= abs(planner.candidates[i].verdict - new.verdict) > 1e-6
+        for i in range(count):  # Equal values mean equivalent states, such as with suits swapped.
+            is_new &= abs(planner.candidates[i].value - new.value) > 1e-6
         count += is_new
     return count
 
 
 @inlined
-def _take_candidate(planner: Planner, value: Struct, count: int) -> int:
-    """The most promising of those left."""
+def _take_candidate(planner: Planner, nets: Struct, count: int) -> int:
+    """Return the index of the best candidate left, and mark it as taken."""
     candidates, chosen, most = planner.candidates, 0, 0.0
     for i in range(count):
         each = candidates[i]
-        utility = utility_of(value, planner.tree.nodes[each.node], each.promise, each.score)
+        utility = utility_of(nets, planner.tree.nodes[each.node], each.priority, each.score)
         if utility > most:
             chosen, most = i, utility
-    candidates[chosen].promise = 0.0
+    candidates[chosen].priority = 0.0
     for i in range(count):
         if candidates[i].pile == candidates[chosen].pile:
-            candidates[i].promise = raised(candidates[i].promise, _SAME_PILE)
+            candidates[i].priority = scale_odds(candidates[i].priority, _SAME_PILE_DISCOUNT)
     return chosen
 
 
 @inner
-def _gain_of_replies(planner: Planner, values: Array, nodes: int) -> float:
-    """What searches find beyond the judge's verdicts, in the mean. One card of each rank stands for all."""
+def _gain_of_subsearches(planner: Planner, networks: Array, nodes: int) -> float:
+    """Return the expected gain of a short search after the revealed card, over that state's own value.
+
+    One sampled card of each rank stands for all the unseen cards of that rank.
+    """
     chance, first, gain = planner.chance[0], 0, 0.0
     for end in range(1, chance.size + 1):
         if end == chance.size or (chance.pool[end] ^ chance.pool[first]) & RANK:
-            show(chance, first + draw(chance, end - first))
-            planner.reply.view(GAME)[0] = chance.after[0]
-            length, found, _, _ = search(planner.replies, values, planner.reply, nodes, planner.reply_plan)
-            gain += (end - first) * (found * (length > 0) - value_after(values[0], chance))
+            reveal(chance, first + draw(chance, end - first))
+            planner.substate.view(GAME)[0] = chance.after[0]
+            length, found, _, _ = search(planner.subtree, networks, planner.substate, nodes, planner.subplan)
+            gain += (end - first) * (found * (length > 0) - value_after(networks[0], chance))
             first = end
     return gain / chance.size
 
 
 @inlined
-def _looked_past(planner: Planner, values: Array, candidate: Struct, nodes: int) -> float:
-    """Its win probability. A deal has too many outcomes for a search after each."""
-    _face(planner, candidate.node)
-    chance, trust = planner.chance[0], _TRUST_IN_DEALS
-    found = mean_value(values[0], chance, nodes // _NODES_PER_DEAL)
+def _look_ahead(planner: Planner, networks: Array, candidate: Struct, nodes: int) -> float:
+    """Return a candidate's win probability, estimated from the outcomes of its chance node.
+
+    Only a single revealed card is followed by subsearches. A deal has too many outcomes for that.
+    """
+    _load_chance_node(planner, candidate.node)
+    chance, weight = planner.chance[0], _DEAL_WEIGHT
+    found = mean_value(networks[0], chance, nodes // _NODES_PER_SAMPLE)
     if chance.blanks == 1:
-        found += _gain_of_replies(planner, values, nodes // _NODES_PER_REPLY_NODE)
-        trust = _TRUST_IN_REPLIES
-    return min(max(trust * found + (1 - trust) * candidate.verdict, 1e-9), 1 - 1e-9)
+        found += _gain_of_subsearches(planner, networks, nodes // _NODES_PER_SUBTREE_NODE)
+        weight = _TURN_WEIGHT
+    return min(max(weight * found + (1 - weight) * candidate.value, 1e-9), 1 - 1e-9)
 
 
 @kernel
 def make_plan(
-    planner: Planner, values: Array, state: Array, nodes: int, plan: Array
+    planner: Planner, networks: Array, state: Array, nodes: int, plan: Array
 ) -> tuple[int, float, float, float]:
-    """As `search`. With a judge and enough nodes, it then chooses again among the best exits."""
-    tree, value = planner.tree, values[0]
-    found = _, win_probability, _, utility = search(tree, values, state, nodes, plan)
-    best = tree.tally[0].goals[EXIT]
-    if not (value.has_judge and nodes >= LEAST_NODES and _DOUBTFUL[0] < win_probability < _DOUBTFUL[1]):
+    """Write the best plan into `plan`, and return the same tuple as `search`.
+
+    With a large value network and enough nodes, a look-ahead chooses again among the best chance nodes.
+    """
+    tree, nets = planner.tree, networks[0]
+    found = _, win_probability, _, utility = search(tree, networks, state, nodes, plan)
+    best = tree.stats[0].goals[CHANCE_GOAL]
+    if not (nets.has_large and nodes >= MIN_NODES and _UNDECIDED[0] < win_probability < _UNDECIDED[1]):
         return found
-    if not found[0] or best.utility != utility:  # the plan stops short of an exit
+    if not found[0] or best.utility != utility:  # The plan ends before a chance node.
         return found
-    count = _list_candidates(planner, value, best)
+    count = _list_candidates(planner, nets, best)
     if count < 2:
         return found
     best.utility = 0.0
     for _ in range(min(count, _DEALS if tree.nodes[best.node].action >= DEAL else _TURNS)):
-        candidate = planner.candidates[_take_candidate(planner, value, count)]
-        node, win_probability = tree.nodes[candidate.node], _looked_past(planner, values, candidate, nodes)
-        node.utility = utility = utility_of(value, node, win_probability, candidate.score)
+        candidate = planner.candidates[_take_candidate(planner, nets, count)]
+        node, win_probability = tree.nodes[candidate.node], _look_ahead(planner, networks, candidate, nodes)
+        node.utility = utility = utility_of(nets, node, win_probability, candidate.score)
         if utility > best.utility:
             best.utility, best.win_probability = utility, win_probability
             best.score, best.node = candidate.score, candidate.node

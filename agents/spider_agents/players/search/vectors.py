@@ -1,4 +1,4 @@
-"""A layer of a value network as one value in kernels, which LLVM keeps in vector registers.
+"""These operations treat a layer's activations as one vector, which LLVM keeps in SIMD registers.
 
 Nothing is fused or reordered, so every machine computes the same bits.
 """
@@ -36,7 +36,7 @@ def _to_vector(body: Callable[..., Any]) -> Callable[..., Any]:
 
 @_to_vector
 def row(code: Code, matrix: Any, index: Any) -> Any:
-    """matrix: float32[n, WIDTH]"""
+    """Load a row of `matrix`, a float32[n, WIDTH]."""
     return code.load(matrix, code.builder.mul(index, index.type(WIDTH)), WIDTH)
 
 
@@ -78,13 +78,13 @@ def at_most(code: Code, vector: Any, limit: Any) -> Any:
 
 @_to_vector
 def where_positive(code: Code, signs: Any, vector: Any) -> Any:
-    """`vector`, with zeros where `signs` is not above zero."""
+    """Return `vector` with zeros wherever `signs` is not positive."""
     return code.builder.select(code.builder.fcmp_ordered(">", signs, _FLOATS(None)), vector, _FLOATS(None))
 
 
 @operation
 def positive(code: Code, vector: Any) -> Any:
-    """A bit for each element above zero."""
+    """Return a mask with a bit for each positive element."""
     return code.bits(code.builder.fcmp_ordered(">", vector, _FLOATS(None)))
 
 
@@ -98,7 +98,7 @@ def dot(code: Code, first: Any, second: Any) -> Any:
 
 @kernel
 def sum_bags(matrix: Array, rows: Array, starts: Array, sums: Array) -> None:
-    """`sums[bag]` becomes the sum of the rows `rows[starts[bag] : starts[bag + 1]]`, at least one."""
+    """Set `sums[bag]` to the sum of the rows `rows[starts[bag] : starts[bag + 1]]`. No bag may be empty."""
     for bag in range(len(sums)):
         total = row(matrix, rows[starts[bag]])
         for i in range(starts[bag] + 1, starts[bag + 1]):
@@ -107,8 +107,8 @@ def sum_bags(matrix: Array, rows: Array, starts: Array, sums: Array) -> None:
 
 
 @kernel
-def spread_bags(matrix: Array, rows: Array, starts: Array, sums: Array) -> None:
-    """The transpose of `sum_bags`: adds `sums[bag]` to each of the bag's rows."""
+def scatter_bags(matrix: Array, rows: Array, starts: Array, sums: Array) -> None:
+    """Add `sums[bag]` to each of the bag's rows. This is the backward pass of `sum_bags`."""
     for bag in range(len(sums)):
         for i in range(starts[bag], starts[bag + 1]):
             put_row(matrix, rows[i], plus(row(matrix, rows[i]), row(sums, bag)))

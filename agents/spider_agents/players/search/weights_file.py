@@ -1,4 +1,4 @@
-"""The search's weights as a NumPy archive, which the base install reads, and without pickle."""
+"""The search's weights are stored as a NumPy archive without pickle, which the base install can read."""
 
 import json
 from functools import cache
@@ -10,13 +10,13 @@ from zipfile import ZipFile
 import numpy as np
 
 from spider_agents.players.search.calibration import IDENTITY
-from spider_agents.players.search.nnue import SHAPES
-from spider_agents.players.search.value import JUDGE_SHAPES, judge_in
+from spider_agents.players.search.networks import LARGE_SHAPES, large_weights
+from spider_agents.players.search.small_network import SHAPES
 from spider_gym import Rules
 from spider_gym.support import Array
 from spider_gym.support.files import PathLike, Snapshot, parse_json, user_path, write_atomically
 
-FORMAT = 2  # format 1 has the guide alone: no judge and no calibration
+FORMAT = 2  # Format 1 has only the small value network, and no calibration.
 SHIPPED = Path(__file__).parent / "weights"
 
 
@@ -38,16 +38,17 @@ def shipped_weights(name: str) -> dict[str, Array]:
 
 
 def read_weights(path: PathLike | Snapshot) -> tuple[dict[str, Array], dict[str, Any]]:
+    """Return a file's weights and its description. Raise ValueError if it is damaged."""
     content = BytesIO((path if isinstance(path, Snapshot) else user_path(path)).read_bytes())
     try:
         # NumPy reads only as much as an array's header asks for, and then misses the archive's checksum.
         if damaged := ZipFile(content).testzip():
             raise ValueError(f"the checksum of {damaged} does not match")
         weights = {name: np.asarray(array) for name, array in np.lib.npyio.NpzFile(content).items()}
-    except Exception as error:  # zipfile and NumPy have a dozen kinds
+    except Exception as error:  # Between them, zipfile and NumPy raise a dozen kinds.
         raise ValueError(f"{path} is damaged, or is no file of search weights: {error}") from None
     description = parse_json(str(weights.pop("description", "{}")), path, FORMAT)
-    shapes = SHAPES | (JUDGE_SHAPES if judge_in(weights) else {})
+    shapes = SHAPES | (LARGE_SHAPES if large_weights(weights) else {})
     shapes |= {"calibration": IDENTITY.shape} if "calibration" in weights else {}
     for name, shape in shapes.items():
         array = weights.get(name)

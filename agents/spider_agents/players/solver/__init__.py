@@ -1,4 +1,4 @@
-"""The solver. Unlike every agent, it reads the unseen cards: its results are a ceiling, not a player's."""
+"""The solver is a beam search that reads the unseen cards, so its results are a ceiling for any agent."""
 
 from typing import Literal, NamedTuple
 
@@ -13,26 +13,28 @@ from spider_gym.support.checks import flag, whole_number
 DEFAULT_NODES = 2_000_000
 MAX_NODES = 50_000_000
 
-_WIDTHS = (16, 64, 256, 1024, 4096, 16_384)  # tables kept of each group
-_PATIENCE = 40  # layers that come no nearer to a win, after which a wider beam is the better bet
+_WIDTHS = (16, 64, 256, 1024, 4096, 16_384)  # A beam keeps this many states of each group.
+_PATIENCE = 40  # After this many layers that come no nearer to a win, a wider beam is tried.
 
 
 class Solution(NamedTuple):
-    verdict: Literal["won", "lost", "unknown"]  # "lost" is proved; "unknown" means that the nodes ran out
-    actions: tuple[int, ...]  # that win
-    score: int | None  # after them
-    nodes: int  # tables expanded
+    """A solution says whether a game can be won, and how."""
+
+    verdict: Literal["won", "lost", "unknown"]  # A loss is proved. "unknown" means that the search gave up.
+    actions: tuple[int, ...]  # These actions win the game.
+    score: int | None  # This is the final score after those actions.
+    nodes: int  # This many states were expanded.
 
 
-class _Pass(NamedTuple):
+class _BeamResult(NamedTuple):
     actions: list[int]
     score: int
     nodes: int
-    complete: bool  # no table was left out
+    complete: bool  # The beam never had to leave a state out.
 
 
 def solve(game: Game, *, nodes: int = DEFAULT_NODES, best: bool = False) -> Solution:
-    """Look for a win with wider and wider beams. With `best`, go on after one, for a higher score."""
+    """Look for a win with ever wider beams. With `best`, continue after a win, for a higher score."""
     if not isinstance(game, Game):
         raise ValueError(f"the solver reads every card, so it needs a Game, not {game!r}")
     budget, best = whole_number("nodes", nodes, 1, MAX_NODES), flag("best", best)
@@ -44,8 +46,8 @@ def solve(game: Game, *, nodes: int = DEFAULT_NODES, best: bool = False) -> Solu
         )
     actions: list[int] = []
     score, spent, widths = -1, 0, list(_WIDTHS)
-    # Piles in another order are the same table, except for where the packets' cards land. Ignoring that
-    # finds wins sooner, but a proof has to respect it.
+    # The order of the piles matters only for where the packets' cards land. Ignoring it finds wins sooner,
+    # but a proof has to respect it.
     exact = not any(game.packets)
     while widths and spent < budget and (best or not actions):
         found = _beam(game, widths[0], budget - spent, exact, score)
@@ -66,15 +68,19 @@ def solve(game: Game, *, nodes: int = DEFAULT_NODES, best: bool = False) -> Solu
 
 
 def _replayed_score(game: Game, actions: list[int]) -> int:
+    """Check that the actions win by playing them in the engine, and return the final score."""
     replay = game.copy()
     if any(replay.step(action).illegal for action in actions) or replay.outcome != Outcome.WON:
         raise RuntimeError(f"the solver's moves do not win this game:\n{game.to_text()}")
     return replay.score
 
 
-def _beam(game: Game, width: int, budget: int, exact: bool, score: int) -> _Pass:
-    """Breadth first, so each table is met at its earliest second and the clock is exact too."""
-    tables = state_of(game).copy().view(GAME)
+def _beam(game: Game, width: int, budget: int, exact: bool, score: int) -> _BeamResult:
+    """Run one beam search for a win with more points than `score`.
+
+    It is breadth first, so each state is reached at its earliest second, and a proof respects the clock.
+    """
+    states = state_of(game).copy().view(GAME)
     budget = min(budget, GROUPS * width * game.rules.time_limit)
     seen = np.zeros(1 << (3 * (budget + GROUPS * width) // 2).bit_length(), np.uint64)
     scratch = (
@@ -87,30 +93,31 @@ def _beam(game: Game, width: int, budget: int, exact: bool, score: int) -> _Pass
     actions: list[int] = []
     nearest = np.full(GROUPS, np.iinfo(np.uint16).max, np.uint16)
     spent, idle, complete = 0, 0, True
-    may_undo = 0  # with every card known, an undo helps only to get behind the first table
-    while len(tables):
-        if spent + len(tables) > budget or (idle > _PATIENCE and not complete):
-            return _Pass(actions, score, spent, False)
-        spent += len(tables)
-        steps, distances = np.empty(len(tables) * ACTIONS, STEP), np.empty(len(tables) * ACTIONS, np.uint16)
-        count, win, score = expand(tables, seen, (exact, may_undo, score), scratch, (steps, distances))
+    may_undo = 0  # With every card known, an undo helps only to reach the states before the first one.
+    while len(states):
+        if spent + len(states) > budget or (idle > _PATIENCE and not complete):
+            return _BeamResult(actions, score, spent, False)
+        spent += len(states)
+        steps, distances = np.empty(len(states) * ACTIONS, STEP), np.empty(len(states) * ACTIONS, np.uint16)
+        count, win, score = expand(states, seen, (exact, may_undo, score), scratch, (steps, distances))
         if win >= 0:
             actions = _path(layers, steps[win])
         size = min(count, GROUPS * width)
         chosen, taken = np.empty(size, GAME), np.empty(size, np.int64)
         order = np.argsort(distances[:count], kind="stable")
-        count, left_out = select(tables, seen, steps, order, np.full(GROUPS, width), (chosen, taken))
-        tables, kept = chosen[:count], steps[taken[:count]]
+        count, left_out = select(states, seen, steps, order, np.full(GROUPS, width), (chosen, taken))
+        states, kept = chosen[:count], steps[taken[:count]]
         layers.append((kept["parent"].copy(), kept["action"].copy()))
         complete &= not left_out
         may_undo = 0 if count and kept["action"][0] == UNDO else -1
         before = nearest.copy()
         np.minimum.at(nearest, kept["group"][may_undo + 1 :], distances[taken[may_undo + 1 : count]])
         idle = 0 if (nearest < before).any() else idle + 1
-    return _Pass(actions, score, spent, complete)
+    return _BeamResult(actions, score, spent, complete)
 
 
 def _path(layers: list[tuple[Array, Array]], last: np.void) -> list[int]:
+    """Return the actions that lead through the layers to the step `last`."""
     path, at = [int(last["action"])], last["parent"]
     for parents, actions in reversed(layers):
         path.append(int(actions[at]))

@@ -1,4 +1,4 @@
-"""The solver's kernels: one layer of a beam search. They read every card, unseen ones too."""
+"""These kernels compute one layer of the solver's beam search. They read every card, unseen ones too."""
 
 import numpy as np
 
@@ -25,11 +25,11 @@ from spider_gym.kernels import (
 )
 from spider_gym.support import Array
 
-# Tables compete only with those that have as many packets left, and the same use of the joker.
+# States compete only within a group, which has the same number of packets left and the same use of the joker.
 GROUPS = 2 * (PACKETS + 1)
 STEP = np.dtype([("key", "u8"), ("parent", "i4"), ("action", "u1"), ("group", "u1")], align=True)
 
-# How far a table is from a win, in tenths of a move.
+# These weights make up the heuristic distance to a win, in tenths of a move.
 _MOVE = 10
 _OUT_OF_ORDER = 4
 _BURIES_LOWER = 2
@@ -40,7 +40,7 @@ _ON_JOKER = 16
 
 @inlined
 def _read_pile(g: Struct, pile: int, ordered: bool) -> tuple[np.uint64, int]:
-    """A pile's hash, with its place if `ordered`, and its share of the distance to a win."""
+    """Return a pile's hash, which covers its index if `ordered`, and its part of the distance to a win."""
     distance, under = _FACE_DOWN * g.down[pile], 0
     for i in range(g.height[pile]):
         card = g.cards[pile, i] & FACE
@@ -55,31 +55,32 @@ def _read_pile(g: Struct, pile: int, ordered: bool) -> tuple[np.uint64, int]:
 
 @kernel
 def expand(
-    tables: Array,
+    states: Array,
     seen: Array,
     limits: tuple[bool, int, int],
     scratch: tuple[Array, ...],
     out: tuple[Array, Array],
 ) -> tuple[int, int, int]:
-    """Write each step from `tables` to a table not in `seen`, and its distance.
+    """Write into `out` each step from `states` to a state that is not in `seen`, and its distance.
 
-    limits: whether the order of the piles counts while packets remain; the table that may undo, or -1;
-    the score to beat. Returns the number of steps, and the index and score of the best win, or -1.
+    `limits` holds whether the order of the piles counts while packets remain, the index of the state that may
+    undo (or -1), and the score to beat. Return the number of steps, the index of the best winning step (or
+    -1), and the best score.
     """
     exact, may_undo, best = limits
-    child, mask, keys, shares = scratch
+    child, mask, keys, pile_distances = scratch
     steps, distances = out
     count, win = 0, -1
-    for parent in range(len(tables)):
-        table, g = tables[parent], child[0]
-        table.stale = 0
+    for parent in range(len(states)):
+        state, g = states[parent], child[0]
+        state.stale = 0
         for pile in range(PILES):
-            keys[pile], shares[pile] = _read_pile(table, pile, exact and table.stock != 0)
-        write_legal(table, mask)
+            keys[pile], pile_distances[pile] = _read_pile(state, pile, exact and state.stock != 0)
+        write_legal(state, mask)
         for action in range(UNDO + (parent == may_undo)):
             if not mask[action]:
                 continue
-            child[0] = table
+            child[0] = state
             play(g, action)
             step = steps[count]
             step.parent, step.action = parent, action
@@ -95,12 +96,12 @@ def expand(
             key = tray_hash(g, g.joker_used)
             distance = _ON_JOKER * (g.joker != 0)
             for pile in range(PILES):
-                key, distance = key + keys[pile], distance + shares[pile]
+                key, distance = key + keys[pile], distance + pile_distances[pile]
             changed = g.stale & ALL_PILES
             while changed:
                 pile = lowest_bit(changed)
-                pile_key, share = _read_pile(g, pile, exact and g.stock != 0)
-                key, distance = key + pile_key - keys[pile], distance + share - shares[pile]
+                pile_key, pile_distance = _read_pile(g, pile, exact and g.stock != 0)
+                key, distance = key + pile_key - keys[pile], distance + pile_distance - pile_distances[pile]
                 changed &= changed - 1
             if action == UNDO or not seen[find_slot(seen, key)]:
                 step.key, distances[count] = key, 0 if action == UNDO else distance + 1
@@ -110,11 +111,11 @@ def expand(
 
 @kernel
 def select(
-    tables: Array, seen: Array, steps: Array, order: Array, room: Array, out: tuple[Array, Array]
+    states: Array, seen: Array, steps: Array, order: Array, room: Array, out: tuple[Array, Array]
 ) -> tuple[int, bool]:
-    """Take new tables in `order`, while their group has `room`. Writes them and their steps' indexes.
+    """Choose the next layer: take the steps to new states in `order`, while their group has `room`.
 
-    Returns their number, and whether any was left out.
+    The states and their steps' indices go to `out`. Return their number, and whether any state was left out.
     """
     chosen, taken = out
     count, left_out = 0, False
@@ -130,7 +131,7 @@ def select(
             continue
         seen[slot] = step.key
         room[step.group] -= 1
-        chosen[count], taken[count] = tables[step.parent], i
+        chosen[count], taken[count] = states[step.parent], i
         play(chosen[count], wide(step.action))
         count += 1
     return count, left_out

@@ -1,1 +1,1 @@
-"""Fitting the value networks of the search."""
+"""This package fits the search's value networks."""

@@ -1,4 +1,4 @@
-"""Rows of weights that learn together: what is learned about one rank or length reaches its neighbours."""
+"""Embedding rows share parameters, so that what is learned for one rank or length reaches its neighbours."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -7,11 +7,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-OWN_PACE = 0.3  # of a row's own part, beside the parts that it shares
+OWN_SCALE = 0.3  # A row's own parameters have this scale, so they learn more slowly than the shared ones.
 
 
 class SharedParts:
-    """Rows of a block share a level and a slope in each case, and a part for each number."""
+    """This fixed sparse matrix maps the shared parameters to embedding rows.
+
+    The rows of each case share an intercept and a slope. In a block with several cases, all rows share
+    another intercept and slope, and the rows for the same value share an offset.
+    """
 
     def __init__(self, blocks: Iterable[tuple[int, int]]) -> None:
         parts = []
@@ -19,17 +23,18 @@ class SharedParts:
             line = torch.stack([torch.ones(numbers), torch.linspace(-1, 1, numbers)], 1)
             shared = [torch.kron(torch.eye(cases), line)]
             if cases > 1:
-                shared += [line.repeat(cases, 1), OWN_PACE * torch.eye(numbers).repeat(cases, 1)]
+                shared += [line.repeat(cases, 1), OWN_SCALE * torch.eye(numbers).repeat(cases, 1)]
             parts.append(torch.cat(shared, 1))
         matrix = torch.block_diag(*parts)
         self.count, self._bags = matrix.shape[1], (_as_bags(matrix), _as_bags(matrix.T))
 
     def rows(self, parts: Tensor) -> Tensor:
+        """Return each row's shared term, [rows, WIDTH], given the shared parameters, [count, WIDTH]."""
         return _Product.apply(parts, *self._bags)
 
 
 def _as_bags(matrix: Tensor) -> dict[str, Tensor]:
-    """A sparse matrix, as `embedding_bag` takes it."""
+    """Return a sparse matrix as the arguments of `embedding_bag`."""
     rows, columns = matrix.nonzero().T
     offsets = torch.searchsorted(rows.contiguous(), torch.arange(len(matrix)))
     return {"input": columns.contiguous(), "offsets": offsets, "per_sample_weights": matrix[rows, columns]}

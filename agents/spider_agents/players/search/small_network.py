@@ -1,7 +1,7 @@
-"""The guide: a quick value of a table, as its win probability and the final score if that happens.
+"""The small value network quickly estimates a state's win probability, and the final score if it is won.
 
-It is an NNUE, an efficiently updatable network: sparse features pick rows of weights, and each pile passes
-through a layer by itself. That result is cached, so a move costs little more than the head.
+It is an NNUE, an efficiently updatable neural network: sparse features select rows of weights, and each pile
+passes through a layer by itself. That result is cached, so a move costs little more than the head.
 """
 
 import math
@@ -11,41 +11,41 @@ import numpy as np
 from spider_agents.players.bounds import ideal_score
 from spider_agents.players.search.features import (
     AMOUNTS,
-    MOST_ROWS,
+    GLOBAL_FEATURES,
+    GLOBAL_ROWS,
+    MAX_PILE_ROWS,
     PILE_ROWS,
     SETS,
-    TABLE_FEATURES,
-    TABLE_ROWS,
-    describe_pile,
-    describe_table,
+    encode_global,
+    encode_pile,
 )
 from spider_agents.players.search.vectors import WIDTH, dot, plus, positive, put_row, relu, row, times
 from spider_agents.players.transpositions import pile_hash
 from spider_gym.kernels import PILES, Struct, count_bits, inlined, inner, lowest_bit, run_count
 from spider_gym.support import Array
 
-COST_SCALE = 100.0  # points, for one unit of the network's second output
-_CACHED = 2048
+COST_SCALE = 100.0  # One unit of the network's second output stands for this many points.
+_CACHE_SIZE = 2048
 
 SHAPES = {
     "pile_rows": (PILE_ROWS, WIDTH),
-    "pile_layer": (WIDTH + 1, WIDTH),  # a layer's last row is its bias
-    "table_rows": (TABLE_ROWS, WIDTH),
+    "pile_layer": (WIDTH + 1, WIDTH),  # A layer's last row is its bias.
+    "table_rows": (GLOBAL_ROWS, WIDTH),  # Stored files have the global features' rows under this key.
     "amount_rows": (AMOUNTS, WIDTH),
     "head_layer": (WIDTH + 1, WIDTH),
     "outputs": (2, WIDTH),
     "output_biases": (2,),
 }
-NETWORK = np.dtype(
+SMALL_NETWORK = np.dtype(
     [
-        ("cached", "f4", (_CACHED, WIDTH)),
+        ("cached", "f4", (_CACHE_SIZE, WIDTH)),
         ("inputs", "f4", (1, WIDTH)),
         *((name, "f4", shape) for name, shape in SHAPES.items()),
-        ("cached_hashes", "u8", _CACHED),
-        ("cached_sets", "i8", (_CACHED, SETS)),
-        ("cached_distances", "i8", _CACHED),
+        ("cached_hashes", "u8", _CACHE_SIZE),
+        ("cached_sets", "i8", (_CACHE_SIZE, SETS)),
+        ("cached_distances", "i8", _CACHE_SIZE),
         ("sets", "i8", SETS),
-        ("rows", "i8", MOST_ROWS),
+        ("rows", "i8", MAX_PILE_ROWS),
         ("amounts", "f4", AMOUNTS),
     ],
     align=True,
@@ -60,13 +60,13 @@ def hash_piles(g: Struct, hashes: Array) -> None:
 
 @inlined
 def pile_distance(g: Struct, pile: int) -> int:
-    """A pile's share of the *distance* to a win: its runs, and its face-down cards."""
+    """Return a pile's part of the heuristic distance to a win: its runs plus its face-down cards."""
     return run_count(g, pile) + g.down[pile]
 
 
 @inlined
 def _layer(net: Struct, weights: Array, inputs: Struct) -> Struct:
-    """ReLU, then a dense layer: only the positive inputs cost anything."""
+    """Apply ReLU and then a dense layer, skipping the inputs that are not positive."""
     put_row(net.inputs, 0, inputs)
     total, active = row(weights, WIDTH), positive(inputs)
     while active:
@@ -78,7 +78,7 @@ def _layer(net: Struct, weights: Array, inputs: Struct) -> Struct:
 
 @inner
 def _cache_pile(net: Struct, g: Struct, pile: int, slot: int) -> None:
-    count = describe_pile(g, pile, net.rows, 0, net.cached_sets[slot])
+    count = encode_pile(g, pile, net.rows, 0, net.cached_sets[slot])
     net.cached_distances[slot] = pile_distance(g, pile)
     total = row(net.pile_rows, net.rows[0])
     for i in range(1, count):
@@ -87,13 +87,16 @@ def _cache_pile(net: Struct, g: Struct, pile: int, slot: int) -> None:
 
 
 @inlined
-def appraise(net: Struct, g: Struct, hashes: Array) -> tuple[float, float, int]:
-    """The win probability, the score if won, and the distance. `hashes` holds each pile's `pile_hash`."""
+def evaluate_small(net: Struct, g: Struct, hashes: Array) -> tuple[float, float, int]:
+    """Return the win probability, the final score if the game is won, and the heuristic distance to a win.
+
+    `hashes`, a uint64[PILES], holds each pile's `pile_hash`.
+    """
     total, distance = times(row(net.table_rows, 0), 0.0), (g.joker != 0) + PILES * count_bits(g.stock)
     for k in range(SETS):
         net.sets[k] = 0
     for pile in range(PILES):
-        slot = int(hashes[pile] >> np.uint64(1)) % _CACHED
+        slot = int(hashes[pile] >> np.uint64(1)) % _CACHE_SIZE
         if net.cached_hashes[slot] != hashes[pile]:
             net.cached_hashes[slot] = hashes[pile]
             _cache_pile(net, g, pile, slot)
@@ -101,13 +104,13 @@ def appraise(net: Struct, g: Struct, hashes: Array) -> tuple[float, float, int]:
         distance += net.cached_distances[slot]
         for k in range(SETS):
             net.sets[k] |= net.cached_sets[slot, k]
-    describe_table(g, net.sets, net.rows, net.amounts)
-    for i in range(TABLE_FEATURES):
+    encode_global(g, net.sets, net.rows, net.amounts)
+    for i in range(GLOBAL_FEATURES):
         total = plus(total, row(net.table_rows, net.rows[i]))
     for i in range(AMOUNTS):
         total = plus(total, times(row(net.amount_rows, i), net.amounts[i]))
     hidden = relu(_layer(net, net.head_layer, total))
-    odds = dot(hidden, row(net.outputs, 0)) + net.output_biases[0]
+    logit = dot(hidden, row(net.outputs, 0)) + net.output_biases[0]
     cost = dot(hidden, row(net.outputs, 1)) + net.output_biases[1]
     score = max(ideal_score(g) - COST_SCALE * max(cost, 0.0), 0.0)
-    return 1 / (1 + math.exp(-max(float(odds), -30.0))), score, distance
+    return 1 / (1 + math.exp(-max(float(logit), -30.0))), score, distance

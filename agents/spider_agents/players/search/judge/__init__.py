@@ -1,1 +1,0 @@
-"""The wide value network, which rates the exits that the small one finds."""

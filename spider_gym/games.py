@@ -63,12 +63,12 @@ class Games:
 
     @property
     def time(self) -> Array:
-        """Seconds used."""
+        """The seconds that each game has used."""
         return self._field("time")
 
     @property
     def outcome(self) -> Array:
-        """Values of `Outcome`: 0 for a game in progress."""
+        """Each game's `Outcome` as a number, which is 0 while it is in progress."""
         return self._field("outcome")
 
     def step(self, actions: Any, reward: str = "shaped") -> Steps:
@@ -92,24 +92,19 @@ class Games:
         return Steps(*out, self.outcome)
 
     def observation(self, kind: str = "features", reveal: bool = False) -> Array:
-        """As `Game.observation`, a row for each game."""
-        number = observation_number(kind, flag("reveal", reveal))
-        out = np.empty((len(self), len(HIGH[number])), HIGH[number].dtype)
-        planning.observe_all(self._states, number, out)
-        return out
+        """Return a row for each game, as `Game.observation` gives it."""
+        return observations_of(self._states, kind, flag("reveal", reveal))
 
     def action_mask(self, prune: bool = False) -> Array:
-        """int8[games, 236], with all ones for a game that has ended."""
-        out = np.empty((len(self), ACTIONS), np.int8)
-        planning.mask_all(self._states, bool(prune), out)
-        return out
+        """Return the masks as int8[games, 236], with all ones for a game that has ended."""
+        return masks_of(self._states, bool(prune))
 
     def key(self) -> Array:
-        """A 64-bit hash of each game's `key()`, for transpositions."""
+        """Return a 64-bit hash of each game's `key()`, for transpositions."""
         return self._keys(True)
 
     def view_key(self) -> Array:
-        """A 64-bit hash of each game's `view().key()`: samples that look the same share it."""
+        """Return a 64-bit hash of each game's `view().key()`. Samples that look the same share it."""
         return self._keys(False)
 
     def copy(self) -> "Games":
@@ -144,7 +139,7 @@ class Games:
         return self.copy()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Through `Game`'s own pickles, which later releases convert."""
+        """Pickle the batch through `Game`'s own pickles, which later releases convert."""
         return self._of, (self._rules, list(self))
 
     @classmethod
@@ -181,6 +176,21 @@ class Games:
 
 
 _restored = Games._of  # noqa: SLF001 (pickles of version 0.2.0 name it)
+
+
+def observations_of(states: Array, kind: str, reveal: bool = False) -> Array:
+    """Return the observations of games or views, given as a row of bytes for each."""
+    number = observation_number(kind, reveal)
+    out = np.empty((len(states), len(HIGH[number])), HIGH[number].dtype)
+    planning.observe_all(states, number, out)
+    return out
+
+
+def masks_of(states: Array, prune: bool = False) -> Array:
+    """Return the action masks of games or views, given as a row of bytes for each."""
+    out = np.empty((len(states), ACTIONS), np.int8)
+    planning.mask_all(states, prune, out)
+    return out
 
 
 def samples(view: View, n: int, rng: Seed) -> Games:

@@ -31,9 +31,12 @@ from spider_gym.engine.deal import below, mix
 from spider_gym.engine.lanes import LANES, Code, copy_lanes, count_bits, in_range, lowest_bit, operation
 from spider_gym.engine.lanes import CACHE_LINE, WORD, prefetch, unsigned, wide
 
-# The rest is for Python. A game's bytes, and questions about a table that `View` does not answer.
+# The rest is for Python. A game's bytes, and questions about a position that `View` does not answer.
 from spider_gym.game import after, resolve, state_of, why_illegal
 from spider_gym.cards import run_length
+
+# The observations and masks of many games' bytes.
+from spider_gym.games import masks_of, observations_of
 
 # Many games, for an env in another library's form.
 from spider_gym.batch import BATCH_LAYOUT, Batch, Report, batch_bytes, observation_space

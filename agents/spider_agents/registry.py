@@ -5,7 +5,9 @@ import inspect
 import os
 import re
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
+from uuid import uuid4
 
 from spider_agents.models import policy_file
 from spider_agents.players.agent import Agent, own_rules
@@ -36,23 +38,39 @@ _RESERVED_ON_WINDOWS = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?")
 
 
 def make(name: PathLike, seed: int | None = None, *, trust_code: bool = False, **options: Any) -> Agent:
-    """A built-in agent, a trained one (a run's folder or its policy file), or what "module:factory" returns.
+    """Make a built-in agent, a trained one (from a run's folder or policy file), or call "module:factory".
 
     A factory gets `options`, and `seed` if it has a parameter of that name. A model takes the option
     `device`. If it has a user's network, that is imported only with `trust_code`.
     """
     seed = None if seed is None else checked_seed(seed)
-    return _made(_source(name), seed, options, flag("trust_code", trust_code))
+    return _made(_source(name), seed, options, flag("trust_code", trust_code), {})
+
+
+class _LoadedModels(dict[str, Any]):
+    """A recipe's model on each device. It is pickled empty, and the jobs of one worker share one."""
+
+    def __init__(self, key: str) -> None:
+        self._key = key
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _models_in_worker, (self._key,)
+
+
+@lru_cache(maxsize=1)
+def _models_in_worker(key: str) -> _LoadedModels:
+    return _LoadedModels(key)
 
 
 class Recipe(NamedTuple):
-    """Gives the same agent each time, in any process, although its files may change meanwhile."""
+    """Makes the same agent each time, in any process, even if its files change. It loads a model once."""
 
     name: str
     options: dict[str, Any]
     source: Agent | str | Snapshot  # an agent itself, a built-in name or module:factory, or a model
     files: dict[str, Snapshot]  # in place of these options
-    trust: Trust = False
+    trust: Trust
+    models: _LoadedModels
 
     @classmethod
     def of(
@@ -63,23 +81,23 @@ class Recipe(NamedTuple):
     ) -> "Recipe":
         if isinstance(agent, Recipe):
             return agent
-        options = dict(options or {})
+        options, models = dict(options or {}), _LoadedModels(uuid4().hex)
         if not isinstance(agent, str | os.PathLike):
-            recipe = cls(type(agent).__name__, options, checked_agent(agent, repr(agent)), {})
+            recipe = cls(type(agent).__name__, options, checked_agent(agent, repr(agent)), {}, trust, models)
             recipe.check_named(bool(options))
             return recipe
         source = _source(agent)
         weights = options.get("weights") if source == "search" else None
         files = {"weights": Snapshot(user_path(weights))} if weights else {}
-        return cls(os.fspath(agent), options, source, files, trust)
+        return cls(os.fspath(agent), options, source, files, trust, models)
 
     def takes(self, option: str) -> bool:
         assert isinstance(self.source, str | Snapshot)
-        parameters = inspect.signature(_factory(self.source, False)).parameters
+        parameters = inspect.signature(_factory(self.source, False, {})).parameters
         return option in parameters or any(each.kind == each.VAR_KEYWORD for each in parameters.values())
 
     def code(self) -> str:
-        """The name of its factory, or of its model's network."""
+        """Return the name of its factory, or of its model's network."""
         if not isinstance(self.source, Snapshot):
             return self.name
         from spider_agents.models.model import FORMAT
@@ -91,22 +109,28 @@ class Recipe(NamedTuple):
         if needed and not isinstance(self.source, str | Snapshot):
             raise ValueError("options, several jobs and Ray need the agent's name, such as 'module:factory'")
 
-    def checked_rules(self, seed: int | None, any_device: bool = False) -> Rules | None:
-        """Make the agent once, so that a fault shows early, and return the rules that it learned under.
+    def sample(self, seed: int | None, any_device: bool = False) -> Agent:
+        """Make an agent to inspect before any game is played, so that a fault shows early.
 
         With `any_device`, a model is made on the CPU: a cluster may have a device that this machine lacks.
         """
         on_cpu = {"device": "cpu"} if any_device and isinstance(self.source, Snapshot) else {}
-        return own_rules(self._replace(options=self.options | on_cpu).make(seed))
+        return self._replace(options=self.options | on_cpu).make(seed)
+
+    def checked_rules(self, seed: int | None, any_device: bool = False) -> Rules | None:
+        """Make a sample of the agent, and return the rules that it was trained under."""
+        return own_rules(self.sample(seed, any_device))
 
     def make(self, seed: int | None) -> Agent:
         if isinstance(self.source, str | Snapshot):
-            return _made(self.source, seed, self.options | self.files, self.trust)
+            return _made(self.source, seed, self.options | self.files, self.trust, self.models)
         return self.source
 
 
-def _made(name: str | Snapshot, seed: int | None, options: dict[str, Any], trust: Trust) -> Agent:
-    factory = _factory(name, trust)
+def _made(
+    name: str | Snapshot, seed: int | None, options: dict[str, Any], trust: Trust, models: dict[str, Any]
+) -> Agent:
+    factory = _factory(name, trust, models)
     signature = inspect.signature(factory)
     if seed is not None and "seed" in signature.parameters:
         options["seed"] = seed
@@ -127,7 +151,7 @@ def checked_agent(agent: Any, name: str) -> Agent:
 
 
 def _source(name: PathLike) -> str | Snapshot:
-    """A built-in name or module:factory as it is, or a model's file. A `Path` is always a path."""
+    """Return a built-in name or module:factory as it is, or a model's file. A `Path` is always a path."""
     if not isinstance(name, str | os.PathLike) or name == "":
         raise ValueError(f"an agent's name is a word, a path or module:factory, not {name!r}")
     if isinstance(name, str) and not is_model(name):
@@ -141,7 +165,8 @@ def _source(name: PathLike) -> str | Snapshot:
     return Snapshot(policy_file(name))
 
 
-def _factory(source: str | Snapshot, trust: Trust) -> Callable[..., Any]:
+def _factory(source: str | Snapshot, trust: Trust, models: dict[str, Any]) -> Callable[..., Any]:
+    """Return the function that makes the agent. A model is loaded only if `models` lacks it."""
     if isinstance(source, str):
         return _BUILT_IN.get(source) or imported(source)
     require("train", "A trained model")
@@ -149,20 +174,22 @@ def _factory(source: str | Snapshot, trust: Trust) -> Callable[..., Any]:
     from spider_agents.models.model import Model, ModelAgent
 
     def trained(device: str = "cpu") -> Agent:
-        model = Model.load(source, trust)
-        model.network.to(usable_device(device))
-        return ModelAgent(model)
+        if str(device) not in models:
+            model = Model.load(source, trust)
+            model.network.to(usable_device(device))
+            models[str(device)] = model
+        return ModelAgent(models[str(device)])
 
     return trained
 
 
 def is_model(name: str) -> bool:
-    """Whether `make` takes this name for a path."""
+    """Return whether `make` takes this name for a path."""
     return name not in _BUILT_IN and user_path(name).exists()
 
 
 def file_name(name: str) -> str:
-    """For a user's name: safe on any system, and different for different names."""
+    """Return a file name that is safe on any system, and different for different names."""
     if re.fullmatch(r"[a-z0-9]+( [a-z_]+=[a-z0-9.-]*[a-z0-9])*", name) and len(name) <= 80:
         safe = name.replace(" ", ",")
     else:

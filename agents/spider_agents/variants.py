@@ -38,12 +38,12 @@ def chosen_env(
 
 
 def name_of(rules: Rules) -> str:
-    """The nearest id, and how the rules differ from it."""
+    """Return the nearest id, and how the rules differ from it."""
     env, changes = nearest_id(rules)
     words = ", ".join(f"{name}={value}" for name, value in changes.items())
     return f"{env} with {words}" if changes else env
 
 
 def weights_name(rules: Rules) -> str:
-    """Of the shipped policy and search weights that suit these rules best."""
+    """Return the name of the shipped policy and search weights that suit these rules best."""
     return {1: "light", 2: "two-suit", 4: "four-suit" if rules.jokers else "classic"}[rules.suits]

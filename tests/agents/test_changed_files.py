@@ -29,7 +29,9 @@ AGENTS = {
 @pytest.mark.parametrize(("first", "later", "agent", "options"), AGENTS.values(), ids=AGENTS)
 def test_an_evaluation_plays_one_agent(cli, first, later, agent, options, jobs):
     def scores(**keywords):
-        played = spider_agents.evaluate(agent, games=11, options=options, time_limit=40, **keywords)
+        played = spider_agents.evaluate(
+            agent, games=11, batch_size=10, options=options, time_limit=40, **keywords
+        )
         return [row.score for row in played.rows]
 
     shutil.copy(first, "file")
@@ -39,7 +41,7 @@ def test_an_evaluation_plays_one_agent(cli, first, later, agent, options, jobs):
 def test_a_dataset_holds_the_games_of_one_agent(cli):
     def actions(**keywords):
         folder = spider_agents.make_dataset(
-            "file", root=".", episodes=11, time_limit=9, force=True, **keywords
+            "file", root=".", episodes=11, batch_size=10, time_limit=9, force=True, **keywords
         )
         return [episode.actions.tolist() for episode in minari.MinariDataset(folder / "data")]
 

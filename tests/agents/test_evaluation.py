@@ -9,7 +9,6 @@ from scipy import stats
 
 import spider_agents
 from spider_agents.cli.display import progress_display
-from spider_agents.evaluation.playing import play_all
 from spider_agents.evaluation.statistics import mean_interval, paired_rate_interval, rate_interval
 from spider_agents.players.scored import best_first
 from spider_gym import RULES, VALIDATION_DEALS, Game, Record, Rules
@@ -104,6 +103,7 @@ def test_only_the_same_deals_can_be_compared():
         ("greedy", {"games": 0}, "games must be"),
         ("greedy", {"games": 1, "deals": [1]}, "not both"),
         ("greedy", {"deals": []}, "empty"),
+        ("greedy", {"batch_size": 0}, "batch_size must be"),
         ("greedy", {"deals": [-1]}, "a deal must be"),
         ("greedy", {"deals": range(2**53)}, "at most"),
         ("greedy", {"deals": itertools.count()}, "at most"),
@@ -239,17 +239,14 @@ def test_compiling_is_not_counted_as_playing(monkeypatch, player):
     assert summary["cpu_seconds_per_game"] == pytest.approx(2 * len(calls))
 
 
-def test_an_agent_from_scores_plays_alike_alone_and_side_by_side():
-    weights = np.random.default_rng(0).integers(9, size=(192, 236))  # whole, so that sums are exact
-    agent = spider_agents.from_scores(lambda tables, masks: np.where(masks, tables.round() @ weights, np.nan))
-    rules = Rules(time_limit=150)
-    alone = spider_agents.evaluate(agent, rules, deals=DEALS[:4])
-    together = play_all(agent, [Game(rules, deal) for deal in DEALS[:4]])
-    assert [row._replace(cpu_seconds=0) for row, _ in together] == without_times(alone)
-    view = Game(rules, DEALS[0]).view()
+def test_an_agent_from_scores_plays_its_best_legal_action():
+    weights = np.random.default_rng(0).integers(9, size=(192, 236))
+    agent = spider_agents.from_scores(lambda seen, masks: np.where(masks, seen.round() @ weights, np.nan))
+    played = spider_agents.evaluate(agent, deals=DEALS[:4], time_limit=150)
+    view = Game(Rules(time_limit=150), DEALS[0]).view()
     best = max(view.legal_actions(), key=lambda action: view.observation().round() @ weights[:, action])
-    assert alone.record(DEALS[0]).actions[0] == best
-    assert alone.summary()["illegal_actions"] == 0
+    assert played.record(DEALS[0]).actions[0] == best
+    assert not any(played.record(deal).illegal for deal in DEALS[:4])
 
 
 @pytest.mark.parametrize(
@@ -282,7 +279,7 @@ def test_options_take_a_float_that_is_whole(cli):
 
 
 @pytest.mark.parametrize(
-    "line", ["speed --num-envs 65536", "eval greedy --jobs 100", "solve --games 99 --jobs 99"]
+    "line", ["speed --num-envs 65536", "eval random --jobs 100", "solve --games 99 --jobs 99"]
 )
 def test_work_that_cannot_fit_in_memory_is_refused(cli, monkeypatch, line):
     monkeypatch.setattr("spider_gym.support.memory.memory_limit", lambda: 2e9)

@@ -1,4 +1,4 @@
-"""Agents with memory, games side by side, and a factory's options on the command line."""
+"""Recurrent agents, games side by side, and a factory's options on the command line."""
 
 import json
 import re
@@ -19,7 +19,7 @@ WEIGHTS = np.random.default_rng(0).normal(size=(192, 236))
 
 
 def remembering(sizes):
-    """As a transformer does, it keeps all of a game's tables, and adds to them in place."""
+    """As a transformer does, it keeps all of a game's observations, and adds to them in place."""
 
     def scores(observations, masks, states):
         sizes.append(len(states))
@@ -45,16 +45,16 @@ def page_steps(page):
     return json.loads(re.search(r'"steps":(\[.*\])\}', page)[1])
 
 
-def test_each_game_of_a_batch_has_its_own_memory():
+def test_each_game_of_a_batch_has_its_own_recurrent_state():
     sizes = []
-    alone = evaluate(remembering([]), deals=DEALS, time_limit=80)
+    alone = evaluate(remembering([]), deals=DEALS, time_limit=80, batch_size=1)
     assert records(evaluate(remembering(sizes), deals=DEALS, time_limit=80, batch_size=8)) == records(alone)
     assert {8, 4} < set(sizes)  # and fewer, as games end
     forgetful = from_scores(lambda observations, masks: np.sin(observations @ WEIGHTS))
     assert records(evaluate(forgetful, deals=DEALS, time_limit=80)) != records(alone)
 
 
-def test_a_model_with_memory_plays_alike_in_batches_and_shows_it_in_a_replay(cli):
+def test_a_recurrent_model_plays_alike_in_batches_and_shows_it_in_a_replay(cli):
     file = counter()
     alone, together = (
         evaluate(file, deals=DEALS, time_limit=30, trust_code=True, batch_size=n) for n in (1, 12)
@@ -69,7 +69,7 @@ def test_a_model_with_memory_plays_alike_in_batches_and_shows_it_in_a_replay(cli
     )
 
 
-def test_to_appraise_a_table_and_then_act_is_one_step_of_the_memory():
+def test_appraising_and_then_acting_advances_the_recurrent_state_once():
     agent, game = remembering(sizes := []), Game(deal=DEALS[0])
     assert agent.appraise(game.view()).actions[0] == agent.act(game.view())
     assert sizes == [1]

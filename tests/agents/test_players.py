@@ -42,7 +42,7 @@ def test_an_agent_plays_legally_and_does_not_loop(name, rules):
         game, steps = Game(rules, deal), Counter()
         agent.reset()
         while not game.outcome and (action := agent.act(game.view())) is not None:
-            # After an undo the same table can return with more cards known.
+            # After an undo the same position can return with more cards known.
             steps[game.view().key(), action] += 1
             assert not game.step(action).illegal
         assert max(steps.values()) <= 2

@@ -13,7 +13,7 @@ from spider_agents.benchmarking.plan import Plan, Run
 from spider_agents.benchmarking.provenance import Provenance, check_unedited
 from spider_agents.benchmarking.stored import GAMES_FILE, shared_settings
 from spider_agents.evaluation.evaluate import evaluate
-from spider_agents.evaluation.playing import play_all
+from spider_agents.evaluation.playing import play_deals
 from spider_agents.evaluation.results import rows_as_csv
 from spider_agents.parallel.jobs import Place
 from spider_agents.players.agent import Agent
@@ -26,27 +26,21 @@ from spider_agents.support.seeding import seed_libraries
 from spider_agents.support.versions import imported_versions
 from spider_agents.training.run_folder import FORMAT, RunFolder
 from spider_agents.training.runs import pool_summary, train_watched
-from spider_gym import VALIDATION_DEALS, Game, Rules
+from spider_gym import VALIDATION_DEALS, Rules
 from spider_gym.support.checks import whole_number
 from spider_gym.support.files import read_json, write_atomically, write_json
 
 if TYPE_CHECKING:
     from spider_agents.training.loop import Training
 
-_TOGETHER = 250  # games played side by side
-
 
 def _snapshot(agent: Agent, rules: Rules, deals: Sequence[int]) -> dict[str, float]:
-    rows = [
-        row
-        for start in range(0, len(deals), _TOGETHER)
-        for row, _ in play_all(agent, [Game(rules, deal) for deal in deals[start : start + _TOGETHER]])
-    ]
+    rows = [row for row, _ in play_deals(agent, rules, deals)]
     return {"win_rate": fmean(row.won for row in rows), "mean_score": fmean(row.score for row in rows)}
 
 
 class _Curve:
-    """Snapshots, played at the first chance after each share of the budget. A kill loses none of them."""
+    """Evaluates a snapshot after each share of the budget, and saves the points so a kill loses none."""
 
     def __init__(self, task: "Task", place: Place, resume: bool) -> None:
         self._plan, self._run, self._report = task.plan, task.run, place.report
@@ -103,7 +97,7 @@ def learn(task: Task, place: Place) -> None:
     if not curve.points or curve.points[-1]["steps"] < result["steps"]:
         curve.look(result["steps"], result["cpu_seconds"], agent, last=True)
     result |= pool_summary(agent, run.rules, result.get("all_settings", run.entry.settings), plan.games)
-    # One game at a time, as `eval` plays: a batch of tables rounds otherwise.
+    # These are the batches that `eval` plays by default, so both round alike and play the same games.
     played = evaluate(agent, run.rules, games=plan.games, seed=result["seed"])
     notes = () if isinstance(agent, ScoredAgent) else ("chooses its actions in its own way",)
     played = replace(played, agent=run.entry.name, notes=notes)

@@ -7,6 +7,8 @@ from typer import Argument, Option
 
 import spider_agents
 from spider_agents.cli import display, options
+from spider_agents.cli.evaluate import BATCH_SIZE_HELP
+from spider_agents.evaluation.playing import DEFAULT_BATCH_SIZE
 from spider_agents.offline.datasets import DEFAULT_EPISODES
 
 _AGENT = "random, greedy, search, pretrained, a run's folder, or module:factory."
@@ -29,6 +31,7 @@ def dataset(
     observation: Annotated[str, Option(help="features, compact or cards.")] = "features",
     nodes: options.Nodes = None,
     changes: options.AgentOptions = None,
+    batch_size: Annotated[int, options.whole(help=BATCH_SIZE_HELP)] = DEFAULT_BATCH_SIZE,
     jobs: options.Jobs = 1,
     as_json: options.Json = False,
     force: Annotated[bool, Option("--force", help="Replace a dataset of this id.")] = False,
@@ -47,6 +50,7 @@ def dataset(
             reward=reward,
             observation=observation,
             force=force,
+            batch_size=batch_size,
             jobs=jobs,
             options=options.agent_options(options.given(nodes=nodes), changes),
             trust_code=trust_code,

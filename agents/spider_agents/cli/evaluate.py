@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import spider_agents
 from spider_agents.cli import display, options
-from spider_agents.evaluation.playing import chosen_deals
+from spider_agents.evaluation.playing import DEFAULT_BATCH_SIZE, chosen_deals
 from spider_agents.evaluation.record_folders import record_folders
 from spider_agents.evaluation.results import FORMAT, Evaluation, rows_as_csv
 from spider_agents.evaluation.statistics import with_interval
@@ -18,6 +18,7 @@ from spider_gym.support.checks import checked_seed
 from spider_gym.support.files import check_new_file, write_output
 
 _AGENTS = "random, greedy, search, pretrained, a run's folder, or module:factory. Several are compared."
+BATCH_SIZE_HELP = "The most games that a model plays side by side. Lower it to save memory."
 
 
 @options.with_rules
@@ -30,7 +31,7 @@ def evaluate(
     nodes: options.Nodes = None,
     weights: Annotated[str | None, Option(help="Weights for search, from fit-search.")] = None,
     changes: options.AgentOptions = None,
-    batch_size: Annotated[int, options.whole(help="Games that a model plays side by side.")] = 1,
+    batch_size: Annotated[int, options.whole(help=BATCH_SIZE_HELP)] = DEFAULT_BATCH_SIZE,
     jobs: options.Jobs = 1,
     ray: options.Ray = None,
     upload: options.Upload = None,
@@ -95,7 +96,7 @@ def evaluate(
 def _recipes(
     agents: list[str], own: dict[str, dict[str, Any]], changes: list[str] | None, trust_code: bool
 ) -> list[Recipe]:
-    """An option goes to each agent that takes it. If none does, all get it, and the first says why not."""
+    """Give each option to the agents that take it. If none does, all get it, and the first refuses it."""
     plain = {agent: Recipe.of(agent) for agent in agents} if changes else {}
     takers = {
         name: [agent for agent in agents if plain[agent].takes(name)] or agents
@@ -112,7 +113,7 @@ def _recipes(
 def _report(
     evaluations: list[Evaluation], compared: bool, as_json: bool, csv: Path | None, force: bool
 ) -> Path | None:
-    """Returns where the rows went. They and the printed result each survive a failure of the other."""
+    """Write the rows and print the result, each even if the other fails. Return the rows' file."""
     try:
         return csv and write_output(csv, rows_as_csv(evaluations), force)
     finally:

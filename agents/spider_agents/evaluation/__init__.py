@@ -1,1 +1,1 @@
-"""Measuring: playing deals, their results and statistics, and the solver's ceiling."""
+"""Evaluation: playing deals, the results and their statistics, and the solver's upper bound."""

@@ -1,4 +1,4 @@
-"""The solver on many deals: how many can be won, and how well, by one who sees every card."""
+"""The solver on many deals: how many a player who sees every card can win, and how well."""
 
 from collections.abc import Iterable
 from dataclasses import asdict
@@ -44,7 +44,7 @@ def solve_deals(
     progress: Progress = no_progress,
     **rules: Any,
 ) -> dict[str, Any]:
-    """`solve` on the deals that `evaluate` would play. Returns a summary, with a row for each deal.
+    """Run `solve` on the deals that `evaluate` would play, and return a summary with a row for each deal.
 
     If Ctrl-C or an error ends it early, the exception's `finished` sums up the deals before that, or is None.
     """

@@ -10,7 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spider_agents.evaluation.playing import Played, chosen_deals, play, play_all
+from spider_agents.evaluation.playing import (
+    DEFAULT_BATCH_SIZE,
+    OnMove,
+    Played,
+    checked_batch_size,
+    chosen_deals,
+    chunk_size,
+    play_deals,
+)
 from spider_agents.evaluation.record_folders import record_folders, write_record
 from spider_agents.evaluation.results import Evaluation, record_of
 from spider_agents.models import POLICY_FILE
@@ -18,80 +26,81 @@ from spider_agents.parallel.jobs import Failure, Job, Place, gpus_for, in_order,
 from spider_agents.parallel.local_workers import run_all
 from spider_agents.parallel.ray_session import checked_for_ray
 from spider_agents.parallel.ray_workers import ray_workers
-from spider_agents.players.agent import Agent
+from spider_agents.players.agent import Agent, own_rules
 from spider_agents.registry import Recipe
 from spider_agents.support.own_code import importing_from_here
 from spider_agents.support.progress import Progress, no_progress
 from spider_agents.support.source_files import named_files
 from spider_agents.support.stopping import keeping
 from spider_agents.variants import chosen_env, name_of, rules_of
-from spider_gym import Game, Rules
-from spider_gym.support.checks import checked_seed, flag, whole_number
+from spider_gym import Rules
+from spider_gym.support.checks import checked_seed, flag
 from spider_gym.support.files import PathLike
 
-# Each batch of games gets a new agent, seeded by the batch's place, so the number of jobs changes no result.
-BATCH = 10
-MOST_TOGETHER = 10_000
+_PROGRESS_INTERVAL = 10  # games
 
 
-class _Batch(NamedTuple):
+class _Chunk(NamedTuple):
+    """Consecutive games that one new agent plays."""
+
+    start: int  # the index of its first game
     seed: int
     rules: Rules
     deals: Sequence[int]
-    together: int  # games played side by side
+    batch_size: int
 
 
-_Answer = tuple[Played, Rules]  # and the rules that the agent learned under
+_Answer = tuple[Played, Rules]  # a game, and the rules that its agent was trained under
 
 
-def _play(recipe: Recipe, batch: _Batch) -> Iterator[_Answer]:
-    agent = recipe.make(batch.seed)
-    learned = agent.trained_on(batch.rules) if hasattr(agent, "trained_on") else batch.rules
-    for start in range(0, len(batch.deals), batch.together):
-        games = [Game(batch.rules, deal) for deal in batch.deals[start : start + batch.together]]
-        for played in play_all(agent, games) if batch.together > 1 else [play(agent, games[0])]:
-            yield played, learned
+def _play(recipe: Recipe, chunk: _Chunk, on_move: OnMove = lambda ended: None) -> Iterator[_Answer]:
+    agent = recipe.make(chunk.seed)
+    learned = agent.trained_on(chunk.rules) if hasattr(agent, "trained_on") else chunk.rules
+    games = play_deals(
+        agent, chunk.rules, chunk.deals, chunk.batch_size, lambda ended: on_move(chunk.start + ended)
+    )
+    return ((played, learned) for played in games)
 
 
-def _play_elsewhere(recipe: Recipe, batch: _Batch, place: Place | None = None) -> list[_Answer]:
-    return list(_play(recipe._replace(options={**recipe.options, **(place.inputs if place else {})}), batch))
+def _play_in_worker(recipe: Recipe, chunk: _Chunk, place: Place | None = None) -> list[_Answer]:
+    return list(_play(recipe._replace(options={**recipe.options, **(place.inputs if place else {})}), chunk))
 
 
 def _own_files(recipe: Recipe) -> dict[str, Path]:
-    """The options that name files which the agent reads for itself."""
+    """Return the options that name files which the agent reads for itself."""
     paths = {name: Path(value) for name, value in recipe.options.items() if isinstance(value, os.PathLike)}
     return {name: path for name, path in paths.items() if name not in recipe.files}
 
 
-def _stamps(recipe: Recipe) -> dict[Path, int]:
+def _modification_times(recipe: Recipe) -> dict[Path, int]:
     return {path: path.stat().st_mtime_ns for path in _own_files(recipe).values() if path.is_file()}
 
 
 def _play_on_ray(
-    address: str, upload: list[Path], recipe: Recipe, batches: Sequence[_Batch]
+    address: str, upload: list[Path], recipe: Recipe, chunks: Sequence[_Chunk]
 ) -> Iterator[list[_Answer]]:
-    work, files = partial(_play_elsewhere, recipe), _own_files(recipe)
+    work, files = partial(_play_in_worker, recipe), _own_files(recipe)
     named = named_files(
         [value for name, value in recipe.options.items() if name not in recipe.files], POLICY_FILE
     )
     gpus = gpus_for(recipe.options.get("device"))
     with ray_workers(address, [recipe.code()], [*upload, *map(Path, named)]) as workers:
-        for ending in in_order(workers, [Job(work, batch, files, gpus=gpus) for batch in batches]):
+        for ending in in_order(workers, [Job(work, chunk, files, gpus=gpus) for chunk in chunks]):
             if isinstance(ending, Failure):
                 raise ValueError(f"{recipe.name} failed on Ray: {ending.cause}")
             yield ending.result
 
 
 def _answers(
-    recipe: Recipe, batches: Sequence[_Batch], jobs: int, ray: str | None, upload: list[Path]
+    recipe: Recipe, chunks: Sequence[_Chunk], jobs: int, ray: str | None, upload: list[Path], on_move: OnMove
 ) -> Generator[_Answer, None, None]:
-    """Game by game, in order."""
+    """Yield the games of all chunks, in order."""
     if ray is not None:
-        lists: Iterable[Iterable[_Answer]] = _play_on_ray(ray, upload, recipe, batches)
-    elif jobs > 1:
-        lists = run_all(partial(_play_elsewhere, recipe), batches, jobs)
+        lists: Iterable[Iterable[_Answer]] = _play_on_ray(ray, upload, recipe, chunks)
+    elif jobs > 1 and len(chunks) > 1:
+        lists = run_all(partial(_play_in_worker, recipe), chunks, jobs)
     else:
-        lists = (_play(recipe, batch) for batch in batches)
+        lists = (_play(recipe, chunk, on_move) for chunk in chunks)
     with closing(lists):  # type: ignore[type-var]
         yield from chain.from_iterable(lists)
 
@@ -104,7 +113,7 @@ def evaluate(
     games: int | None = None,
     deals: Iterable[int] | None = None,
     seed: int = 0,
-    batch_size: int = 1,
+    batch_size: int = DEFAULT_BATCH_SIZE,
     jobs: int = 1,
     ray: str | None = None,
     upload: Iterable[PathLike] = (),
@@ -118,7 +127,7 @@ def evaluate(
     """Play test deals 0 to `games` - 1 (1,000 by default), or `deals`.
 
     `agent` is an agent, or a name for `make`, which then gets `options` and seeds derived from `seed`, and
-    `trust_code`. A model, or an agent of `from_scores`, plays `batch_size` games side by side.
+    `trust_code`. Models, `greedy` and agents of `from_scores` play up to `batch_size` games side by side.
     Only a name can be played in several `jobs` (0: every core), or on the Ray cluster at the address `ray`,
     which gets your code, the files that `options` name, and those in `upload`.
     The folder `records` gets a record of each game; `force` replaces those that are there, at the end.
@@ -130,27 +139,32 @@ def evaluate(
     recipe = Recipe.of(agent, options, flag("trust_code", trust_code))
     recipe.check_named(jobs > 1 or ray is not None)
     uploads = checked_for_ray(ray, upload, [recipe.options.get("device")])
-    # A wrong name should not wait for a cluster.
-    learned = (
-        recipe.checked_rules(seed, any_device=ray not in (None, "local")) if env is None or ray else None
-    )
-    played = rules_of(chosen_env(env, {recipe.name: learned}, rules), rules)
-    together = whole_number("batch_size", batch_size, 1, MOST_TOGETHER)
-    size = together * -(-BATCH // together)
-    batches = [
-        _Batch(_batch_seed(seed, start), played, numbers[start : start + size], together)
+    batch_size = checked_batch_size(batch_size)
+    sample = recipe.sample(seed, any_device=ray not in (None, "local"))
+    played = rules_of(chosen_env(env, {recipe.name: own_rules(sample)}, rules), rules)
+    size = chunk_size(sample, batch_size)
+    del sample  # A factory's agent may hold a large model.
+    chunks = [
+        _Chunk(start, _chunk_seed(seed, start), played, numbers[start : start + size], batch_size)
         for start in range(0, len(numbers), size)
     ]
-    name, stamps = recipe.name, _stamps(recipe)
+    name, stamps = recipe.name, _modification_times(recipe)
     results: list[Played] = []
     notes: dict[str, None] = {}
+    reported = 0
+
+    def report(ended: int) -> None:
+        nonlocal reported
+        if ended >= min(reported + _PROGRESS_INTERVAL, len(numbers)):
+            reported = ended
+            progress(f"{name} plays", ended / len(numbers))
 
     def so_far() -> Evaluation:
         remarks = [
             *notes,
             *[f"stopped after {len(results):,} of {len(numbers):,} games"] * (len(results) < len(numbers)),
         ]
-        now = _stamps(recipe)
+        now = _modification_times(recipe)
         remarks += [f"{path} changed while it played" for path in stamps if now.get(path) != stamps[path]]
         rows, actions = zip(*results, strict=True)
         return Evaluation(name, played, seed, recipe.options, tuple(remarks), rows, actions)
@@ -158,7 +172,7 @@ def evaluate(
     with (
         keeping(lambda: so_far() if results else None),
         record_folders(records, [name], numbers, force) as folders,
-        closing(_answers(recipe, batches, jobs, ray, uploads)) as answers,
+        closing(_answers(recipe, chunks, jobs, ray, uploads, report)) as answers,
     ):
         progress(f"{name} plays", 0.0)
         for (row, actions), learned in answers:
@@ -167,10 +181,9 @@ def evaluate(
                 notes[f"trained on {name_of(learned)}, and plays other rules here"] = None
             if folders:
                 write_record(folders[name], row.deal, record_of(name, played, row, actions).to_text())
-            if len(results) % BATCH == 0 or len(results) == len(numbers):
-                progress(f"{name} plays", len(results) / len(numbers))
+            report(len(results))
     return so_far()
 
 
-def _batch_seed(seed: int, start: int) -> int:
+def _chunk_seed(seed: int, start: int) -> int:
     return int(np.random.SeedSequence(seed, spawn_key=(start,)).generate_state(1)[0])

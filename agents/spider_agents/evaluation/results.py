@@ -59,14 +59,14 @@ class Evaluation:
         return fmean(row.score for row in self.rows)
 
     def record(self, deal: int) -> Record:
-        """The game that was played on this deal, move by move."""
+        """Return the record of the game that was played on this deal."""
         for row, actions in zip(self.rows, self._actions, strict=False):
             if row.deal == deal:
                 return record_of(self.agent, self.rules, row, actions)
         raise ValueError(f"{self.agent} did not play deal {deal!r} here")
 
     def summary(self) -> dict[str, Any]:
-        """What `spider-gym eval --json` prints."""
+        """Return the dict that `spider-gym eval --json` prints."""
         wins = [row.moves for row in self.rows if row.won]
         score_interval = mean_interval([row.score for row in self.rows])
         return {
@@ -101,7 +101,7 @@ class Evaluation:
 def parse_result(
     content: bytes, file: PathLike, newest_format: int, check: Callable[[Any], Any], way_out: str
 ) -> Any:
-    """What `check` makes of a JSON file's content."""
+    """Parse a JSON file's content and return `check` of it. An error's message ends with `way_out`."""
     try:
         stored = parse_json(content, file, newest_format)
     except ValueError as error:
@@ -113,13 +113,13 @@ def parse_result(
 
 
 def check_summary(summary: Any) -> None:
-    """That a stored one has the metrics that get printed and plotted. Raises ValueError if not."""
+    """Raise `ValueError` unless a stored summary has the metrics that get printed and plotted."""
     row = GameResult(0, "resigned", 0, 0, False, 0, 0, 0.0)
     check_like(summary, Evaluation("", Rules(), 0, {}, (), (row,)).summary() | {"deals": None})
 
 
 def check_like(stored: Any, sample: dict[str, Any]) -> None:
-    """That `stored` has the keys of `sample`, with values of the same kinds. None stands for any."""
+    """Check that `stored` has the keys of `sample`, with values of the same types. None allows any type."""
     for key, value in sample.items():
         kind = int | float if isinstance(value, int | float) else object if value is None else type(value)
         if not isinstance(stored, dict) or key not in stored or not isinstance(stored[key], kind):
@@ -131,13 +131,13 @@ def record_of(agent: str, rules: Rules, row: GameResult, actions: bytes) -> Reco
 
 
 def deals_as_json(deals: Sequence[int]) -> str | list[int]:
-    """As "A:B" where that says the same."""
+    """Return consecutive deals as the string "A:B", and any others as a list."""
     in_order = list(deals) == list(range(deals[0], deals[0] + len(deals)))
     return f"{deals[0]}:{deals[-1] + 1}" if in_order else list(deals)
 
 
 def difference(first: Evaluation, second: Evaluation) -> dict[str, Any]:
-    """The first agent's metrics less the second's, deal by deal, with 95% intervals."""
+    """Return the first agent's metrics minus the second's, paired by deal, with 95% intervals."""
     if first.rules != second.rules or [row.deal for row in first.rows] != [row.deal for row in second.rows]:
         raise ValueError(f"{first.agent} and {second.agent} did not play the same deals under the same rules")
     pairs = list(zip(first.rows, second.rows, strict=True))
@@ -157,7 +157,7 @@ def difference(first: Evaluation, second: Evaluation) -> dict[str, Any]:
 
 
 def text_cell(name: str) -> str:
-    """A spreadsheet would run a name that starts like a formula."""
+    """Escape a name that starts like a formula, which a spreadsheet would run."""
     return "'" * name.startswith(tuple("=+-@\t\r")) + name
 
 
@@ -174,7 +174,7 @@ def rows_as_csv(evaluations: Iterable[Evaluation]) -> str:
 
 
 def rows_in_csv(text: str) -> list[GameResult]:
-    """The games that `rows_as_csv` wrote."""
+    """Return the games that `rows_as_csv` wrote."""
     rows, games = csv.DictReader(map(str.strip, text.splitlines()), restval=""), []
     if missing := [name for name in (*GameResult._fields, "format") if name not in (rows.fieldnames or ())]:
         raise ValueError(f"its first line, split at commas, has no column {missing[0]}")

@@ -1,4 +1,4 @@
-"""95% intervals for what games measure."""
+"""95% confidence intervals for win rates and mean scores."""
 
 import math
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ _Z = NormalDist().inv_cdf(0.975)
 
 
 def rate_interval(successes: int, trials: int) -> Interval:
-    """Wilson's interval, which stays honest near 0% and 100%."""
+    """Return Wilson's interval, which keeps its coverage near 0% and 100%."""
     middle = successes + _Z**2 / 2
     reach = _Z * math.sqrt(successes * (trials - successes) / trials + _Z**2 / 4)
     low, high = ((middle + sign * reach) / (trials + _Z**2) for sign in (-1, 1))
@@ -18,7 +18,7 @@ def rate_interval(successes: int, trials: int) -> Interval:
 
 
 def paired_rate_interval(only_first: int, only_second: int, pairs: int) -> Interval:
-    """For the first rate less the second, on the same deals (Agresti and Min, 2005)."""
+    """Return the interval of the first rate minus the second, on the same deals (Agresti and Min, 2005)."""
     gains, losses, pairs = only_first + 0.5, only_second + 0.5, pairs + 2
     middle = (gains - losses) / pairs
     reach = _Z * math.sqrt(gains + losses - (gains - losses) ** 2 / pairs) / pairs
@@ -26,7 +26,7 @@ def paired_rate_interval(only_first: int, only_second: int, pairs: int) -> Inter
 
 
 def unpaired_rate_interval(first: tuple[int, int], second: tuple[int, int]) -> Interval:
-    """For the first rate less the second, each as successes and trials (Newcombe, 1998)."""
+    """Return the interval of the first rate minus the second, each (successes, trials) (Newcombe, 1998)."""
     (rate, (low, high)), (other, (others_low, others_high)) = (
         (successes / trials, rate_interval(successes, trials)) for successes, trials in (first, second)
     )
@@ -37,7 +37,7 @@ def unpaired_rate_interval(first: tuple[int, int], second: tuple[int, int]) -> I
 
 
 def mean_interval(values: Sequence[float]) -> Interval | None:
-    """The normal approximation: too narrow below some thirty values. One value has no interval."""
+    """Return the normal interval, which is too narrow below some thirty values, or None for one value."""
     if len(values) < 2:
         return None
     middle, reach = fmean(values), _Z * stdev(values) / math.sqrt(len(values))

@@ -12,7 +12,7 @@ Played = Evaluation | dict[str, Any]  # from `evaluate` or `solve_deals`
 
 
 def worth(first: Played, second: Played) -> dict[str, Any]:
-    """As `difference`, but the rules may differ, and either side may come from `solve_deals`.
+    """Return what `difference` does, for rules that may differ. Either side may come from `solve_deals`.
 
     It adds `score_per_win`, over the deals that both won. The solver scores only its wins, so with it there
     is no `mean_score`.

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 KEY = "spider_gym_checksum"
-# Not the id, the description or the authors: Minari and its users change those at will.
+# The id, the description and the authors are left out, since Minari and its users change those at will.
 _COVERED = (
     *("env_spec", "observation_space", "action_space", "total_episodes", "total_steps"),
     *("algorithm_name", "endings", "mean_score"),
@@ -15,7 +15,7 @@ _COVERED = (
 
 
 def checksum(data: Path, metadata: Mapping[str, Any]) -> str:
-    """Of the files in a dataset's `data` folder that hold episodes, and of what its metadata says of them."""
+    """Return a hash of the episode files in a dataset's `data` folder, and of the metadata about them."""
     digest = hashlib.sha256(json.dumps([metadata.get(key) for key in _COVERED], sort_keys=True).encode())
     for path in sorted(path for kind in ("hdf5", "arrow", "parquet") for path in data.rglob(f"[!.]*.{kind}")):
         with path.open("rb") as file:

@@ -42,7 +42,7 @@ class Writer:
         self._storage = MinariStorage.new(draft, env.observation_space, env.action_space, env.spec)
 
     def add(self, games: Iterable[tuple[int, bytes]]) -> None:
-        """Each game is the seed of its `reset`, and its actions."""
+        """Append games to the dataset. Each is given as the seed of its `reset` and its actions."""
         with uninterrupted():
             self.whole_episodes = 0
             self._add(games)
@@ -84,7 +84,7 @@ class Writer:
 
 
 def _check_room(path: Path, episodes: list[EpisodeBuffer]) -> None:
-    """HDF5 can crash the process when the disk fills, so first grow its file by more than it needs."""
+    """Check that the file can grow by more than it needs: HDF5 can crash the process on a full disk."""
     with path.open("ab", buffering=0) as file:
         size = file.tell()
         room = sum(_EPISODE_BYTES + 3 * np.asarray(episode.observations).nbytes for episode in episodes)
@@ -98,7 +98,7 @@ def _check_room(path: Path, episodes: list[EpisodeBuffer]) -> None:
 def _episode(env: gymnasium.Env, seed: int, actions: bytes) -> EpisodeBuffer:
     observation, info = env.reset(seed=seed)
     observations, rewards, terminations, truncations, infos = zip(*map(env.step, actions), strict=True)
-    # To resign is no action of the env's. The game has not ended, so the episode is marked as cut off.
+    # The env has no action for resigning. The game has not ended, so the episode is marked as truncated.
     truncations = (*truncations[:-1], not terminations[-1])
     columns: dict[str, Any] = {
         "observations": np.array([observation, *observations]),
@@ -143,7 +143,7 @@ def new_dataset(
 
 
 def _clear(draft: Path, folder: Path) -> None:
-    """Removes the draft. If it was to replace a dataset and did not get there, that one comes back."""
+    """Remove the draft. If it was to replace a dataset and did not get there, that one comes back."""
     if (draft / "replaced").exists() and not (folder / "data").exists():
         (draft / "replaced").rename(folder / "data")
     for path in (draft / "replaced").glob("*"):
@@ -167,7 +167,7 @@ def _check_free(folder: Path, force: bool) -> None:
 
 
 def _publish(writer: Writer, draft: Path, root: Path, dataset_id: str, about: dict[str, Any]) -> None:
-    """Only the dataset is replaced: files that a user keeps beside it, or in its `data`, stay."""
+    """Move the draft into place. Files that a user keeps beside the dataset, or in its `data`, stay."""
     with uninterrupted():
         writer.finish({"dataset_id": dataset_id, **about})
         for namespace in Path(dataset_id).parents[:-1]:

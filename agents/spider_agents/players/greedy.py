@@ -1,18 +1,38 @@
-"""A player of rules of thumb, with no look-ahead."""
+"""An agent that follows rules of thumb, with no look-ahead."""
 
 from enum import IntEnum, auto
+from functools import partial
 from typing import Any
 
-from spider_agents.players.agent import reduced
+import numpy as np
+
+from spider_agents.players.agent import RESIGN, BatchedAgent, BatchPolicy, act_alone, reduced
 from spider_agents.players.cycle_guard import CycleGuard
-from spider_gym import Card, View
-from spider_gym.kernels import DEAL, PILES, RANKS, cannot_deal_again, run_length
-from spider_gym.layout import ACTION_COUNT, ACTION_SOURCE, ACTION_TARGET, EMPTY_PILE, JOKER
+from spider_agents.players.ranking import rank_actions
+from spider_gym import Rules, View
+from spider_gym.kernels import (
+    ACTIONS,
+    DEAL,
+    DECK,
+    PILES,
+    RANK,
+    RANKS,
+    UNDO,
+    Struct,
+    cannot_deal_again,
+    count_bits,
+    inlined,
+    kernel,
+    masks_of,
+    struct_of,
+)
+from spider_gym.layout import ACTION_SOURCE, ACTION_TARGET, EMPTY_PILE, JOKER
+from spider_gym.support import Array
 from spider_gym.support.pickles import renamed
 
 
 class Purpose(IntEnum):
-    """Why a move is worth playing, the best reason first."""
+    """Why a move is worth playing, with the best reason first. A move with `NONE` is never played."""
 
     JOIN_SUIT = auto()
     FREE_JOKER = auto()
@@ -22,61 +42,108 @@ class Purpose(IntEnum):
     DIG_WITH_JOKER = auto()
     FILL_GAP = auto()
     DEAL = auto()
+    NONE = auto()
 
 
-def _follows(under: Card, card: Card) -> bool:
-    return under.face_up and under.rank == card.rank + 1
+@inlined
+def _top(g: Struct, place: int) -> tuple[int, int, int, int]:
+    """Return the rank and suit of the top card, the length of its run, and the number of cards under that."""
+    if place == JOKER:
+        return g.joker & RANK, g.joker >> 4, 1, 0
+    card, run = g.cards[place, g.height[place] - 1], np.int64(g.run[place])
+    return card & RANK, card >> 4, run, g.height[place] - run  # type: ignore[return-value]
 
 
-class _Table:
-    def __init__(self, view: View) -> None:
-        self.piles = [*view.piles, (view.joker,) if view.joker else ()]  # the joker is place 10
-        self.runs = [run_length(pile) for pile in self.piles]
-        self.packets = sum(map(bool, view.packets))
-
-    def purpose(self, action: int) -> Purpose | None:
-        if action >= DEAL:
-            return Purpose.DEAL if ACTION_COUNT[action] else None  # it never undoes
-        source, target = ACTION_SOURCE[action], ACTION_TARGET[action]
-        pile, run = self.piles[source], self.runs[source]
-        if target == JOKER:
-            return Purpose.DIG_WITH_JOKER if run == 1 else None
-        if target == EMPTY_PILE or not self.piles[target]:
-            whole_run = target != EMPTY_PILE
-            if whole_run and (source == JOKER or (run < len(pile) and not self._lies_in_order(source))):
-                return Purpose.DIG_WITH_GAP
-            leaves_a_card = not whole_run or run < len(pile)
-            return Purpose.FILL_GAP if self.packets and leaves_a_card else None
-
-        onto = self.piles[target][-1]
-        count = onto.rank - pile[-1].rank
-        joined = count + self.runs[target] if onto.suit == pile[-1].suit else 0
-        if joined == RANKS and cannot_deal_again(self.packets, sum(map(len, self.piles)) - RANKS):
-            return None
-        if count < run:
-            return Purpose.LENGTHEN_RUN if joined > run else None
-        if joined:
-            return Purpose.JOIN_SUIT
-        if source == JOKER:
-            return Purpose.FREE_JOKER
-        return None if self._lies_in_order(source) else Purpose.STACK
-
-    def _lies_in_order(self, place: int) -> bool:
-        pile, run = self.piles[place], self.runs[place]
-        return run < len(pile) and _follows(pile[-run - 1], pile[-run])
-
-    def urgency(self, action: int) -> tuple[int, int]:
-        """Among moves of one purpose: high cards first, then the pile that is nearest to empty."""
-        if action >= DEAL:
-            return 0, 0
-        source = ACTION_SOURCE[action]
-        pile, run = self.piles[source], self.runs[source]
-        onto_a_card = ACTION_TARGET[action] < PILES and bool(self.piles[ACTION_TARGET[action]])
-        return -pile[-run].rank * onto_a_card, len(pile) - run
+@inlined
+def _lies_in_order(g: Struct, place: int) -> bool:
+    """Return whether the top run lies on a face-up card of the next rank."""
+    rank, _, run, under = _top(g, place)
+    return under > 0 and under > g.down[place] and g.cards[place, under - 1] & RANK == rank + run
 
 
-class GreedyAgent:
-    """Plays the move with the best `Purpose`, never back to a table that it has seen."""
+@inlined
+def _cards_on_table(g: Struct) -> int:
+    cards = int(g.joker != 0)
+    for pile in range(PILES):
+        cards += g.height[pile]
+    return cards
+
+
+@inlined
+def _purpose(g: Struct, action: int) -> Purpose:
+    """Return the purpose of a legal action."""
+    if action >= DEAL:
+        return Purpose.NONE if action == UNDO else Purpose.DEAL
+    source, target, packets = ACTION_SOURCE[action], ACTION_TARGET[action], count_bits(g.stock)
+    rank, suit, run, under = _top(g, source)
+    if target == JOKER:
+        return Purpose.DIG_WITH_JOKER if run == 1 else Purpose.NONE
+    if target == EMPTY_PILE or g.height[target] == 0:
+        whole_run = target != EMPTY_PILE
+        if whole_run and (source == JOKER or (under > 0 and not _lies_in_order(g, source))):
+            return Purpose.DIG_WITH_GAP
+        leaves_a_card = not whole_run or under > 0
+        return Purpose.FILL_GAP if packets > 0 and leaves_a_card else Purpose.NONE
+
+    target_rank, target_suit, target_run, _ = _top(g, target)
+    count = target_rank - rank
+    joined = count + target_run if target_suit == suit else 0
+    if joined == RANKS and cannot_deal_again(packets, _cards_on_table(g) - RANKS):
+        return Purpose.NONE
+    if count < run:
+        return Purpose.LENGTHEN_RUN if joined > run else Purpose.NONE
+    if joined:
+        return Purpose.JOIN_SUIT
+    if source == JOKER:
+        return Purpose.FREE_JOKER
+    return Purpose.NONE if _lies_in_order(g, source) else Purpose.STACK
+
+
+@inlined
+def _urgency(g: Struct, action: int) -> int:
+    """Among moves of one purpose, prefer high cards, and then the pile that is nearest to empty."""
+    if action >= DEAL:
+        return 0
+    rank, _, run, under = _top(g, ACTION_SOURCE[action])
+    onto_a_card = ACTION_TARGET[action] < PILES and g.height[ACTION_TARGET[action]] > 0
+    highest_rank = rank + run - 1 if onto_a_card else 0
+    return DECK * highest_rank - under
+
+
+_PURPOSE_WEIGHT = DECK * (RANKS + 1)  # This outweighs any difference in urgency.
+
+
+@kernel
+def _score(views: Array, dealing: Array, masks: Array, purposes: Array, scores: Array) -> None:
+    """Write the purpose and the score of each action in `masks`, and mask out those without a purpose."""
+    for i in range(len(views)):
+        g = struct_of(views[i])
+        for action in range(ACTIONS):
+            if masks[i, action]:
+                purpose = _purpose(g, action)
+                postponed = dealing[i] and purpose.value < Purpose.FILL_GAP.value
+                order = purpose.value + Purpose.NONE.value * postponed
+                masks[i, action], purposes[i, action] = purpose != Purpose.NONE, purpose.value
+                scores[i, action] = _urgency(g, action) - _PURPOSE_WEIGHT * order
+
+
+def _choose(guard: CycleGuard, dealing: Array, views: Array, games: Array) -> Array:
+    """Return each game's action, and update `dealing`.
+
+    A game is dealing once it has begun to fill its empty piles for a deal, which it must not empty again.
+    """
+    masks = masks_of(views).view(np.bool_)
+    purposes, scores = np.zeros(masks.shape, np.int8), np.empty(masks.shape)
+    _score(views, dealing[games], masks, purposes, scores)
+    actions = guard.choose(views, games, rank_actions(scores, masks), retrace=dealing[games])
+    dealing[games] = (actions != RESIGN) & (
+        purposes[np.arange(len(games)), actions] == Purpose.FILL_GAP.value
+    )
+    return actions
+
+
+class GreedyAgent(BatchedAgent):
+    """Plays the move with the best `Purpose` that does not lead back to an earlier position."""
 
     def __init__(self) -> None:
         self.reset()
@@ -89,20 +156,13 @@ class GreedyAgent:
         vars(self).update(state, _guard=CycleGuard.restored(state["_guard"]))
 
     def reset(self) -> None:
-        self._guard = CycleGuard()
-        self._dealing = False  # it has begun to fill the gaps for a deal, and must not open them again
+        self._guard, self._dealing = CycleGuard(), False
 
     def act(self, view: View) -> int | None:
-        table = _Table(view)
-        purposes = {action: why for action in view.legal_actions() if (why := table.purpose(action))}
-        ranked = sorted(
-            purposes,
-            key=lambda action: (
-                self._dealing and purposes[action] < Purpose.FILL_GAP,
-                purposes[action],
-                table.urgency(action),
-            ),
-        )
-        action = self._guard.choose(view, ranked, retrace=self._dealing)
-        self._dealing = action is not None and purposes[action] is Purpose.FILL_GAP
+        dealing = np.array([self._dealing])
+        action = act_alone(partial(_choose, self._guard, dealing), view)
+        self._dealing = bool(dealing[0])
         return action
+
+    def batch_policy(self, rules: Rules, count: int) -> BatchPolicy:
+        return partial(_choose, CycleGuard(count), np.zeros(count, np.bool_))

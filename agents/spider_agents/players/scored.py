@@ -1,37 +1,29 @@
 """An agent made of a function that scores actions."""
 
-import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from spider_agents.players.agent import Agent
+from spider_agents.players.agent import Agent, BatchedAgent, BatchPolicy, act_alone
 from spider_agents.players.cycle_guard import CycleGuard
-from spider_gym import View, observe
-from spider_gym.kernels import OBSERVATIONS
+from spider_agents.players.ranking import rank_actions
+from spider_gym import Rules, View
+from spider_gym.kernels import OBSERVATIONS, masks_of, observations_of, state_of
 from spider_gym.support import Array
 from spider_gym.support.checks import flag, one_of
 from spider_gym.support.pickles import renamed
 
 Scorer = Callable[..., Any]
 
-# Scores tie within this share of the largest. The cap keeps one huge penalty from levelling all the others.
-_TIE, _WIDEST_TIE = 1e-5, 1e-3
-
 
 def best_first(scores: Array) -> Array:
-    """Orders a table's actions. Ties go to the lowest id: twin moves differ only by a CPU's rounding."""
-    values = scores.tolist()
-    tie = min(_TIE * max(map(abs, values), default=0), _WIDEST_TIE)
-    levels, level = [0.0] * len(values), math.inf
-    for i in sorted(range(len(values)), key=values.__getitem__, reverse=True):
-        levels[i] = level = values[i] if values[i] < level - tie else level
-    return np.argsort(np.negative(levels), kind="stable")
+    """Return the indices of these scores from the best to the worst, with ties as in `rank_actions`."""
+    return rank_actions(scores[None], np.ones((1, len(scores)), np.bool_))[0, :-1].astype(np.intp)
 
 
 class Appraisal(NamedTuple):
-    """What an agent makes of a table."""
+    """An agent's scores for the actions of one position."""
 
     actions: list[int]  # the best first
     scores: list[float]  # of those actions
@@ -39,10 +31,13 @@ class Appraisal(NamedTuple):
     are_logits: bool = True  # or else Q-values or, without a value, scores of any kind
 
 
-class ScoredAgent:
-    _remembers = False
-    _state: Any = None  # of the function, after the latest table
-    _latest: tuple[Any, Array] | None = None  # that table, and its scores
+class ScoredAgent(BatchedAgent):
+    """Plays the best-scored action that the cycle guard allows."""
+
+    # Pickles hold these names. Those of the first release lack them, hence the defaults.
+    _remembers = False  # whether the function is recurrent
+    _state: Any = None  # its recurrent state after the latest position
+    _latest: tuple[Any, Array] | None = None  # that position and its scores
 
     def __init__(self, scores: Scorer, observation: str, prune: bool, memory: bool = False) -> None:
         self._scores, self._observation, self._prune, self._remembers = scores, observation, prune, memory
@@ -58,71 +53,75 @@ class ScoredAgent:
     def reset(self) -> None:
         self._guard, self._state, self._latest = CycleGuard(), None, None
 
-    def for_another_game(self) -> Self:
-        """With the same function, and a memory of its own."""
-        other = object.__new__(type(self))  # `copy` would copy a model's weights too
-        vars(other).update(vars(self))
-        other.reset()
-        return other
-
     def act(self, view: View) -> int | None:
-        return None if view.outcome else self.act_on_all([view], [self])[0]
+        def policy(views: Array, games: Array) -> Array:
+            return self._guard.choose(views, games, rank_actions(*self._score_one(view)))
 
-    def act_on_all(self, views: Sequence[View], players: Sequence[Self]) -> list[int | None]:
-        """One call of the function serves all these games, which is several times cheaper."""
-        masks, scores = self._rate(views, players)
-        actions, legal, ends = masks.nonzero()[1], scores[masks], masks.sum(1).cumsum().tolist()
-        return [
-            player._guard.choose(view, actions[start:end][best_first(legal[start:end])].tolist())
-            for view, player, start, end in zip(views, players, [0, *ends], ends, strict=False)
-        ]
+        return act_alone(policy, view)
+
+    def batch_policy(self, rules: Rules, count: int) -> BatchPolicy:
+        guard, states = CycleGuard(count), dict.fromkeys(range(count))
+
+        def policy(views: Array, games: Array) -> Array:
+            nonlocal states
+            masks = masks_of(views, self._prune).view(np.bool_)
+            numbers = games.tolist() if self._remembers else []
+            scores, new_states = self._score(views, masks, [states[game] for game in numbers])
+            states = dict(zip(numbers, new_states, strict=True))  # This frees those of ended games.
+            return guard.choose(views, games, rank_actions(scores, masks))
+
+        return policy
 
     def appraise(self, view: View) -> Appraisal:
-        (mask,), (scores,) = self._rate([view], [self])
-        actions = np.flatnonzero(mask & (scores > -np.inf))
-        actions = actions[best_first(scores[actions])]
-        return Appraisal(actions.tolist(), scores[actions].tolist(), None, are_logits=False)
+        scores, masks = self._score_one(view)
+        ranking = rank_actions(scores, playable := masks & (scores != -np.inf))
+        actions = ranking[0, : playable.sum()]
+        return Appraisal(actions.tolist(), scores[0, actions].tolist(), None, are_logits=False)
 
-    def _rate(self, views: Sequence[View], players: Sequence[Self]) -> tuple[Array, Array]:
-        masks = np.array([view.action_mask(self._prune) for view in views]).view(np.bool_)
+    def _score_one(self, view: View) -> tuple[Array, Array]:
+        """Return the scores and the mask of the agent's own game, each as a batch of one."""
+        views = state_of(view)[None]
+        masks = masks_of(views, self._prune).view(np.bool_)
         if not self._remembers:
-            return masks, _checked(self._scores(observe(views, self._observation), masks.copy()), masks)
-        tables = [(view.time, view.key()) for view in views]
-        if players == [self] and self._latest and [self._latest[0]] == tables:
-            return masks, self._latest[1][None]  # to appraise a table and then act is one step of the memory
-        states = [player._state for player in players]
-        answer = self._scores(observe(views, self._observation), masks.copy(), states)
-        if not (isinstance(answer, tuple) and len(answer) == 2 and _length(answer[1]) == len(views)):
-            raise ValueError("with memory, the function must return the scores, and a state for each game")
-        scores = _checked(answer[0], masks)
-        for player, state, table, row in zip(players, answer[1], tables, scores, strict=True):
-            player._state, player._latest = state, (table, row)
-        return masks, scores
+            return self._score(views, masks, [])[0], masks
+        position = view.time, view.key()
+        # Appraising a position and then acting in it advances the recurrent state only once.
+        if not self._latest or self._latest[0] != position:
+            scores, (self._state,) = self._score(views, masks, [self._state])
+            self._latest = position, scores[0]
+        return self._latest[1][None], masks
+
+    def _score(self, views: Array, masks: Array, states: list[Any]) -> tuple[Array, Any]:
+        """Call the function. Return its scores and, if it is recurrent, each game's new state."""
+        inputs = observations_of(views, self._observation), masks.copy()
+        if self._remembers:
+            answer = self._scores(*inputs, states)
+            if not (isinstance(answer, tuple) and len(answer) == 2 and _length(answer[1]) == len(views)):
+                raise ValueError(
+                    "with memory=True, the function must return the scores, and a state for each game"
+                )
+        else:
+            answer = self._scores(*inputs), []
+        scores = np.asarray(answer[0], np.float64)
+        if scores.shape != masks.shape:
+            raise ValueError(f"the scores must have the masks' shape, {masks.shape}, not {scores.shape}")
+        return scores, answer[1]
 
 
 def _length(states: Any) -> int | None:
     return len(states) if hasattr(states, "__len__") else None
 
 
-def _checked(scores: Any, masks: Array) -> Array:
-    scores = np.asarray(scores, np.float64)
-    if scores.shape != masks.shape:
-        raise ValueError(f"the scores must have the masks' shape, {masks.shape}, not {scores.shape}")
-    if np.isnan(scores[masks]).any():
-        raise ValueError("a legal action's score is NaN: has training diverged?")
-    return scores
-
-
 def from_scores(
     scores: Scorer, *, observation: str = "features", prune: bool = False, memory: bool = False
 ) -> Agent:
-    """An agent that plays its best-scored action, passing over those that lead back to an earlier table.
+    """Return an agent that plays its best-scored action, skipping those that lead to an earlier position.
 
     `scores(observations, masks)` gets a batch, as a vector env with these keywords gives it, and returns
     `[games, 236]` numbers, such as logits or Q-values. Those of masked actions are ignored.
 
-    With `memory` it is `scores(observations, masks, states)`, and returns the scores and the new states.
-    `states` is a list of anything you like, with an entry for each game: None at its start.
+    With `memory=True` the function is recurrent: `scores(observations, masks, states)` returns the scores and
+    the new states. `states` is a list with an entry of any type for each game, which is None at its start.
     """
     if not callable(scores):
         raise ValueError(f"scores must be a function of observations and masks, not {scores!r}")

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from spider_agents.models.model import Model, ModelAgent
-from spider_agents.players.agent import reduced
+from spider_agents.players.agent import BatchedAgent, BatchPolicy, reduced
 from spider_agents.players.scored import Appraisal
 from spider_agents.variants import weights_name
 from spider_gym import Rules, View
@@ -20,7 +20,7 @@ def _load(path: Path) -> Model:
     return Model.load(path)
 
 
-class PretrainedAgent:
+class PretrainedAgent(BatchedAgent):
     """Plays the shipped policy for the rules of each view, with no search."""
 
     def __init__(self) -> None:
@@ -37,6 +37,9 @@ class PretrainedAgent:
 
     def act(self, view: View) -> int | None:
         return self._player(view.rules).act(view)
+
+    def batch_policy(self, rules: Rules, count: int) -> BatchPolicy:
+        return ModelAgent(_load(shipped_policy(rules))).batch_policy(rules, count)
 
     def appraise(self, view: View) -> Appraisal:
         return self._player(view.rules).appraise(view)

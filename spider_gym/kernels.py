@@ -9,10 +9,6 @@ an unseen card, since they hold none.
 # Compiling: `kernel` for a function that Python calls, `inner` or `inlined` for one that only kernels call.
 from spider_gym.engine.jit import JitDisabled, address_of, detached, inlined, inner, kernel
 
-# Several threads in one kernel.
-from spider_gym.engine.chunks import ThreadPool, first_chunk, next_chunk
-from spider_gym.threads import StepThreads, cores
-
 # A game's state, and the sizes, bits of a card, action ids and outcomes that give it meaning.
 from spider_gym.engine.state import GAME, Struct, struct_of
 from spider_gym.engine.state import ALL_PILES, DECK, MAX_BONUSES, MAX_UNDOS, PACKETS, PILES, RANKS, RUNS
@@ -28,12 +24,13 @@ from spider_gym.engine.deal import conceal
 
 # Hashes and random numbers; bits and vectors, with `operation` to write more of those.
 from spider_gym.engine.deal import below, mix
-from spider_gym.engine.lanes import LANES, Code, copy_lanes, count_bits, in_range, lowest_bit, operation
-from spider_gym.engine.lanes import CACHE_LINE, WORD, prefetch, unsigned, wide
+from spider_gym.engine.lanes import LANES, Code, count_bits, in_range, lowest_bit, operation
+from spider_gym.engine.lanes import WORD, unsigned, wide
 
 # The rest is for Python. A game's bytes, and questions about a position that `View` does not answer.
 from spider_gym.game import after, resolve, state_of, why_illegal
 from spider_gym.cards import run_length
+from spider_gym.threads import cores
 
 # The observations and masks of many games' bytes.
 from spider_gym.games import masks_of, observations_of

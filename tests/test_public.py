@@ -32,6 +32,8 @@ PARTS = (
 def _line(name, thing):
     if not (inspect.isroutine(thing) or inspect.isclass(thing)) or isinstance(thing, type(spider_gym.Event)):
         return name
+    if thing is spider_agents.Batch:  # Its constructor is written in C.
+        return f"{name}(**columns)"
     function = thing.__init__ if inspect.isclass(thing) and inspect.isfunction(thing.__init__) else thing
     parameters = [
         each.replace(annotation=each.empty, default=each.empty)
@@ -42,7 +44,10 @@ def _line(name, thing):
 
 
 def _members(kind):
-    ours = [base for base in kind.__mro__ if base.__module__.startswith("spider_")]
+    if kind is spider_agents.RunSettings:  # Its constructor lists the fields, and its methods are private.
+        return []
+    inherited = () if kind is spider_agents.Algorithm else (spider_agents.Algorithm,)
+    ours = [base for base in kind.__mro__ if base.__module__.startswith("spider_") and base not in inherited]
     names = {name for base in ours for name in vars(base)}
     names |= {field.name for field in dataclasses.fields(kind)} if dataclasses.is_dataclass(kind) else set()
     return sorted(name for name in names if not name.startswith("_"))

@@ -32,6 +32,8 @@ class StandIn(TorchFunctionMode):
             raise TypeError("NumPy cannot read a tensor of another device")
         if there and name not in _MAY_MIX and any(each.dim() and not _is_there(each) for each in tensors):
             raise RuntimeError(f"{name} got tensors of two devices")
+        if there and name == "as_tensor" and kwargs == {"device": DEVICE}:
+            return args[0]  # The real one sees a tensor of the CPU, and would copy it.
         result = function(*args, **kwargs)
         asked = [str(each) for each in leaves if isinstance(each, torch.device | str) and "cpu" in str(each)]
         if (asked or name == "cpu") and isinstance(result, Tensor):

@@ -161,9 +161,9 @@ if __name__ == "__main__":
     state = random.getstate()
     import spider_agents
 
-    spider_agents.evaluate("greedy", games=20, jobs=2, time_limit=5)
+    spider_agents.evaluate("random", games=20, jobs=2, time_limit=5)
     spider_agents.train("run", steps=1, num_envs=16, eval_games=1)
-    spider_agents.make_dataset("run", root=".", episodes=20, time_limit=5, jobs=2)
+    spider_agents.make_dataset("run", root=".", episodes=20, time_limit=5, batch_size=10, jobs=2)
     spider_agents.load_benchmark(track="sparse")
     multiprocessing.set_start_method("spawn")
     assert random.getstate() == state

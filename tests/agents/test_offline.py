@@ -205,9 +205,9 @@ def test_examples_hold_discounted_returns_and_no_illegal_action():
     examples = Examples(Dataset("small-v0"), 0.5)
     assert len(examples) == 2
     read = examples.read(np.array([1, 0]))
-    assert read["action"].tolist() == episode.actions[[2, 0]].tolist()
-    assert read["return"] == pytest.approx([episode.rewards[2], episode.rewards @ [1, 0.5, 0.25]])
-    assert read["observation"] == pytest.approx(episode.observations[[2, 0]], rel=1e-3)
+    assert read["actions"].tolist() == episode.actions[[2, 0]].tolist()
+    assert read["returns"] == pytest.approx([episode.rewards[2], episode.rewards @ [1, 0.5, 0.25]])
+    assert read["observations"] == pytest.approx(episode.observations[[2, 0]], rel=1e-3)
 
 
 def test_bc_takes_its_game_from_the_dataset_and_draws_its_curve(cli, tmp_path):

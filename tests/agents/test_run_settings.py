@@ -23,7 +23,7 @@ FLAGS = " ".join(f"--set {name}={value}" for name, value in SMALL.items() if nam
 
 
 def games_of(learner):
-    return [learner._dealer.batch.game(i) for i in range(4)]
+    return [learner.envs._batch.game(i) for i in range(4)]
 
 
 @pytest.mark.parametrize("seed", [0, 1])
@@ -31,7 +31,7 @@ def test_a_pool_is_the_same_training_deals_for_every_seed_and_stage(seed):
     settings = make_settings(SMALL | {"deals": 3, "seed": seed, "curriculum": {0.5: {"suits": 2}}})
     learner, dealt = Learner(settings), set()
     for update in range(10):
-        learner.improve(update / 10)
+        learner.update(update / 10)
         dealt |= {game.deal for game in games_of(learner)}
     assert dealt == set(TRAINING_DEALS[:3])
 
@@ -52,7 +52,7 @@ def test_the_result_has_the_pool_beside_the_validation_deals(cli):
 def test_unseen_cards_move_a_privileged_value_and_never_a_score(observation, policy):
     changes = {"critic": "privileged", "observation": observation, "policy": policy, "suits": 4}
     learner = Learner(make_settings(SMALL | changes))
-    learner.improve(0)
+    learner.update(0)
     games, network = learner.algorithm.games, learner.algorithm.network
     real = games_of(learner)
 
@@ -101,7 +101,7 @@ def test_a_curriculum_changes_the_rules_of_new_games_at_its_shares():
     curriculum = {"0.5": {"suits": 2, "jokers": 0}, 0.25: {"suits": 4}, 0.75: {}}
     learner, rules = Learner(make_settings(SMALL | {"curriculum": curriculum})), []
     for share in (0, 0.24, 0.25, 0.5, 0.75):
-        stage = learner.improve(share)["stage"]
+        stage = learner.update(share)["stage"]
         rules.append((stage, *{(game.rules.suits, game.rules.jokers) for game in games_of(learner)}))
     assert rules == [(0, (1, 1)), (0, (1, 1)), (1, (4, 1)), (2, (2, 0)), (3, (1, 1))]
 
@@ -160,7 +160,7 @@ def test_the_stand_in_is_as_strict_as_a_gpu():
         {"algo": "ppo", "batch_size": 8, "policy": "toys:Net"},
         {"algo": "a2c", "observation": "cards"},
         {"algo": "dqn", "batch_size": 8, "buffer_size": 8, "policy": "mlp"},
-        {"algo": "examples.recurrent_ppo:RecurrentPpo", "critic": "privileged"},
+        {"algo": "examples.recurrent_ppo:RecurrentPpo", "batch_size": 4, "critic": "privileged"},
         {"algo": "bc", "batch_size": 2},
     ],
     ids=str,

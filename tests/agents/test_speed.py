@@ -4,14 +4,9 @@ import json
 
 import numpy as np
 import pytest
-import torch
-from torch.utils.flop_counter import FlopCounterMode
 
 import spider_agents
-from spider_agents.models.networks import Structured
 from spider_agents.speed import envs, stopwatch
-from spider_agents.speed.training import multiply_adds
-from spider_gym import Game
 
 
 @pytest.mark.slow
@@ -22,7 +17,7 @@ def test_each_row_stands_beside_its_peer(cli):
         "make_vec, 8 games": "CartPole-v1",
         "make_vec, 8 games, observation=compact, copy=False": "CartPole-v1",
         "make_vec, 32 games, threads=2": "make_vec, 32 games",
-        "train": "only PPO's arithmetic",
+        "train": None,
         "train, threads=2": "train",
     }
     assert {name: rows[name]["peer"] for name in peers} == peers
@@ -44,13 +39,3 @@ def test_the_same_other_work_comes_before_each_step(env):
     assert all(next(calls) > 0 for _ in range(3))
     assert watch._other.nbytes == 4 * 2**20
     assert (watch._other == 3).all()
-
-
-def test_the_arithmetic_of_a_step_is_what_torch_counts():
-    network, game = Structured(32), Game(deal=1_000_000)
-    table = torch.from_numpy(game.observation()[None]), game.action_mask()[None] != 0
-    with FlopCounterMode(display=False) as counter:
-        network(*table)
-        out = network(*table)
-        (out.scores.sum() + out.values.sum()).backward()
-    assert 2 * multiply_adds(network, table[1].sum()) == counter.get_total_flops()

@@ -163,7 +163,7 @@ def crash(activity, share):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "init", [None, SHIPPED / "light.npz", SHIPPED / "classic.npz"], ids=["new", "init", "judge"]
+    "init", [None, SHIPPED / "light.npz", SHIPPED / "classic.npz"], ids=["new", "init", "large network"]
 )
 @pytest.mark.parametrize("stop", [stop_at(0.1), crash], ids=["ctrl-c", "crash"])
 def test_a_resumed_fit_equals_one_that_never_stopped(cli, stop, init):

@@ -22,7 +22,7 @@ SCRIPT = """
 import spider_agents
 
 def factory():
-    return spider_agents.make("greedy")
+    return spider_agents.make("random")
 
 if {}:
     print(spider_agents.evaluate("__main__:factory", games=20, jobs=2, time_limit=9).games)

@@ -1,4 +1,4 @@
-"""Our envs beside their peers, and training beside its limit."""
+"""Our envs beside their peers, and the speed of training."""
 
 import platform
 from importlib.util import find_spec

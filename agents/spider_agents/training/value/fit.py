@@ -16,8 +16,8 @@ from spider_agents.players.search.look_ahead import new_planner
 from spider_agents.players.search.networks import LARGE_PREFIX, large_weights, new_networks
 from spider_agents.players.search.self_play import new_episode, play_episode
 from spider_agents.players.search.small_network import SHAPES
-from spider_agents.training.optimizer_state import optimizer_state, restore_optimizer, under
 from spider_agents.training.value import large_network, small_network
+from spider_agents.training.value.optimizer_state import optimizer_state, restore_optimizer, under
 from spider_agents.training.value.replay_buffer import ReplayBuffer
 from spider_gym import TRAINING_DEALS, Game, Outcome, Rules
 from spider_gym.kernels import GAME, state_of

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import mse_loss
 
-from spider_agents import Algorithm, Batch, Between, MaskedCategorical, Rollout, RunSettings
+from spider_agents import Algorithm, Batch, Between, Rollout, RunSettings
 
 
 class A2C(Algorithm):
@@ -59,8 +59,7 @@ class A2C(Algorithm):
 
     def loss(self, batch: Batch) -> Tensor:
         """Return the scalar to minimise. The batch has what PPO's has."""
-        logits, values = self.network(batch.observations, batch.masks)
-        policy = MaskedCategorical(logits, batch.masks)
+        policy, values = self.network.policy(batch.observations, batch.masks)
 
         policy_loss = -(batch.advantages * policy.log_prob(batch.actions)).mean()
         value_loss = mse_loss(values, batch.returns)

@@ -48,7 +48,7 @@ class Algorithm:
     def log(self, **metrics: Any) -> None:
         """Log numbers or tensors. The log's row gets the mean of each, over all calls in this update."""
         for name, value in metrics.items():
-            mean = value.detach().float().mean() if isinstance(value, Tensor) else value
+            mean = value.detach().mean(dtype=torch.float32) if isinstance(value, Tensor) else value
             self._logged.setdefault(name, []).append(mean)
 
     def make_optimizer(self) -> Optimizer:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from torch import Tensor
 from torch.nn.functional import mse_loss
 
-from spider_agents import Algorithm, Batch, Between, MaskedCategorical, OfflineData, RunSettings
+from spider_agents import Algorithm, Batch, Between, OfflineData, RunSettings
 
 
 class BC(Algorithm):
@@ -41,8 +41,7 @@ class BC(Algorithm):
 
     def loss(self, batch: Batch) -> Tensor:
         """Return the scalar to minimise. The batch has `observations`, `masks`, `actions` and `returns`."""
-        logits, values = self.network(batch.observations, batch.masks)
-        policy = MaskedCategorical(logits, batch.masks)
+        policy, values = self.network.policy(batch.observations, batch.masks)
         imitation_loss = -policy.log_prob(batch.actions).mean()
         value_loss = mse_loss(values, batch.returns)
         self.log(imitation_loss=imitation_loss, value_loss=value_loss, agreement=policy.mode == batch.actions)

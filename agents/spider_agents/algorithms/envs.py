@@ -13,7 +13,6 @@ from spider_gym.support import Array
 
 # Games in progress are stored as the engine's bytes. A release with another layout deals new ones instead.
 _STORED = f"games.{BATCH_LAYOUT}"
-STUCK_FLOOR = float(__import__("os").environ.get("FLOOR", 0))
 
 
 class Transition(NamedTuple):
@@ -62,7 +61,7 @@ class TrainingEnvs:
             if self._settings.stall_is_loss:
                 # Otherwise stalling would be cheaper than playing on, at the risk of getting stuck.
                 stuck = report.info()["outcome"] == Outcome.STUCK
-                rewards[stuck] = rewards[stuck].clip(STUCK_FLOOR)
+                rewards[stuck] = rewards[stuck].clip(0)
                 terminated, final[1][ended] = ended, True
             batch.restart(ended, report)
         self._show(report)

@@ -79,8 +79,7 @@ class PPO(Algorithm):
 
     def forward(self, batch: Batch) -> tuple[MaskedCategorical, Tensor]:
         """Return the current policy and values in the batch's positions."""
-        logits, values = self.network(batch.observations, batch.masks)
-        return MaskedCategorical(logits, batch.masks), values
+        return self.network.policy(batch.observations, batch.masks)
 
     def loss(self, batch: Batch) -> Tensor:
         """Return the scalar to minimise.

@@ -5,7 +5,6 @@ from torch import Tensor
 
 from spider_agents.algorithms.batch import Batch
 from spider_agents.algorithms.envs import TrainingEnvs
-from spider_agents.models.categorical import MaskedCategorical
 from spider_agents.models.masked_network import MaskedNetwork
 
 
@@ -46,8 +45,7 @@ class Rollout:
             network.eval()  # Dropout and batch norm act as they do in an evaluation.
         observations = network.with_features(games.observations, games.masks)
         step = Batch(observations=observations, masks=games.masks, starts=games.starts)
-        logits, step.values, *state = network(step.observations, step.masks, *self._state)
-        policy = MaskedCategorical(logits, step.masks)
+        policy, step.values, *state = network.policy(step.observations, step.masks, *self._state)
         step.actions = policy.sample(self._generator)
         step.log_probs = policy.log_prob(step.actions)
         vars(step).update(games.step(step.actions)._asdict())

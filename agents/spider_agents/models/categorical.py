@@ -3,6 +3,9 @@
 import torch
 from torch import Tensor
 
+from spider_agents.models.networks import Scores
+from spider_gym.kernels import ACTIONS
+
 
 class MaskedCategorical:
     """The softmax of `logits` [n, 236] over the actions that `masks` allows, for each of n positions.
@@ -17,18 +20,29 @@ class MaskedCategorical:
                 f"logits and masks must have one shape, [n, actions], not {list(logits.shape)} and "
                 f"{list(masks.shape)}"
             )
-        # Each of these tensors has an entry for each legal action.
-        self._shape, self._indices = logits.shape, masks.flatten().nonzero().flatten()
-        self._rows = self._indices // logits.shape[1]
-        legal = logits.flatten().gather(0, self._indices)
-        shifted = legal - self._spread(self._max(legal.detach()))
+        indices = masks.flatten().nonzero().flatten()
+        self._normalize(
+            logits.flatten().gather(0, indices), indices // logits.shape[1], indices, logits.shape
+        )
+
+    @classmethod
+    def _of_legal(cls, legal: Scores) -> "MaskedCategorical":
+        """Return the distribution for the scores of a built-in network, which has scored no other action."""
+        policy, shape = cls.__new__(cls), torch.Size([len(legal.values), ACTIONS])
+        policy._normalize(legal.scores, legal.games, legal.actions.add(legal.games, alpha=ACTIONS), shape)
+        return policy
+
+    def _normalize(self, logits: Tensor, rows: Tensor, indices: Tensor, shape: torch.Size) -> None:
+        """The tensors have an entry for each legal action: its logit, its row, and its index in all rows."""
+        self._rows, self._indices, self._shape = rows, indices, shape
+        shifted = logits - self._spread(self._max(logits.detach()))
         self._log_probs = shifted - self._spread(self._sum(shifted.exp()).log())
 
     def sample(self, generator: torch.Generator | None = None) -> Tensor:
         """Draw an action for each position, by the Gumbel-max trick."""
         device = self._rows.device if generator is None else generator.device
-        noise = torch.rand(len(self._rows), generator=generator, device=device).clamp_(min=1e-20)
-        return self._argmax(self._log_probs.detach() - (-noise.log()).log().to(self._rows.device))
+        noise = torch.rand(self._rows.shape, generator=generator, device=device).clamp_(min=1e-20)
+        return self._argmax(self._log_probs.detach() - noise.log_().neg_().log_().to(self._rows.device))
 
     @property
     def mode(self) -> Tensor:
@@ -39,7 +53,7 @@ class MaskedCategorical:
         """Return the log-probability of an action in each position. That of an illegal one is -inf."""
         if actions.shape != self._shape[:1]:
             raise ValueError(f"log_prob takes actions of shape [{self._shape[0]}], not {list(actions.shape)}")
-        wanted = torch.arange(len(actions), device=actions.device) * self._shape[1] + actions
+        wanted = actions + torch.arange(0, self._shape.numel(), self._shape[1], device=actions.device)
         at = torch.searchsorted(self._indices, wanted).clamp_(max=len(self._indices) - 1)
         return self._log_probs.gather(0, at).where(self._indices[at] == wanted, -torch.inf)
 
@@ -70,4 +84,4 @@ class MaskedCategorical:
 
     def _argmax(self, scores: Tensor) -> Tensor:
         is_best = scores == self._spread(self._max(scores))
-        return -self._max(-self._indices.where(is_best, self._shape.numel())) % self._shape[1]
+        return self._max(self._indices * is_best) % self._shape[1]

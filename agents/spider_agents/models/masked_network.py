@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from spider_agents.models import WIDTHS
 from spider_agents.models.any_network import check_same, dense_scores, initial_state, is_recurrent, q_values
+from spider_agents.models.categorical import MaskedCategorical
 from spider_agents.models.devices import weights_of
 from spider_agents.models.model import Model, ModelAgent, rebuilt
 from spider_agents.models.move_features import cache_features, move_features
@@ -15,6 +16,8 @@ from spider_agents.models.networks import Structured
 from spider_agents.players.agent import Agent
 from spider_gym import Rules
 from spider_gym.kernels import observation_space
+
+CACHE = False
 
 
 class MaskedNetwork(nn.Module):
@@ -32,6 +35,14 @@ class MaskedNetwork(nn.Module):
         """Return scores [n, 236], with -1e8 for illegal actions, values [n], and any recurrent state."""
         return dense_scores(self._critic or self.network, observations, masks, *state)
 
+    def policy(self, observations: Tensor, masks: Tensor, *state: Tensor) -> tuple[Any, ...]:
+        """Return the distribution over the legal actions in place of the scores that `forward` returns."""
+        if isinstance(self.network, Structured) and not self._critic:  # This saves a tenth of an update.
+            legal = self.network(observations, masks)
+            return MaskedCategorical._of_legal(legal), legal.values.flatten()  # noqa: SLF001
+        scores, *others = self(observations, masks, *state)
+        return MaskedCategorical(scores, masks), *others
+
     def q_values(self, observations: Any, masks: Any) -> Tensor:
         """Return the Q-values [n, 236] that DQN reads from the scores and values."""
         return q_values(*self(observations, masks))
@@ -41,7 +52,9 @@ class MaskedNetwork(nn.Module):
 
         A `Batch` keeps them. On the CPU, it is quicker to compute them again for each minibatch.
         """
-        if not isinstance(self.network, Structured) or observations.device == torch.device("cpu"):
+        if not isinstance(self.network, Structured) or (
+            observations.device == torch.device("cpu") and not CACHE
+        ):
             return observations
         plain = observations[:, : observation_space(self.observation).shape[0]]
         return cache_features(observations, masks, move_features(plain, masks))

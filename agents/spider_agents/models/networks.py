@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
 
 from spider_agents.models.move_features import move_features
 from spider_agents.models.move_features.kernels import COMPACT, FEATURES
@@ -81,13 +80,13 @@ def at_least_float32(outputs: Tensor) -> Tensor:
 
 
 class MoveLayer(nn.Linear):
-    """A linear layer on a move's source pile, target pile and own features. It projects each pile once."""
+    """A linear layer on each move's source pile, target pile and own features, added to its game's context."""
 
-    def forward(self, piles: Tensor, sources: Tensor, targets: Tensor, moves: Tensor) -> Tensor:  # type: ignore[override]
-        of_source, of_target, of_move = self.weight.split(FEATURES, 1)
-        outputs = linear(moves, of_move, self.bias)
-        outputs += linear(piles, of_source).index_select(0, sources)
-        outputs += linear(piles, of_target).index_select(0, targets)
+    def forward(self, context: Tensor, games: Tensor, *parts: Tensor) -> Tensor:  # type: ignore[override]
+        outputs = (context + self.bias.to(context.dtype)).index_select(0, games)
+        # Adding the products in place is quicker than joining the parts first.
+        for part, weight in zip(parts, self.weight.T.to(context.dtype).split(FEATURES), strict=True):
+            outputs.addmm_(part.to(context.dtype), weight)
         return outputs
 
 
@@ -121,9 +120,11 @@ class Structured(BuiltIn):
         pooled = self.pile(piles[:, :PILES].flatten(0, 1)).relu_().unflatten(0, (-1, PILES)).sum(1) * POOLING
         context = self.context(torch.cat([pooled, table], 1)).relu_()
         values = self.value(self.value_hidden(context).relu_()) * VALUE_SCALE
-        first_pile = games * piles.shape[1]
-        hidden = self.move(piles.flatten(0, 1), first_pile + sources, first_pile + targets, moves)
-        hidden = hidden.add_(self.move_context(context).index_select(0, games)).relu_()
+        ends = (
+            piles.flatten(0, 1).index_select(0, games.mul(PILES + 1).add_(each))
+            for each in (sources, targets)
+        )
+        hidden = self.move(self.move_context(context), games, *ends, moves).relu_()
         scores = self.score(self.move_hidden(hidden).relu_()).squeeze(1)
         return Scores(games, actions, at_least_float32(scores), at_least_float32(values))
 

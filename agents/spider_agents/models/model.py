@@ -20,6 +20,7 @@ from spider_agents.models.any_network import (
 )
 from spider_agents.models.devices import device_of, torch_threads, weights_of
 from spider_agents.models.networks import Scores
+from spider_agents.models.object_graph.attributes import changed_attributes, restore_attributes
 from spider_agents.models.seeding import seeded
 from spider_agents.models.tensor_file import read_tensors, tensor_bytes
 from spider_agents.players.scored import Appraisal, ScoredAgent, best_first
@@ -30,9 +31,11 @@ from spider_gym.support import Array
 from spider_gym.support.checks import flag, one_of, whole_number
 from spider_gym.support.files import Snapshot, write_atomically
 
-FORMAT = 3
+FORMAT = 4  # Only a model that holds attributes needs it. Any other is written as format 3.
 
-Memory = tuple[Tensor, float]  # of one game: the network's state, and its value of the latest table
+_ATTRIBUTES = ".attributes"  # No weight's name starts with a dot.
+
+Memory = tuple[Tensor, float]  # of one game: the network's recurrent state, and its latest value
 
 
 class Model(NamedTuple):
@@ -48,7 +51,7 @@ class Model(NamedTuple):
     def forward(self, observations: Array, masks: Array) -> Scores:
         # A user's network may keep a tensor of this call, which training could not use after inference mode.
         no_gradients = torch.inference_mode if self.policy in WIDTHS else torch.no_grad
-        with no_gradients(), torch_threads(1):  # on a few tables, more threads only wait
+        with no_gradients(), torch_threads(1):  # on a few observations, more threads only wait
             return legal_scores(
                 self.network, torch.from_numpy(observations).to(device_of(self.network)), masks
             )
@@ -66,10 +69,22 @@ class Model(NamedTuple):
             scores, values, state = dense_scores(self.network, observations, masks, state)
         return scores.numpy(force=True), list(zip(state, values.tolist(), strict=True))
 
+    def arrays(self) -> dict[str, Array]:
+        """Return the weights, and whatever else has changed in a user's network since it was built."""
+        weights = weights_of(self.network)
+        if self.policy in WIDTHS:
+            return weights
+        design = self.policy, self.width, self.observation, self.policy_kwargs
+        return weights | changed_attributes(
+            self.network, rebuilt(*design, weights, "this model"), _ATTRIBUTES
+        )
+
     def to_bytes(self) -> bytes:
-        description = {"format": FORMAT, **self._asdict(), "rules": asdict(self.rules)}
+        arrays = self.arrays()
+        version = FORMAT if _ATTRIBUTES in arrays else 3
+        description = {"format": version, **self._asdict(), "rules": asdict(self.rules)}
         del description["network"]
-        return tensor_bytes(weights_of(self.network), description)
+        return tensor_bytes(arrays, description)
 
     def save(self, path: Path) -> None:
         write_atomically(path, self.to_bytes())
@@ -91,22 +106,27 @@ class Model(NamedTuple):
         return cls(network, policy, width, rules, *flags, observation, arguments)
 
 
+def weights_in(arrays: dict[str, Array]) -> dict[str, Tensor]:
+    """Return the `state_dict` among the result of `Model.arrays`."""
+    return {name: torch.tensor(array) for name, array in arrays.items() if not name.startswith(_ATTRIBUTES)}
+
+
 def rebuilt(
     policy: str,
     width: int | None,
     observation: str,
     arguments: dict[str, Any] | None,
-    weights: dict[str, Array],
+    arrays: dict[str, Array],
     source: str,
 ) -> nn.Module:
-    """Draws none of the caller's random numbers."""
+    """Build a network from the result of `Model.arrays`, drawing none of the caller's random numbers."""
     built_in = policy in WIDTHS  # and so known to hold nothing but its weights
-    with torch.device("meta") if built_in else seeded(None):
+    with torch.device("meta") if built_in else seeded(0):
         network = build_network(policy, width, observation, arguments)
     # `torch.compile` adds this to the names of the weights in a layer that it wraps.
     names = {name.replace("_orig_mod.", ""): name for name in network.state_dict()}
     tensors = {
-        names.get(name.replace("_orig_mod.", ""), name): torch.tensor(weights[name]) for name in weights
+        names.get(name.replace("_orig_mod.", ""), name): each for name, each in weights_in(arrays).items()
     }
     try:
         network.load_state_dict(tensors, assign=built_in)
@@ -115,16 +135,21 @@ def rebuilt(
         raise ValueError(
             f"the weights of {source} do not fit {policy} with policy_kwargs={arguments or {}}: {cause}"
         ) from None
+    if _ATTRIBUTES in arrays and not built_in:
+        try:
+            restore_attributes(network, arrays, _ATTRIBUTES)
+        except (AttributeError, LookupError, TypeError, ValueError, RuntimeError) as error:
+            raise ValueError(f"the attributes in {source} do not fit {policy}: {error}") from None
     return network.float() if built_in else network  # it may have been saved in half or double precision
 
 
 class ModelAgent(ScoredAgent):
-    """Chooses by the model's scores, as any agent of `from_scores` does."""
+    """An agent that chooses by a model's scores, as any agent of `from_scores` does."""
 
     def __init__(self, model: Model) -> None:
-        memory = has_memory(model.network)
-        scores = model.scores_with_memory if memory else model.scores
-        super().__init__(scores, model.observation, model.prune, memory)
+        is_recurrent = has_memory(model.network)
+        scores = model.scores_with_memory if is_recurrent else model.scores
+        super().__init__(scores, model.observation, model.prune, is_recurrent)
         self._model = model
 
     def __reduce__(self) -> tuple[Any, ...]:

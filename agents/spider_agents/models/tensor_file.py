@@ -18,7 +18,7 @@ _KEY = "spider_gym"
 
 
 def _checksum(arrays: Mapping[str, Array], description: Mapping[str, Any] | None) -> str:
-    """Without a description, it is that of format 1: of the arrays' bytes alone."""
+    """Return a file's checksum. Without a description, it covers the arrays' bytes alone, as in format 1."""
     layout = {name: (array.dtype.name, array.shape) for name, array in arrays.items()}
     digest = hashlib.sha256(
         json.dumps([description, layout], sort_keys=True).encode() if description else b""
@@ -26,6 +26,11 @@ def _checksum(arrays: Mapping[str, Array], description: Mapping[str, Any] | None
     for name in sorted(arrays):
         digest.update(arrays[name].data)
     return digest.hexdigest()
+
+
+def under(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    """Return the arrays whose names start with `prefix`, by the rest of their names."""
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 
 
 def tensor_bytes(arrays: Mapping[str, Any], description: Mapping[str, Any]) -> bytes:

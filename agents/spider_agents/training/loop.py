@@ -1,6 +1,7 @@
 """The training loop: it logs, saves checkpoints, and stops cleanly when asked to."""
 
 from collections.abc import Callable
+from typing import Any
 
 from spider_agents.algorithms.built_in import sb3_archive
 from spider_agents.algorithms.settings import Settings
@@ -10,39 +11,44 @@ from spider_agents.models.tensor_file import write_tensors
 from spider_agents.support.clock import cpu_time, wall_time
 from spider_agents.support.stopping import Interrupted, stop_requests
 from spider_agents.training.callback import Stops
-from spider_agents.training.checkpoints import Checkpoints
+from spider_agents.training.checkpoints import Checkpoints, stored_start
 from spider_agents.training.learner import Learner, Row
-from spider_agents.training.run_folder import CHECKPOINT_FORMAT, RunFolder, fixed_settings
+from spider_agents.training.run_folder import RunFolder, fixed_settings
 from spider_agents.training.tensorboard_log import TensorBoardLog
+from spider_gym.support import Array
 from spider_gym.support.files import write_atomically
 
 CHECKPOINT_SECONDS = 15.0
 
 
 class Training:
-    """A run in its folder: from its checkpoint if it has one, else from `start` or from scratch.
+    """A run in its folder. It starts from its checkpoint if it has one, else from `start` or from scratch.
 
     Nothing is written before `run`, so a bad checkpoint or dataset leaves the folder as it was.
     """
 
     def __init__(self, folder: RunFolder, settings: Settings, start: Model | None) -> None:
         self._folder, self._settings = folder, settings
+        checkpoint = self._read_checkpoint() if folder.checkpoint.exists() else None
+        start = stored_start(checkpoint[0], settings) if checkpoint else start
         self.learner = Learner(settings, start)
-        self._checkpoints = Checkpoints(self.learner)
+        self._checkpoints = Checkpoints(self.learner, start)
         self.seconds = self.cpu_seconds = 0.0
-        if folder.checkpoint.exists():
-            self._restore()
+        if checkpoint:
+            self._restore(*checkpoint)
 
-    def _restore(self) -> None:
-        folder = self._folder
+    def _read_checkpoint(self) -> tuple[dict[str, Array], dict[str, Any]]:
         try:
-            arrays, description = folder.read_checkpoint(self._settings)
+            return self._folder.read_checkpoint(self._settings)
         except ValueError as error:
             raise ValueError(f"{error}. To go on from its model, start a new run with --init") from None
+
+    def _restore(self, arrays: dict[str, Array], description: dict[str, Any]) -> None:
+        folder = self._folder
         try:
-            self._checkpoints.restore(arrays)
+            self._checkpoints.restore(arrays, description)
             self.seconds, self.cpu_seconds = description["seconds"], description["cpu_seconds"]
-        except (AttributeError, KeyError, TypeError, ValueError, RuntimeError) as error:
+        except (AttributeError, LookupError, TypeError, ValueError, RuntimeError) as error:
             raise ValueError(f"{folder.checkpoint} does not belong to these settings: {error}") from None
         folder.read_log()  # if it is damaged, say so before the training and not after it
 
@@ -69,7 +75,9 @@ class Training:
                 watch(self)
                 self._folder.append_log(row)
                 board.add(row)
-                if self.seconds - saved >= CHECKPOINT_SECONDS:
+                # Most of what cannot be stored shows in the first update, so a user learns of it at once.
+                is_first = self.learner.updates == 1 and self._settings.own_code
+                if is_first or self.seconds - saved >= CHECKPOINT_SECONDS:
                     self._save()
                     saved = self.seconds
                 report(self.share_done, row)
@@ -95,7 +103,7 @@ class Training:
         return {"steps": self.learner.steps, "seconds": self.seconds, **metrics}
 
     def _save(self) -> None:
-        description = {"format": CHECKPOINT_FORMAT, "seconds": self.seconds, "cpu_seconds": self.cpu_seconds}
-        settings = {"settings": fixed_settings(self._settings)}
-        write_tensors(self._folder.checkpoint, self._checkpoints.state(), description | settings)
+        times = {"seconds": self.seconds, "cpu_seconds": self.cpu_seconds}
+        description = self._checkpoints.description | times | {"settings": fixed_settings(self._settings)}
+        write_tensors(self._folder.checkpoint, self._checkpoints.state(), description)
         self.learner.model.save(self._folder.policy)

@@ -3,7 +3,6 @@
 import json
 import random
 import shutil
-import sys
 from collections import deque
 from pathlib import Path
 
@@ -111,6 +110,12 @@ def test_only_a_model_with_changed_attributes_needs_format_4(way, version):
     assert spider_agents.train("run", algo=KEEPER, policy=ways.Net, resume=True) == result
 
 
+def test_a_gradient_through_a_computation_from_before_the_stop_is_refused():
+    run("run", "loss_summed_over_updates", 2)
+    with pytest.raises(ValueError, match="computed before the run resumed"):
+        run("run", "loss_summed_over_updates")
+
+
 def test_a_changed_global_is_named_once(caplog):
     run("run", "heap", algo="ways_to_keep_state:Global")
     assert caplog.text.count("the global ways_to_keep_state.CALLS has changed") == 1
@@ -147,7 +152,16 @@ def test_a_deque_of_300_000_transitions_is_stored_and_restored():
     replay = run("run", "heap", 2).learner.algorithm.replay
     assert [each[1:3] for each in replay] == [each[1:3] for each in training.learner.algorithm.replay]
     assert torch.equal(replay[-1][3], observations[-1])
-    assert replay[0][3] is replay[1][0]
+    assert replay[0][3].data_ptr() == replay[1][0].data_ptr()
+
+
+def test_a_stored_run_of_format_4_plays_and_goes_on():
+    shutil.copytree(SAMPLES / "run-format-4", "run")
+    assert spider_agents.load_model("run", trust_code=True).network.normaliser.count == 2
+    resumed, whole = (run(name, "stored_sample").learner.algorithm for name in ("run", "whole"))
+    assert repr(resumed.kept[1]) == repr(whole.kept[1])
+    torch.testing.assert_close(resumed.kept[3][0].weight, whole.kept[3][0].weight)
+    torch.testing.assert_close(resumed.net.normaliser.mean, whole.net.normaliser.mean)
 
 
 def test_a_run_is_read_in_the_format_that_it_is_written_in():

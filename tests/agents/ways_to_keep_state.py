@@ -40,12 +40,11 @@ import spider_gym
 from spider_gym import Game, wrappers
 
 EXACT, REFUSED, BUDGETED = {}, {}, {}  # the functions by name, and for the refused ones the message too
-_WAYS = {}
 
 
 def way(make=lambda self: None, refused=None, table=EXACT):
     def register(step):
-        _WAYS[step.__name__] = make, step
+        Keeper.ways[step.__name__] = make, step
         (REFUSED if refused else table)[step.__name__] = refused
         return step
 
@@ -79,11 +78,12 @@ class Net(nn.Module):
 
 class Keeper(spider_agents.Algorithm):
     defaults = {"policy": Net, "num_envs": 1, "way": ""}  # noqa: RUF012
-    transient = ("log",)
+    transient = ("log", "ways")
+    ways = {}  # noqa: RUF012
 
     def setup(self):
         self.log, self.updates = io.StringIO(), 0
-        self.kept = _WAYS[self.settings.way][0](self)
+        self.kept = self.ways[self.settings.way][0](self)
 
     @property
     def net(self):
@@ -92,7 +92,7 @@ class Keeper(spider_agents.Algorithm):
     def update(self):
         self.games.step(self.games.masks.int().argmax(1))
         self.updates += 1
-        result = _WAYS[self.settings.way][1](self)
+        result = self.ways[self.settings.way][1](self)
         with torch.no_grad(), np.printoptions(precision=17, threshold=10**6):
             exact = result.tolist() if isinstance(result, torch.Tensor) else result
             self.net.trace[self.updates % 8] = zlib.crc32(repr(exact).encode()) % 2**20
@@ -623,6 +623,28 @@ def transitions_of_the_games(self):
     return [each.next_observations.sum().item() for each in self.kept]
 
 
+@way(lambda self: torch.zeros(()))
+def latest_loss(self):
+    self.kept = self.net.scores.bias.sum() + self.kept.item()
+    return self.kept.item()
+
+
+@way(lambda self: 0, table={})
+def loss_summed_over_updates(self):
+    self.kept = self.kept + self.net.scores.bias.sum()
+    if self.updates == 3:
+        self.kept.backward()
+
+
+@way(lambda self: deque(maxlen=1100))
+def long_replay_buffer(self):
+    self.latest = getattr(self, "latest", torch.zeros(1)).add_(1)  # this changes the rows of the last update
+    total = [(row.number.item(), row.shape) for row in self.kept]
+    self.latest = torch.rand(600)
+    self.kept.extend(map(Row, self.latest, np.random.default_rng(self.updates).random(600)))
+    return total
+
+
 # Modules and optimisers
 
 
@@ -794,6 +816,11 @@ def agent(self):
     return [self.kept.act(self.games.view(0)) for _ in range(3)]
 
 
+@way(lambda self: spider_agents.make("pretrained"))
+def teacher(self):
+    return self.kept.act(self.games.view(0))
+
+
 def started(env):
     env.reset(seed=3)
     env.action_space.seed(3)
@@ -856,6 +883,16 @@ def env_of_another_game(self):
     return play(self.kept)
 
 
+@way(lambda self: (counter(), deque(maxlen=2), np.random.default_rng(0), with_optimizer(nn.Linear(2, 2))))
+def stored_sample(self):
+    """tests/samples/run-format-4 was trained with this, so it must stay as it is."""
+    count, recent, generator, pair = self.kept
+    recent.append(Slotted(count(), [generator.integers(100), b"\xff", torch.arange(self.updates)]))
+    learn(*pair)
+    outputs(self)
+    return recent
+
+
 # What is refused
 
 
@@ -872,7 +909,7 @@ def refused(name, make, message, *, later=False):
 refused("lock", threading.Lock, "self.kept holds a lock")
 refused("file", lambda: {"log": io.StringIO()}, r"self.kept\['log'\] holds a StringIO.*transient")
 refused("thread_queue", queue.Queue, "self.kept.mutex holds a lock")
-refused("generator", lambda: (each for each in "ab"), "holds a generator.*a list and an index")
+refused("python_iterator", lambda: (each for each in "ab"), "holds a generator.*a list and an index")
 refused("cycle", lambda: [itertools.cycle("ab")], r"self.kept\[0\] holds a cycle.*a list and an index")
 refused("c_array", lambda: array.array("i"), "self.kept holds a array")
 refused("object_array", lambda: np.array([{}]), "holds a ndarray.*Keep objects in a list")

@@ -41,20 +41,23 @@ class Checkpoints:
         self._schedules = _Schedules(self._baseline.objects)
         self._start = {f"start.{name}": array for name, array in start.arrays().items()} if start else {}
         plan = {name: str(getattr(learner.settings, name, None)) for name in _PLAN}
-        self.description = {"format": FORMAT, "plan": plan, "schedules": self._schedules.description}
+        self.description: dict[str, Any] = {
+            "format": FORMAT,
+            "plan": plan,
+            "schedules": self._schedules.description,
+        }
 
     def state(self) -> dict[str, Array]:
         """Return the arrays of a checkpoint, or raise a `ValueError` that names what cannot be stored."""
         learner = self._learner
-        graph = self._baseline.later(self._roots)
-        graph.check("a checkpoint")
+        graph = self._baseline.stored(self._roots, _GRAPH, "a checkpoint")
         steps = [learner.steps_before, learner.steps]
         counts = {"rollouts": learner.updates, "steps": steps, "stage": learner.stage}
         arrays = {name: np.array(count) for name, count in counts.items()}
         # The graph has the weights too. These tell whether a model file belongs to this checkpoint.
         arrays |= {f"network.{name}": array for name, array in learner.model.arrays().items()}
         self._warn_of_globals()
-        return arrays | graph.to_arrays(_GRAPH) | self._start | (learner.envs.state() if learner.envs else {})
+        return arrays | graph | self._start | (learner.envs.state() if learner.envs else {})
 
     def _warn_of_globals(self) -> None:
         """A global may be a mere log, and restoring it would change the caller's program, so only say so."""

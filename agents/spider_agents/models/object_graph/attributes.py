@@ -3,6 +3,7 @@
 from itertools import chain
 from typing import Any
 
+import torch
 from torch import nn
 
 from spider_agents.models.devices import device_of
@@ -34,13 +35,10 @@ def changed_attributes(network: nn.Module, fresh: nn.Module, name: str) -> dict[
         for path, value in now.items()
         if path not in at_first or baseline.content_of(value) != fresh_baseline.content_of(at_first[path])
     }
-    if not changed:
-        return {}
-    graph = baseline.later(changed)
-    graph.check("a model file")
-    return graph.to_arrays(name)
+    return baseline.stored(changed, name, "a model file") if changed else {}
 
 
+@torch.no_grad()
 def restore_attributes(network: nn.Module, arrays: dict[str, Array], name: str) -> None:
     """Give a fresh network the attributes that `changed_attributes` has stored."""
     layers = _layers(network)
@@ -57,7 +55,7 @@ def _layers(network: nn.Module) -> dict[str, nn.Module]:
 
 
 def _attributes(network: nn.Module) -> dict[str, Any]:
-    attributes = {}
+    attributes: dict[str, Any] = {}
     for path, layer in _layers(network).items():
         unsaved = {name: getattr(layer, name) for name in sorted(layer._non_persistent_buffers_set)}  # noqa: SLF001
         left_out = _OF_TORCH.union(getattr(layer, "transient", ()))

@@ -30,6 +30,7 @@ _CLASSES_OF = (
     ),
 )
 _FUNCTIONS_OF = ("math", "torch.nn.functional", "torch._C._nn")
+_METHODS = ("forward", "scores", "scores_with_memory")  # an agent holds such a method of its model
 _BUILT_IN = (
     abs,
     bool,
@@ -93,9 +94,9 @@ class Names:
         module = getattr(code, "__module__", None) or ""
         if self.is_own(module) or any(code is each for each in _BUILT_IN):
             return True
-        if isinstance(code, type):
+        name = getattr(code, "__name__", "")
+        if isinstance(code, type) or name in _METHODS:
             # A policy for Stable-Baselines3 imports the network that it is told to.
             return f"{module}.".startswith(_CLASSES_OF) and not hasattr(code, "set_training_mode")
-        name = getattr(code, "__name__", "")
         is_operator = code is getattr(torch._C._VariableFunctions, name, None) and name != "from_file"  # noqa: SLF001
         return is_operator or isinstance(code, np.ufunc) or module in _FUNCTIONS_OF

@@ -1,32 +1,31 @@
 """Putting a stored graph together again, around the objects that `setup` has just made."""
 
-import ast
 import inspect
 import json
 from collections import deque
 from contextlib import suppress
 from enum import Enum
-from functools import cache, partial
+from functools import partial
 from types import CellType, FunctionType
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, UntypedStorage, nn
+from torch import Tensor
 
-from spider_agents.models.object_graph.graph import (
+from spider_agents.models.object_graph import memory
+from spider_agents.models.object_graph.columns import Rows
+from spider_agents.models.object_graph.graph import BLOCKS, LARGE, Graph, gc_paused
+from spider_agents.models.object_graph.names import found, nested_code
+from spider_agents.models.object_graph.splitting import (
+    CONSTANT,
     CONTAINERS,
     GENERATORS,
     KNOWN,
-    LARGE,
     VALUES,
-    Graph,
     Node,
-    bytes_of,
-    gc_paused,
     native_base,
 )
-from spider_agents.models.object_graph.names import found, nested_code
 from spider_gym.support import Array
 
 
@@ -48,15 +47,15 @@ class _Restorer:
     def __init__(self, arrays: dict[str, Array], name: str, baseline: Graph, replanned: bool) -> None:
         stored = json.loads(arrays[name].tobytes())
         self._baseline, self._roots, self._device = baseline, stored["roots"], baseline.device
-        self._nodes: dict[int, Node] = dict(stored["nodes"])
+        self._nodes: dict[int, Any] = dict(zip(stored["numbers"], stored["nodes"], strict=True))
+        self._before: dict[int, tuple[str, Node]] = dict(stored["before"])  # as `setup` had left them then
+        self._made: dict[int, Any] = {}  # the objects that `setup` has made now in their place
         self._objects: dict[int, Any] = {}
-        self._made: dict[int, Any] = {}  # by `setup`
-        self._before: dict[int, tuple[str, Node]] = dict(stored["before"])
         self._bytes, small, start = {}, arrays[f"{name}.small"], 0
         for number, (kind, _, data, _, _) in self._nodes.items():
-            if kind == "memory" and data[0] < LARGE:
+            if kind in BLOCKS and data[0] < LARGE:
                 self._bytes[number] = small[start : (start := start + data[0])]
-            elif kind == "memory":
+            elif kind in BLOCKS:
                 self._bytes[number] = arrays[f"{name}.{number}"]
         numbers = {path: number for number, path in baseline.paths().items()}
         for number, (path, _) in self._before.items():
@@ -70,33 +69,38 @@ class _Restorer:
         """Change a stored node where it was as `setup` had left it, and `setup` now leaves it otherwise."""
         path, (_, _, old_data, old_items, old_attributes) = self._before[number]
         kind, cls, data, items, attributes = self._nodes[number]
+        _, _, new_data, new_items, new_attributes = now
         is_unchanged = (data, items) == (old_data, old_items)
-        is_resized = now[2][0] != old_data[0] if kind == "memory" else len(now[3]) != len(old_items)
+        is_resized = new_data[0] != old_data[0] if kind in BLOCKS else len(new_items) != len(old_items)
         if is_resized and not is_unchanged:
             raise ValueError(
-                f"updates have changed {path.removesuffix('[0]') if kind == 'memory' else path}, and "
+                f"updates have changed {path.removesuffix('[0]') if kind in BLOCKS else path}, and "
                 "`setup` now gives it another size: make its size independent of the budget"
             )
         # Another device draws other random numbers, so there a tensor gets its stored content.
-        if is_resized or (kind == "memory" and is_unchanged and not has_moved):
+        if is_resized or (kind in BLOCKS and is_unchanged and not has_moved):
             made = self._made[number]
-            self._objects[number] = bytes_of(made) if kind == "memory" and data[2] is None else made
-            self._nodes[number] = "constant", None, None, (), None
-        elif kind != "memory":
-            items = [*map(_merged, old_items, items, now[3]), *items[len(old_items) :]]
-            for name in (attributes or {}).keys() & (old_attributes or {}).keys() & (now[4] or {}).keys():
-                attributes[name] = _merged(old_attributes[name], attributes[name], now[4][name])
-            self._nodes[number] = kind, cls, now[2] if data == old_data else data, items, attributes
+            self._objects[number] = memory.bytes_of(made) if kind == "buffer" else made
+            self._nodes[number] = CONSTANT
+        elif kind not in BLOCKS:
+            items = [*map(_merged, old_items, items, new_items), *items[len(old_items) :]]
+            if attributes and old_attributes and new_attributes:
+                for name in attributes.keys() & old_attributes.keys() & new_attributes.keys():
+                    attributes[name] = _merged(old_attributes[name], attributes[name], new_attributes[name])
+            self._nodes[number] = kind, cls, new_data if data == old_data else data, items, attributes
 
     def roots(self) -> dict[str, Any]:
         # Keys are hashed by their attributes, and an object's own method reads the containers that it gets.
-        stages: list[list[int]] = [[], [], []]
-        for number, (kind, *_) in reversed(self._nodes.items()):
-            is_hashed = isinstance(self._part(number), dict | set)
-            stages[2 if kind in ("generator", "setstate", "state_dict") else is_hashed].append(number)
-        for stage in stages:
-            for number in stage:
-                self._fill(number)
+        plain, hashed, by_method = list[int](), list[int](), list[int]()
+        for number, node in reversed(self._nodes.items()):
+            # A constant that nothing refers to, such as a transient attribute, need not exist any more.
+            value = None if node[0] == "constant" else self._part(number)
+            if node[0] in ("generator", "setstate", "state_dict"):
+                by_method.append(number)
+            elif node[0] in ("object", "tensor", "cell", "closure", "code") and type(value) is not tuple:
+                (hashed if isinstance(value, (dict, set)) else plain).append(number)
+        for number in plain + hashed + by_method:
+            self._fill(number)
         return {path: self._part(part) for path, part in self._roots.items()}
 
     def _part(self, part: Any) -> Any:
@@ -107,25 +111,30 @@ class _Restorer:
         return self._objects[part]
 
     def _make(self, number: int) -> Any:
+        """Return a node's object. Each case checks its class, so a file cannot have any other one called."""
         kind, cls, data, items, attributes = self._nodes[number]
         cls, made = self._part(cls), self._made.get(number)
         if cls is not None and type(made) is not cls:
             made = None
         match kind:
             case "tensor":
-                return self._tensor(cls, data, self._part(items[0]), items[1], made)
+                return memory.restored_tensor(data, self._part(items[0]), made)
+            case "tensors":
+                return memory.restored_tensors(data[0], data[1], [*map(self._part, items)])
             case "array":
-                return _array(data, self._part(items[0]), made)
-            case "memory":
-                return self._memory(self._bytes[number], data[2], made)
+                return memory.restored_array(data, self._part(items[0]), made)
+            case "storage":
+                return memory.restored_storage(self._bytes[number], made, self._device if items[0] else "cpu")
+            case "buffer":
+                return memory.restored_buffer(self._bytes[number], made)
             case "alias":
                 return torch.from_numpy(self._part(items[0])[data[0] : sum(data)]).untyped_storage()
-            case "object" if issubclass(cls, tuple | frozenset):
-                return native_base(cls).__new__(cls, map(self._part, items))  # type: ignore[call-overload]
+            case "object" if issubclass(cls, (tuple, frozenset)):
+                return native_base(cls).__new__(cls, map(self._part, items))
             case "object" | "setstate" | "state_dict" | "generator" | "cell" | "constant" if made is not None:
                 return made
             case "object" | "setstate" if native_base(cls) in CONTAINERS:
-                empty = native_base(cls).__new__(cls)  # type: ignore[call-overload]
+                empty = native_base(cls).__new__(cls)
                 if isinstance(empty, deque):
                     deque.__init__(empty, (), data)
                 return empty
@@ -134,12 +143,12 @@ class _Restorer:
             case "generator" if issubclass(cls, GENERATORS):
                 return cls(self._device) if data else cls()
             case "value" if cls in VALUES or issubclass(cls, Enum):
-                keywords = {name: self._whole(part) for name, part in (attributes or {}).items()}
+                keywords = {name: self._part(part) for name, part in (attributes or {}).items()}
                 return cls(*map(self._part, items), **keywords)
             case "scalar":
-                return np.frombuffer(bytearray.fromhex(data[1]), _dtype(data[0]))[0]
+                return np.frombuffer(bytearray.fromhex(data[1]), memory.named_dtype(data[0]))[0]
             case "dtype":
-                return _dtype(data)
+                return memory.named_dtype(data)
             case "device":
                 return self._device if data else torch.device("cpu")
             case "bytes" if cls in (bytes, bytearray):
@@ -159,51 +168,15 @@ class _Restorer:
             raise ValueError(f"`setup` no longer makes {self._before[number][0]}")
         raise ValueError(f"it names {data or cls}, which is not imported, or which a file may not name")
 
-    def _whole(self, part: Any) -> Any:
-        """Return a part that is filled already, for a constructor that reads it."""
-        value = self._part(part)
-        if type(part) is int:
-            self._fill(part)
-        return value
-
-    def _memory(self, content: Array, on_device: bool | None, made: Any) -> UntypedStorage | Array:
-        """Return a tensor's storage, or with `on_device` None the bytes of an array."""
-        if on_device is None:
-            if made is None or len(target := bytes_of(made)) != len(content):
-                return content.copy()
-            if target.flags.writeable:
-                target[:] = content
-            return target
-        if made is None or made.nbytes() != len(content):
-            made = UntypedStorage(len(content), device=self._device if on_device else "cpu")
-        if made.device.type == "cpu":
-            bytes_of(made)[:] = content
-        else:
-            made.copy_(torch.tensor(content).untyped_storage())
-        return made
-
-    def _tensor(self, cls: type, layout: list[Any], storage: Any, on_device: bool, made: Any) -> Tensor:
-        dtype, offset, shape, strides = _dtype(layout[0]), *layout[1:]
-        if made is not None and made.untyped_storage() is storage:
-            now = made.dtype, made.storage_offset(), list(made.shape), list(made.stride())
-            if now == (dtype, offset, shape, strides):
-                return made
-        device = self._device if on_device and storage.device.type == self._device.type else storage.device
-        tensor = torch.empty(0, dtype=dtype, device=device).set_(storage, offset, shape, strides)
-        if made is None:
-            return nn.Parameter(tensor, requires_grad=False) if cls is nn.Parameter else tensor
-        made.data = tensor
-        return made
-
     def _fill(self, number: int) -> None:
+        """Give a mutable object its items and its attributes."""
         kind, _, _, parts, named = self._nodes[number]
         value = self._objects[number]
-        if kind in ("memory", "array", "value") or type(value) is tuple:
-            return
         items = [*map(self._part, parts)]
         if kind == "tensor":
-            _fill_tensor(value, *items[2:])
-        elif kind == "cell" and items:
+            _fill_tensor(value, *items[1:])
+            return
+        if kind == "cell" and items:
             value.cell_contents = items[0]
         elif kind == "generator":
             _set_generator(value, items[0])
@@ -238,25 +211,8 @@ def _module_of(value: Any) -> str:
     return str(value.__globals__["__name__"] if isinstance(value, FunctionType) else value.__module__)
 
 
-@cache
-def _dtype(name: str) -> Any:
-    if isinstance(dtype := getattr(torch, name.removeprefix("torch."), None), torch.dtype):
-        return dtype
-    if (dtype := np.dtype(ast.literal_eval(name) if name[0] in "[{(" else name)).hasobject:
-        raise ValueError("it holds an array of objects")
-    return dtype
-
-
-def _array(layout: list[Any], memory: Any, made: Array | None) -> Array:
-    if isinstance(memory, UntypedStorage):
-        memory = torch.empty(0, dtype=torch.uint8).set_(memory).numpy()
-    dtype, offset, shape, strides = layout
-    array = np.ndarray(shape, _dtype(dtype), memory, offset, strides)
-    return made if made is not None and made.__array_interface__ == array.__array_interface__ else array
-
-
 def _fill_tensor(tensor: Tensor, requires_grad: bool = False, gradient: Any = None, *hooks: Any) -> None:
-    if not tensor.is_leaf:  # a view of a parameter, which `setup` has made again
+    if not tensor.is_leaf:  # the result of a computation has no gradient of its own
         return
     tensor.requires_grad, tensor.grad = requires_grad, gradient
     if (present := tensor._backward_hooks or {}) or hooks:  # noqa: SLF001
@@ -266,14 +222,16 @@ def _fill_tensor(tensor: Tensor, requires_grad: bool = False, gradient: Any = No
 
 
 def _fill_container(container: Any, items: list[Any]) -> None:
-    base: Any = native_base(type(container))  # a subclass's methods may count, or refuse
+    cls: Any = type(container)
+    base = native_base(cls)  # a subclass's methods may count, or refuse
     if isinstance(container, dict):
         base.clear(container)
         for key, value in zip(items[::2], items[1::2], strict=True):
             base.__setitem__(container, key, value)
     elif isinstance(container, list | deque | set):
+        items = items[0].rows() if items and type(items[0]) is Rows else items
         base.clear(container)
-        (base.update if base is set else base.extend)(container, items)
+        getattr(base, "update" if base is set else "extend")(container, items)
 
 
 def _set_generator(generator: Any, state: Any) -> None:

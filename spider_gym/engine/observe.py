@@ -38,7 +38,7 @@ from spider_gym.engine.state import (
 )
 from spider_gym.support import Array
 
-# Stored episodes hold these numbers.
+# Pickled episodes hold these numbers, so they must not change.
 FEATURES, CARDS, COMPACT = 0, 1, 4
 KINDS = {"features": FEATURES, "cards": CARDS, "compact": COMPACT}
 OBSERVATIONS = tuple(KINDS)
@@ -62,7 +62,7 @@ PILE_COLUMNS = [
     *(column for n in range(_RUNS_SHOWN) for column in [*_card(f"run{n}"), (f"run{n}_length", 5, RANKS)]),
     *_card("remembered"),
 ]
-TABLE_COLUMNS = [
+GLOBAL_COLUMNS = [
     *(column for k in range(PACKETS) for column in [(f"packet{k}_left", 1, 1), *_card(f"packet{k}")]),
     ("joker_free", 1, 1),
     *_card("joker"),
@@ -83,10 +83,10 @@ TABLE_COLUMNS = [
 ]
 COLUMNS = [
     *((f"pile{p}_{name}", divisor, largest) for p in range(PILES) for name, divisor, largest in PILE_COLUMNS),
-    *TABLE_COLUMNS,
+    *GLOBAL_COLUMNS,
 ]
 SCALE = np.array([1 / divisor for _, divisor, _ in COLUMNS], np.float32)
-TABLE_START = PILES * PILE_FEATURES
+GLOBAL_START = PILES * PILE_FEATURES
 
 # With `reveal`, "features" goes on with a rank and a suit for these face-down cards and each packet card.
 REVEALED_DEPTH = 5
@@ -169,9 +169,9 @@ def _summarise(g: Struct, pile: int) -> None:
 
 @inlined
 def _counters(g: Struct) -> tuple[int, ...]:
-    """In the order of COUNTERS."""
-    table = (wide(g.joker_used), wide(g.runs), wide(g.bonuses), wide(g.undos), wide(g.score))
-    return (*table, wide(g.time), g.rules.time_limit - g.time, wide(g.rules.suits), wide(g.rules.jokers))
+    """Return the game's counters, in the order of COUNTERS."""
+    counts = (wide(g.joker_used), wide(g.runs), wide(g.bonuses), wide(g.undos), wide(g.score))
+    return (*counts, wide(g.time), g.rules.time_limit - g.time, wide(g.rules.suits), wide(g.rules.jokers))
 
 
 @inlined
@@ -182,14 +182,14 @@ def refresh_summary(g: Struct) -> None:
         stale &= stale - 1
     if g.stale & STOCK_CHANGED:
         for packet in range(PACKETS):
-            g.summary[TABLE_START + 3 * packet] = (g.stock >> packet) & 1
-            _write_card(g.summary, TABLE_START + 3 * packet + 1, g.packets[packet, 0])
-    g.summary[TABLE_START + 3 * PACKETS], g.stale = joker_is_free(g), 0
+            g.summary[GLOBAL_START + 3 * packet] = (g.stock >> packet) & 1
+            _write_card(g.summary, GLOBAL_START + 3 * packet + 1, g.packets[packet, 0])
+    g.summary[GLOBAL_START + 3 * PACKETS], g.stale = joker_is_free(g), 0
 
 
 @inlined
 def _changing(g: Struct) -> tuple[int, ...]:
-    """The last LANES features' numbers. They change with most steps, and some of them outgrow a byte."""
+    """Return the last LANES features as integers. They change with most steps, and some exceed a byte."""
     last, moved, joker = g.history[unsigned(g.latest)], g.kept > 0, unsigned(g.joker)
     move = (
         last.source + moved,
@@ -203,9 +203,9 @@ def _changing(g: Struct) -> tuple[int, ...]:
 
 @inlined
 def write_features(g: Struct, out: Array, uncached: bool) -> None:
-    """After `refresh_summary`."""
-    scale_numbers(out, SCALE, TABLE_START + LANES, uncached, *_changing(g))
-    for at in range(0, TABLE_START + LANES, LANES):
+    """Write the "features" observation to `out`. Call `refresh_summary` first."""
+    scale_numbers(out, SCALE, GLOBAL_START + LANES, uncached, *_changing(g))
+    for at in range(0, GLOBAL_START + LANES, LANES):
         scale_lanes(out, g.summary, SCALE, at, uncached)
 
 
@@ -233,7 +233,7 @@ def _store_unseen(g: Struct, words: Array, uncached: bool) -> None:
 
 @inner
 def append_unseen(g: Struct, out: Array, uncached: bool) -> None:
-    """What `reveal` adds to "features"."""
+    """Write the unseen cards that `reveal` appends to the "features" observation."""
     words = out[_PLAIN_FEATURES:].view(np.uint64)
     if uncached:
         _store_unseen(g, words, True)
@@ -254,11 +254,11 @@ def _append_unseen_bytes(g: Struct, out: Array) -> None:
 
 @inlined
 def write_compact(g: Struct, kind: int, out: Array) -> None:
-    """After `refresh_summary`."""
+    """Write the "compact" observation to `out`. Call `refresh_summary` first."""
     numbers = _changing(g)
     score, time, left, points = numbers[6], numbers[7], numbers[8], numbers[14]
-    copy_some(out, g.summary, TABLE_START + LANES)
-    store_bytes(out, TABLE_START + LANES, *numbers)
+    copy_some(out, g.summary, GLOBAL_START + LANES)
+    store_bytes(out, GLOBAL_START + LANES, *numbers)
     store_bytes(
         out,
         _PLAIN_FEATURES,
@@ -313,5 +313,5 @@ def _observe_compact(g: Struct, kind: int, out: Array) -> None:
     write_compact(g, kind, out)
 
 
-# (g, kind, out), where `out` is like HIGH[kind]
+# Call it as `write_observation(g, kind, out)`, where `out` has the shape and dtype of HIGH[kind].
 write_observation = by_output(float32=_observe_features, uint8=_observe_compact, int32=_observe_cards)

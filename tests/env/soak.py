@@ -80,7 +80,7 @@ def _fault(g, mask, prune, counts):
 
 @kernel
 def first_fault(games, masks, prune, counts):
-    """The index of a game and of its fault, or (0, -1)."""
+    """Return the index of the first faulty game and that of its fault, or (0, -1)."""
     for i in range(len(games)):
         fault = _fault(games[i], masks[i], prune, counts)
         if fault >= 0:
@@ -89,17 +89,17 @@ def first_fault(games, masks, prune, counts):
 
 
 @kernel
-def choose(games, masks, dice, actions, allowed):
-    """Mostly a move that joins runs, so that games get far; else any legal id, or any id at all."""
+def choose(games, masks, noise, actions, allowed):
+    """Choose mostly moves that join runs, so that games get far; else any legal id, or any id at all."""
     for i in range(len(games)):
-        g, best, actions[i] = games[i], -1, dice[i] % 236
-        for action in range(236 * (dice[i] % 19 != 0)):
+        g, best, actions[i] = games[i], -1, noise[i] % 236
+        for action in range(236 * (noise[i] % 19 != 0)):
             if masks[i, action] and not g.outcome:
-                worth = dice[i] * (2 * action + 1) % 1009
-                if action < 100 and dice[i] % 7:
+                worth = noise[i] * (2 * action + 1) % 1009
+                if action < 100 and noise[i] % 7:
                     source, target, count = resolve(g, action)
                     worth += 2000 * (count == g.run[source] and g.height[target] > 0)
-                worth += 4000 * (action == 235 and dice[i] % 11 == 0)
+                worth += 4000 * (action == 235 and noise[i] % 11 == 0)
                 if worth > best:
                     best, actions[i] = worth, action
         allowed[i] = is_legal(g, actions[i])
@@ -151,7 +151,7 @@ def soak_one(rules, steps, rng, number):
 
 
 def soak(steps):
-    """Returns what happened, and the peak memory in kB after each setting."""
+    """Play under every setting. Return counts of what happened, and the peak memory in kB after each."""
     rng, seen, memory = np.random.default_rng(0), Counter(), []
     for number, rules in enumerate(SETTINGS):
         seen += soak_one(rules, -(-steps // GAMES // len(SETTINGS)), rng, number)

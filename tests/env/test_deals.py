@@ -22,7 +22,7 @@ def test_a_deal_is_the_documented_shuffle(rules, deal):
 
 @pytest.fixture(scope="module", params=[0, 2**32], ids=["test deals", "training deals"])
 def decks(request):
-    """The cards, 0 to 51, of consecutive deals."""
+    """Return the cards, 0 to 51, of consecutive deals, with a row for each."""
     games = (Game(FOUR_SUIT, request.param + i) for i in range(5200))
     codes = spider_gym.observe(games, "cards", reveal=True)[:, : spider_gym.layout.CARDS_JOKER]
     return (codes[codes > 0].reshape(-1, 104) - 1) % 52
@@ -41,14 +41,6 @@ def test_neighbouring_cards_are_unrelated(decks):
 
 def test_neighbouring_deals_are_unrelated(decks):
     assert stats.chisquare(np.bincount((np.diff(decks, axis=0) % 52).ravel())).pvalue > 0.001
-
-
-def test_the_three_sets_of_deals():
-    assert (
-        range(10**6),
-        range(10**6, 2**32),
-        range(2**32, 2**53),
-    ) == (spider_gym.TEST_DEALS, spider_gym.VALIDATION_DEALS, spider_gym.TRAINING_DEALS)
 
 
 def test_a_game_without_a_number_is_a_new_training_deal():

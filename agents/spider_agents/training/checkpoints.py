@@ -17,6 +17,7 @@ from spider_agents.models.object_graph.restoring import restore
 from spider_agents.models.tensor_file import under
 from spider_agents.training.format_3 import TREE, Format3, labelled
 from spider_agents.training.learner import Learner
+from spider_agents.training.old_checkpoints import restore_built_in
 from spider_agents.training.run_folder import steps_in
 from spider_gym.support import Array
 from spider_gym.support.files import notify
@@ -78,14 +79,14 @@ class Checkpoints:
         if learner.envs:
             learner.envs.restore(arrays, learner.settings.seed_for(DEALS, learner.updates))
         if description["format"] < FORMAT:
-            self._restore_older(arrays, description["format"])
+            self._restore_older(arrays)
             return
         replanned = description["plan"] != self.description["plan"]
         restore(arrays, _GRAPH, self._baseline, replanned=replanned)
         if any(description["plan"][name] != self.description["plan"][name] for name in ("steps", "minutes")):
             self._schedules.replay(description["schedules"])
 
-    def _restore_older(self, arrays: dict[str, Array], version: int) -> None:
+    def _restore_older(self, arrays: dict[str, Array]) -> None:
         """Restore the algorithm from a checkpoint of format 1 to 3."""
         learner, algorithm = self._learner, self._learner.algorithm
         if learner.critic:
@@ -93,7 +94,7 @@ class Checkpoints:
         if learner.settings.algo in ALGORITHMS:
             # A built-in algorithm's state is a flat dict, which up to format 2 lay among the other arrays.
             flat = Format3(arrays, {}, self._names, learner.device).state() if TREE in arrays else arrays
-            algorithm.load_state_dict(flat)
+            restore_built_in(learner, flat)
             return
         owned = {"self": algorithm, "games": algorithm.games, "settings": learner.settings}
         owned |= {f"network.{name}": module for name, module in learner.network.named_modules()}

@@ -1,4 +1,4 @@
-"""What the structured network reads: features of the piles, the table and each legal move.
+"""The kernels that compute the features of the piles, the table and each legal move.
 
 All of it follows from one observation. Stored models need these columns to stay as they are.
 """
@@ -26,7 +26,6 @@ from spider_gym.kernels import (
     RANKS,
     UNDO,
     cannot_deal_again,
-    copy_lanes,
     count_bits,
     in_range,
     inlined,
@@ -40,7 +39,7 @@ from spider_gym.layout import ACTION_COUNT, ACTION_SOURCE, ACTION_TARGET, EMPTY_
 from spider_gym.support import Array
 
 FEATURES = 32  # of a pile, of the table, and of a move
-MOVE_ROW = 3 * FEATURES  # the source's features, the target's, and the move's own
+NO_PILE = PILES  # A row of zeros follows the piles' features, for a move from or to any other place.
 COMPACT = len(layout.COMPACT_TABLE)  # bytes of that observation
 
 _PER_PILE = len(layout.PILE_FEATURE_NAMES)
@@ -69,7 +68,7 @@ def _card(numbers: Array, at: int) -> int:
 
 @inlined
 def _run(numbers: Array, pile: int, n: int) -> tuple[int, int]:
-    """The lowest card and the length of a pile's n-th run from the top."""
+    """Return the lowest card and the length of a pile's n-th run from the top."""
     at = _PER_PILE * pile + _RUN0 + 3 * n
     return _card(numbers, at), numbers[at + 2]
 
@@ -86,7 +85,7 @@ def _has(cards: int, card: int) -> int:
 
 @inlined
 def _fits(tops: int, low: int, length: int) -> tuple[int, int]:
-    """Whether a run can move onto one of these cards: of its own suit, and of any suit."""
+    """Return whether a run can move onto one of these cards: of its own suit, and of any suit."""
     return _has(tops, low + length), _has(ranks_in(tops), (low & RANK) + length)
 
 
@@ -121,7 +120,7 @@ def _read(observation: Array, numbers: Array, tops: Array) -> None:
 
 @inner
 def _describe_piles(numbers: Array, tops: Array, out: Array) -> None:
-    """out: float32[PILES, FEATURES]"""
+    """Write the piles' features to `out`, which is float32[PILES, FEATURES]."""
     cards, joker = top_cards(tops[LOW]), tops[LOW, JOKER]
     wanted = needed = in_runs = ranks = twins = 0
     for place in range(JOKER + 1):
@@ -188,7 +187,7 @@ def _total(numbers: Array, first: int, step: int, count: int) -> int:
 
 @inner
 def _describe_table(numbers: Array, tops: Array, openings: tuple[int, ...], out: Array) -> bool:
-    """out: float32[FEATURES]. Returns whether completing a run would leave too few cards to deal on."""
+    """Write the table's features. Return whether completing a run would leave too few cards to deal on."""
     packets, joker = _total(numbers, _PACKET0, 3, PACKETS), tops[LOW, JOKER]
     face_down = _total(numbers, _FACE_DOWN, _PER_PILE, PILES)
     cards = face_down + _total(numbers, _FACE_UP, _PER_PILE, PILES) + (joker > 0)
@@ -233,17 +232,10 @@ def _describe_table(numbers: Array, tops: Array, openings: tuple[int, ...], out:
 
 
 @inlined
-def _copy_pile(out: Array, at: int, piles: Array, pile: int) -> None:
-    if 0 <= pile < PILES:
-        for lane in range(0, FEATURES, LANES):
-            copy_lanes(out, at + lane, piles, FEATURES * pile + lane)
-
-
-@inlined
 def _describe_move(
     numbers: Array, tops: Array, before: tuple[int, ...], trap: bool, action: int, out: Array
 ) -> None:
-    """out: float32[FEATURES], for a move of cards. `tops` is changed, and then restored."""
+    """Write the features of a move of cards to `out`. This changes `tops`, and then restores it."""
     source, target = ACTION_SOURCE[action], ACTION_TARGET[action]
     if target == EMPTY_PILE:
         target = 0
@@ -301,14 +293,14 @@ def _describe_move(
 
 @inlined
 def _describe_action(
-    numbers: Array, tops: Array, before: tuple[int, ...], trap: bool, action: int, piles: Array, out: Array
-) -> None:
-    """out: float32[MOVE_ROW]"""
+    numbers: Array, tops: Array, before: tuple[int, ...], trap: bool, action: int, out: Array
+) -> tuple[int, int]:
+    """Write the features of an action to `out`, and return the piles that are its source and target."""
     source, target = ACTION_SOURCE[action], ACTION_TARGET[action]
-    for i in range(MOVE_ROW):
+    for i in range(FEATURES):
         out[i] = 0
     if action < DEAL:
-        _describe_move(numbers, tops, before, trap, action, out[2 * FEATURES :])
+        _describe_move(numbers, tops, before, trap, action, out)
         if target < PILES and tops[LOW, target] == 0:
             target = -1  # all empty piles read alike, also as the target of a split
     elif action < UNDO:
@@ -316,22 +308,22 @@ def _describe_action(
         card, target = _card(numbers, _PACKET0 + 3 * (action - DEAL) + 1), 0
         lands = _in_order(card, 1, tops[LOW, 0]) * (card > 0)
         features = (1.0, 0.0, lands + 0.5 * (tops[LOW, 0] == card + 1), (card & RANK) / RANKS)
-        _write(out, MOVE_ROW - 4, features)
+        _write(out, FEATURES - 4, features)
     else:
         source, target = numbers[_LAST_TARGET] - 1, numbers[_LAST_SOURCE] - 1
-        _write(out, MOVE_ROW - 4, (0.0, 1.0, numbers[_LAST_REVEALED] / 1, numbers[_LAST_POINTS] / 100))
-    _copy_pile(out, 0, piles, source)
-    _copy_pile(out, FEATURES, piles, target)
+        _write(out, FEATURES - 4, (0.0, 1.0, numbers[_LAST_REVEALED] / 1, numbers[_LAST_POINTS] / 100))
+    return source if 0 <= source < PILES else NO_PILE, target if 0 <= target < PILES else NO_PILE
 
 
 @inner
-def describe_game(
+def _describe_game(
     observation: Array, mask: Array, numbers: Array, tops: Array, out: tuple[Array, ...]
 ) -> int:
-    """out: the piles, the table, and the legal moves with their actions. Returns how many those are."""
-    piles, table, moves, actions = out
+    """Write the piles, the table, and the legal moves with their actions. Return the number of moves."""
+    piles, table, moves, actions, sources, targets = out
     _read(observation, numbers, tops)
     _describe_piles(numbers, tops, piles)
+    piles[NO_PILE] = 0
     before, count = count_openings(tops), 0
     trap = _describe_table(numbers, tops, before, table)
     for lane in range(0, ACTIONS, LANES):
@@ -342,41 +334,36 @@ def describe_game(
             legal &= legal - 1
             count += 1
     for i in range(count):
-        _describe_action(numbers, tops, before, trap, actions[i], piles, moves[i])
+        sources[i], targets[i] = _describe_action(numbers, tops, before, trap, actions[i], moves[i])
     return count
 
 
 @kernel
 def _describe(observations: Array, masks: Array, numbers: Array, tops: Array, out: tuple[Array, ...]) -> None:
-    piles, tables, moves, actions = out
+    piles, tables, counts, moves, actions, sources, targets = out
     row = 0
     for game in range(len(observations)):
-        own = piles[game], tables[game], moves[row:], actions
-        row += describe_game(observations[game], masks[game], numbers, tops, own)
+        own = piles[game], tables[game], moves[row:], actions[row:], sources[row:], targets[row:]
+        counts[game] = _describe_game(observations[game], masks[game], numbers, tops, own)
+        row += counts[game]
 
 
-def scratch() -> tuple[Array, Array]:
-    """The `numbers` and `tops` of `describe_game`."""
-    return np.empty(len(_DIVISORS), np.int64), np.zeros((4, LANES), np.int8)
-
-
-def check_tables(observations: Array, masks: Array) -> None:
+def describe(observations: Array, masks: Array) -> tuple[Array, ...]:
+    """Return the fields of `MoveFeatures`, for observations float32[n, 192] or uint8[n, 199] and masks."""
     size = len(observations)
     if observations.shape not in ((size, len(_DIVISORS)), (size, COMPACT)) or masks.shape != (size, ACTIONS):
         raise ValueError(
             f'the structured policy takes "features" or "compact" observations and their masks, '
             f"not the shapes {observations.shape} and {masks.shape}"
         )
-
-
-def describe(observations: Array, masks: Array) -> tuple[Array, Array, Array]:
-    """Of the piles [n, 10, FEATURES], the tables [n, FEATURES], and the legal moves in order [m, MOVE_ROW].
-
-    observations: float32[n, 192] or uint8[n, 199]; masks: bool[n, 236]
-    """
-    check_tables(observations, masks)
-    size, masks = len(masks), np.ascontiguousarray(masks, np.bool_)
-    piles, tables = np.empty((size, PILES, FEATURES), np.float32), np.empty((size, FEATURES), np.float32)
-    moves = np.empty((np.count_nonzero(masks), MOVE_ROW), np.float32)
-    _describe(observations, masks, *scratch(), (piles, tables, moves, np.empty(ACTIONS, np.int64)))
-    return piles, tables, moves
+    masks = np.ascontiguousarray(masks, np.bool_)
+    moves = np.count_nonzero(masks)
+    out: tuple[Array, ...] = (
+        np.empty((size, PILES + 1, FEATURES), np.float32),
+        np.empty((size, FEATURES), np.float32),
+        np.empty(size, np.int64),
+        np.empty((moves, FEATURES), np.float32),
+        *(np.empty(moves, np.int64) for _ in range(3)),
+    )
+    _describe(observations, masks, np.empty(len(_DIVISORS), np.int64), np.zeros((4, LANES), np.int8), out)
+    return out

@@ -90,6 +90,12 @@ def test_a_larger_budget_keeps_a_copy_of_the_model_that_the_run_started_from():
     shutil.rmtree("start")
     spider_agents.train("extended", resume=True, steps=4, **keys)
     assert model("extended") == model("whole")
+    assert spider_agents.load_model("whole", trust_code=True).network.normaliser.count == 4
+
+
+def test_a_larger_budget_gives_load_state_dict_what_state_dict_added():
+    run("run", "heap", algo="ways_to_keep_state:Checking")
+    assert run("run", "heap", algo="ways_to_keep_state:Checking", steps=5).learner.algorithm.earlier == 4
 
 
 def test_a_saved_model_plays_as_the_trained_network_does():

@@ -1035,3 +1035,12 @@ class OnDevice(spider_agents.Algorithm):
         (values - self.total).square().sum().backward()
         self.optimizer.step()
         self.games.step(self.games.masks.int().argmax(1))
+
+
+class Checking(Keeper):
+    def state_dict(self):
+        return super().state_dict() | {"budget": self.settings.steps}
+
+    def load_state_dict(self, state):
+        self.earlier = state.pop("budget")
+        super().load_state_dict(state)

@@ -31,7 +31,7 @@ _PLAN = ("steps", "minutes", "threads", "device", "dataset")  # the settings tha
 class Checkpoints:
     """Make this right after the learner, while its algorithm is as `setup` has left it."""
 
-    def __init__(self, learner: Learner, start: Model | None) -> None:
+    def __init__(self, learner: Learner, start: Model | None = None) -> None:
         self._learner, algorithm = learner, learner.algorithm
         self._names = Names([type(algorithm), type(learner.model.network)])
         self._roots = {"self": algorithm, "self.network": learner.network}

@@ -1,5 +1,6 @@
 """The classes and functions that a stored file may name. Only modules that are imported count."""
 
+import re
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
@@ -13,42 +14,14 @@ import torch
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib"))
 
 # These only hold data or compute. A file that could name `os.system` or `torch.load` could run any code.
-_CLASSES_OF = (
-    *("collections.", "fractions.", "random.", "numpy.random.", "spider_gym.", "spider_agents."),
-    *(
-        "torch.nn.modules.",
-        "torch.nn.parameter.",
-        "torch.optim.",
-        "torch.distributions.",
-        "torch.utils.hooks.",
-    ),
-    *(
-        "gymnasium.spaces.",
-        "gymnasium.wrappers.",
-        "gymnasium.envs.registration.",
-        "gymnasium.vector.vector_env.",
-    ),
+_CLASSES_OF = re.compile(
+    r"(collections|fractions|random|numpy\.random|spider_gym|spider_agents"
+    r"|torch\.(nn\.modules|nn\.parameter|optim|distributions|utils\.hooks)"
+    r"|gymnasium\.(spaces|wrappers|envs\.registration|vector\.vector_env))(\..+)?"
 )
 _FUNCTIONS_OF = ("math", "torch.nn.functional", "torch._C._nn")
 _METHODS = ("forward", "scores", "scores_with_memory")  # an agent holds such a method of its model
-_BUILT_IN = (
-    abs,
-    bool,
-    dict,
-    float,
-    int,
-    len,
-    list,
-    max,
-    min,
-    set,
-    str,
-    sum,
-    tuple,
-    np.mean,
-    np.sum,
-    np.zeros,
-)
+_OTHERS = (abs, bool, float, int, len, max, min, str, sum, np.mean, np.sum, np.zeros)
 
 
 def found(name: str) -> Any:
@@ -92,11 +65,11 @@ class Names:
     def allows(self, code: Any) -> bool:
         """Return whether a file may name this class or function although `setup` has not used it."""
         module = getattr(code, "__module__", None) or ""
-        if self.is_own(module) or any(code is each for each in _BUILT_IN):
+        if self.is_own(module) or any(code is each for each in _OTHERS):
             return True
         name = getattr(code, "__name__", "")
         if isinstance(code, type) or name in _METHODS:
             # A policy for Stable-Baselines3 imports the network that it is told to.
-            return f"{module}.".startswith(_CLASSES_OF) and not hasattr(code, "set_training_mode")
+            return bool(_CLASSES_OF.fullmatch(module)) and not hasattr(code, "set_training_mode")
         is_operator = code is getattr(torch._C._VariableFunctions, name, None) and name != "from_file"  # noqa: SLF001
         return is_operator or isinstance(code, np.ufunc) or module in _FUNCTIONS_OF

@@ -85,7 +85,9 @@ class _Restorer:
         elif kind not in BLOCKS:
             items = [*map(_merged, old_items, items, new_items), *items[len(old_items) :]]
             if attributes and old_attributes and new_attributes:
-                for name in attributes.keys() & old_attributes.keys() & new_attributes.keys():
+                names = attributes.keys() & old_attributes.keys() & new_attributes.keys()
+                # What a `state_dict` adds of its own, such as a checksum to compare, comes back as stored.
+                for name in names & vars(self._made[number]).keys() if kind == "state_dict" else names:
                     attributes[name] = _merged(old_attributes[name], attributes[name], new_attributes[name])
             self._nodes[number] = kind, cls, new_data if data == old_data else data, items, attributes
 

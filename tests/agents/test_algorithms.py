@@ -181,7 +181,7 @@ def test_dqn_joins_no_old_game_to_a_new_one_when_a_checkpoints_games_cannot_be_r
     checkpoints = Checkpoints(learner)
     learner.update(0)
     arrays = {name: array for name, array in checkpoints.state().items() if not name.startswith("games.")}
-    Checkpoints(later).restore(arrays)
+    Checkpoints(later).restore(arrays, checkpoints.description)
     learner.update(0), later.update(0)
     before, after = (
         each.algorithm.replay.columns["starts"][ROLLOUT : ROLLOUT + 4] for each in (learner, later)

@@ -121,7 +121,7 @@ def test_a_built_in_algorithms_run_of_0_2_0_plays_as_it_did_and_goes_on(tmp_path
     assert spider_agents.train(run, resume=True) == stored
     assert spider_agents.evaluate(run, games=2).mean_score == stored["evaluation"]["mean_score"]
     assert spider_agents.train(run, resume=True, steps=33, eval_games=0)["steps"] == 48
-    assert read_tensors(run / "policy.safetensors", model.FORMAT)[1]["format"] == model.FORMAT
+    assert read_tensors(run / "policy.safetensors", model.FORMAT)[1]["format"] == 3
 
 
 def test_a_later_format_asks_for_a_newer_release(run):

@@ -97,7 +97,6 @@ def test_a_model_with_a_built_in_network_needs_no_trust_but_its_run_does(cli):
         ("toys:Slip --set slip=steps", "cannot log 'steps'"),
         ("toys:Slip --set slip=vector", "must be one number"),
         ("toys:Slip --set slip=number", "must return a dict"),
-        ("toys:Slip --set slip=late", "self.optimizer holds a SGD, which a checkpoint cannot store"),
         ("toys:Slip --set slip=3", "slip must be a string"),
         ("toys:Reinforce --policy toys:Counter", "is recurrent, so call it with a state"),
         ("ppo --policy toys:Counter", "is recurrent, and ppo carries no state"),

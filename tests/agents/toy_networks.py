@@ -203,8 +203,6 @@ class Slip(spider_agents.Algorithm):
             self.games.step(self.games.masks.int().argmax(1))
         if slip == "network":
             self.network = nn.Identity()
-        if slip == "late":
-            self.optimizer = torch.optim.SGD(self.network.parameters())
         return {"steps": {"steps": 1}, "vector": {"loss": torch.zeros(2)}, "number": 0.5}.get(slip)
 
 

@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from spider_agents.models import WIDTHS
 from spider_agents.models.any_network import check_same, dense_scores, initial_state, is_recurrent, q_values
 from spider_agents.models.categorical import MaskedCategorical
-from spider_agents.models.devices import weights_of
 from spider_agents.models.model import Model, ModelAgent, rebuilt
 from spider_agents.models.move_features import cache_features, move_features
 from spider_agents.models.networks import Structured
@@ -91,7 +90,7 @@ def model_of(masked: MaskedNetwork) -> Model:
 
 def check_rebuilds(model: Model) -> None:
     """Check that the model's file would load, while the model is still there to be mended."""
-    weights = weights_of(model.network)
+    weights = model.arrays()
     copy = rebuilt(model.policy, model.width, model.observation, model.policy_kwargs, weights, "this model")
     if model.policy not in WIDTHS:  # a built-in one holds only its weights, though perhaps in half precision
         check_same(model.network, copy, model.observation)

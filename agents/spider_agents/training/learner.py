@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -59,8 +60,8 @@ class Learner:
         design = settings.policy, settings.width, settings.observation, settings.policy_kwargs
         with torch_threads(1):  # more would round an orthogonal matrix otherwise
             policy, *twin = networks = [build_network(*design) for _ in range(1 + settings.privileged)]
-        for network in networks if start else ():
-            network.load_state_dict(start.network.state_dict())  # type: ignore[union-attr]
+        if start:  # a copy also has what the network holds beside its weights
+            policy, *twin = [deepcopy(start.network) for _ in networks]
         weight = getattr(settings, "value_weight", 0.1)
         self.critic = PrivilegedCritic(policy, twin[0], settings.observation, weight) if twin else None
         return policy

@@ -27,7 +27,7 @@ from spider_gym.support.files import (
 )
 
 FORMAT = 1
-CHECKPOINT_FORMAT = 3
+CHECKPOINT_FORMAT = 4
 RESULT_FILE, SETTINGS_FILE = "result.json", "settings.json"
 
 _CHANGEABLE = ("steps", "minutes", "threads", "device", "eval_games", "dataset")  # a dataset may move

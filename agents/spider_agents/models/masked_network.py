@@ -16,8 +16,6 @@ from spider_agents.players.agent import Agent
 from spider_gym import Rules
 from spider_gym.kernels import observation_space
 
-CACHE = False
-
 
 class MaskedNetwork(nn.Module):
     """`network` with the masks applied. `load_model` returns one, and an `Algorithm` trains one."""
@@ -51,9 +49,7 @@ class MaskedNetwork(nn.Module):
 
         A `Batch` keeps them. On the CPU, it is quicker to compute them again for each minibatch.
         """
-        if not isinstance(self.network, Structured) or (
-            observations.device == torch.device("cpu") and not CACHE
-        ):
+        if not isinstance(self.network, Structured) or (observations.device == torch.device("cpu")):
             return observations
         plain = observations[:, : observation_space(self.observation).shape[0]]
         return cache_features(observations, masks, move_features(plain, masks))

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from spider_agents.models.move_features import move_features
-from spider_agents.models.move_features.kernels import COMPACT, FEATURES
+from spider_agents.models.move_features.kernels import COMPACT, FEATURES, MOVE_ROW
 from spider_gym import layout
 from spider_gym.kernels import ACTIONS, PILES, observation_space
 
@@ -58,8 +58,8 @@ def as_features(observations: Tensor) -> Tensor:
     return torch.cat([features, compact[:, COMPACT:] / highest], 1)
 
 
-def layer(inputs: int, outputs: int, gain: float = 2**0.5, kind: type[nn.Linear] = nn.Linear) -> nn.Linear:
-    layer = kind(inputs, outputs)
+def layer(inputs: int, outputs: int, gain: float = 2**0.5) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs)
     nn.init.orthogonal_(layer.weight, gain)
     nn.init.zeros_(layer.bias)
     return layer
@@ -79,17 +79,6 @@ def at_least_float32(outputs: Tensor) -> Tensor:
     return outputs if outputs.dtype == torch.float64 else outputs.float()
 
 
-class MoveLayer(nn.Linear):
-    """A linear layer on each move's source pile, target pile and own features, added to its game's context."""
-
-    def forward(self, context: Tensor, games: Tensor, *parts: Tensor) -> Tensor:  # type: ignore[override]
-        outputs = (context + self.bias.to(context.dtype)).index_select(0, games)
-        # Adding the products in place is quicker than joining the parts first.
-        for part, weight in zip(parts, self.weight.T.to(context.dtype).split(FEATURES), strict=True):
-            outputs.addmm_(part.to(context.dtype), weight)
-        return outputs
-
-
 class Structured(BuiltIn):
     """Embeds all piles with one layer, pools them into a context, and scores only the legal moves."""
 
@@ -101,7 +90,7 @@ class Structured(BuiltIn):
         self.context = layer(width + FEATURES, 2 * width)
         self.value_hidden, self.value = layer(2 * width, width), layer(width, 1, 0.1)
         self.move, self.move_context = (
-            layer(3 * FEATURES, width, kind=MoveLayer),
+            layer(MOVE_ROW, width),
             layer(2 * width, width, 0.5),
         )
         self.move_hidden, self.score = layer(width, width // 2), layer(width // 2, 1, 0.01)
@@ -113,18 +102,14 @@ class Structured(BuiltIn):
                 "the structured network decodes its observation to whole numbers, so no gradient can reach "
                 "one with requires_grad: detach it, or use network='mlp'"
             )
-        piles, table, counts, moves, actions, sources, targets = move_features(observations, masks)
+        piles, table, counts, moves, actions = move_features(observations, masks)
         piles, table, moves = (each.to(self.pile.weight.dtype) for each in (piles, table, moves))
         games = torch.repeat_interleave(counts, output_size=len(actions))
 
-        pooled = self.pile(piles[:, :PILES].flatten(0, 1)).relu_().unflatten(0, (-1, PILES)).sum(1) * POOLING
+        pooled = self.pile(piles.flatten(0, 1)).relu_().unflatten(0, (-1, PILES)).sum(1) * POOLING
         context = self.context(torch.cat([pooled, table], 1)).relu_()
         values = self.value(self.value_hidden(context).relu_()) * VALUE_SCALE
-        ends = (
-            piles.flatten(0, 1).index_select(0, games.mul(PILES + 1).add_(each))
-            for each in (sources, targets)
-        )
-        hidden = self.move(self.move_context(context), games, *ends, moves).relu_()
+        hidden = self.move(moves).add_(self.move_context(context).index_select(0, games)).relu_()
         scores = self.score(self.move_hidden(hidden).relu_()).squeeze(1)
         return Scores(games, actions, at_least_float32(scores), at_least_float32(values))
 

@@ -18,13 +18,11 @@ from spider_agents.models.raw_observations import check_raw
 class MoveFeatures(NamedTuple):
     """The features of n positions, which have m legal moves in all, in the order of their masks."""
 
-    piles: Tensor  # [n, 11, FEATURES], of which the last row is zeros, for "no pile"
+    piles: Tensor  # [n, 10, FEATURES]
     table: Tensor  # [n, FEATURES]
     counts: Tensor  # [n], the number of legal moves in each position
-    moves: Tensor  # [m, FEATURES]
+    moves: Tensor  # [m, MOVE_ROW]: the features of the source pile, the target pile and the move itself
     actions: Tensor  # [m]
-    sources: Tensor  # [m], the row of `piles` that each move takes cards from
-    targets: Tensor  # [m], and the row that it puts them on
 
     @classmethod
     def concatenate(cls, parts: Sequence["MoveFeatures"]) -> "MoveFeatures":
@@ -35,7 +33,9 @@ class MoveFeatures(NamedTuple):
         counts = self.counts[rows]
         shifts = (self.counts.cumsum(0)[rows] - counts.cumsum(0)).repeat_interleave(counts)
         moves = shifts + torch.arange(len(shifts), device=shifts.device)
-        return MoveFeatures(*(each[rows] for each in self[:3]), *(each[moves] for each in self[3:]))
+        return MoveFeatures(
+            self.piles[rows], self.table[rows], counts, self.moves[moves], self.actions[moves]
+        )
 
 
 def move_features(observations: Tensor, masks: Tensor) -> MoveFeatures:

@@ -26,6 +26,7 @@ from spider_gym.kernels import (
     RANKS,
     UNDO,
     cannot_deal_again,
+    copy_lanes,
     count_bits,
     in_range,
     inlined,
@@ -39,7 +40,7 @@ from spider_gym.layout import ACTION_COUNT, ACTION_SOURCE, ACTION_TARGET, EMPTY_
 from spider_gym.support import Array
 
 FEATURES = 32  # of a pile, of the table, and of a move
-NO_PILE = PILES  # A row of zeros follows the piles' features, for a move from or to any other place.
+MOVE_ROW = 3 * FEATURES  # the source's features, the target's, and the move's own
 COMPACT = len(layout.COMPACT_TABLE)  # bytes of that observation
 
 _PER_PILE = len(layout.PILE_FEATURE_NAMES)
@@ -232,6 +233,13 @@ def _describe_table(numbers: Array, tops: Array, openings: tuple[int, ...], out:
 
 
 @inlined
+def _copy_pile(out: Array, at: int, piles: Array, pile: int) -> None:
+    if 0 <= pile < PILES:
+        for lane in range(0, FEATURES, LANES):
+            copy_lanes(out, at + lane, piles, FEATURES * pile + lane)
+
+
+@inlined
 def _describe_move(
     numbers: Array, tops: Array, before: tuple[int, ...], trap: bool, action: int, out: Array
 ) -> None:
@@ -293,14 +301,14 @@ def _describe_move(
 
 @inlined
 def _describe_action(
-    numbers: Array, tops: Array, before: tuple[int, ...], trap: bool, action: int, out: Array
-) -> tuple[int, int]:
-    """Write the features of an action to `out`, and return the piles that are its source and target."""
+    numbers: Array, tops: Array, before: tuple[int, ...], trap: bool, action: int, piles: Array, out: Array
+) -> None:
+    """Write the features of an action's source, its target and the action itself to `out`."""
     source, target = ACTION_SOURCE[action], ACTION_TARGET[action]
-    for i in range(FEATURES):
+    for i in range(MOVE_ROW):
         out[i] = 0
     if action < DEAL:
-        _describe_move(numbers, tops, before, trap, action, out)
+        _describe_move(numbers, tops, before, trap, action, out[2 * FEATURES :])
         if target < PILES and tops[LOW, target] == 0:
             target = -1  # all empty piles read alike, also as the target of a split
     elif action < UNDO:
@@ -308,11 +316,12 @@ def _describe_action(
         card, target = _card(numbers, _PACKET0 + 3 * (action - DEAL) + 1), 0
         lands = _in_order(card, 1, tops[LOW, 0]) * (card > 0)
         features = (1.0, 0.0, lands + 0.5 * (tops[LOW, 0] == card + 1), (card & RANK) / RANKS)
-        _write(out, FEATURES - 4, features)
+        _write(out, MOVE_ROW - 4, features)
     else:
         source, target = numbers[_LAST_TARGET] - 1, numbers[_LAST_SOURCE] - 1
-        _write(out, FEATURES - 4, (0.0, 1.0, numbers[_LAST_REVEALED] / 1, numbers[_LAST_POINTS] / 100))
-    return source if 0 <= source < PILES else NO_PILE, target if 0 <= target < PILES else NO_PILE
+        _write(out, MOVE_ROW - 4, (0.0, 1.0, numbers[_LAST_REVEALED] / 1, numbers[_LAST_POINTS] / 100))
+    _copy_pile(out, 0, piles, source)
+    _copy_pile(out, FEATURES, piles, target)
 
 
 @inner
@@ -320,10 +329,9 @@ def _describe_game(
     observation: Array, mask: Array, numbers: Array, tops: Array, out: tuple[Array, ...]
 ) -> int:
     """Write the piles, the table, and the legal moves with their actions. Return the number of moves."""
-    piles, table, moves, actions, sources, targets = out
+    piles, table, moves, actions = out
     _read(observation, numbers, tops)
     _describe_piles(numbers, tops, piles)
-    piles[NO_PILE] = 0
     before, count = count_openings(tops), 0
     trap = _describe_table(numbers, tops, before, table)
     for lane in range(0, ACTIONS, LANES):
@@ -334,16 +342,16 @@ def _describe_game(
             legal &= legal - 1
             count += 1
     for i in range(count):
-        sources[i], targets[i] = _describe_action(numbers, tops, before, trap, actions[i], moves[i])
+        _describe_action(numbers, tops, before, trap, actions[i], piles, moves[i])
     return count
 
 
 @kernel
 def _describe(observations: Array, masks: Array, numbers: Array, tops: Array, out: tuple[Array, ...]) -> None:
-    piles, tables, counts, moves, actions, sources, targets = out
+    piles, tables, counts, moves, actions = out
     row = 0
     for game in range(len(observations)):
-        own = piles[game], tables[game], moves[row:], actions[row:], sources[row:], targets[row:]
+        own = piles[game], tables[game], moves[row:], actions[row:]
         counts[game] = _describe_game(observations[game], masks[game], numbers, tops, own)
         row += counts[game]
 
@@ -359,11 +367,11 @@ def describe(observations: Array, masks: Array) -> tuple[Array, ...]:
     masks = np.ascontiguousarray(masks, np.bool_)
     moves = np.count_nonzero(masks)
     out: tuple[Array, ...] = (
-        np.empty((size, PILES + 1, FEATURES), np.float32),
+        np.empty((size, PILES, FEATURES), np.float32),
         np.empty((size, FEATURES), np.float32),
         np.empty(size, np.int64),
-        np.empty((moves, FEATURES), np.float32),
-        *(np.empty(moves, np.int64) for _ in range(3)),
+        np.empty((moves, MOVE_ROW), np.float32),
+        np.empty(moves, np.int64),
     )
     _describe(observations, masks, np.empty(len(_DIVISORS), np.int64), np.zeros((4, LANES), np.int8), out)
     return out

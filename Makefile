@@ -7,17 +7,17 @@ OLD_GYMNASIUM := $(CURDIR)/.venv/old-gymnasium
 LIBRARIES := rllib tianshou torchrl jax
 TRACKS := track-standard track-hard track-generalisation track-sparse
 
-.PHONY: train test quick lint libraries $(LIBRARIES) soak oldest install-check leaderboard reliability
-.PHONY: search-weights policies tuning $(TRACKS) scoreboard
+.PHONY: train test quick lint libraries $(LIBRARIES) soak oldest leaderboard reliability
+.PHONY: install-check install-base install-wheel search-weights policies tuning $(TRACKS) scoreboard
 
 # For example: make train OUT=runs/two ARGS="--env SpiderTwoSuit-v0"
 train: .venv/train
 	$(BIN)/spider-gym train --out "$(OUT)" $(ARGS)
 
-# The second and third runs check what Numba does not (indexes), and the oldest Gymnasium that we support.
+# All tests run once, with the index checks that Numba leaves out. The second run has the envs as users compile
+# them, under the oldest Gymnasium that we support.
 test: .venv/dev .venv/old-gymnasium
-	$(PARALLEL)
-	NUMBA_BOUNDSCHECK=1 $(PARALLEL) -m "not slow or bounds"
+	NUMBA_BOUNDSCHECK=1 $(PARALLEL)
 	PYTHONPATH="$(OLD_GYMNASIUM)" $(PARALLEL) -m "not slow" tests/env tests/agents/test_sb3_env.py \
 		-W error::pytest.PytestUnraisableExceptionWarning
 	$(MAKE) lint libraries
@@ -45,8 +45,13 @@ soak: .venv/dev
 oldest:
 	PYTHON=$(PYTHON) .ci/oldest
 
-install-check:
-	PYTHON=$(PYTHON) .ci/install
+install-check: install-base install-wheel
+
+install-base:
+	PYTHON=$(PYTHON) .ci/install-base
+
+install-wheel: .venv/dev
+	PYTHON=$(PYTHON) .ci/install-wheel
 
 leaderboard: .venv/train
 	$(BIN)/python benchmarks/leaderboard.py

@@ -46,7 +46,8 @@ $ spider-gym report runs/mine/results.zip --track standard --out runs/check
 3. Copy the file to `benchmarks/submissions/TRACK/NAME.zip`, run `make scoreboard`, and open a pull request.
    Link to your code there, and say how you tuned it.
 
-Tune on validation deals only, and [declare any privileged information](benchmark.md#privileged-information). The check finds files that disagree.
+Tune on validation deals only, and [declare any privileged information](benchmark.md#privileged-information).
+The check finds files that disagree.
 That a result is true, only the code can show."""
 
 

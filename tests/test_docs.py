@@ -9,9 +9,12 @@ from pathlib import Path
 import leaderboard
 import pytest
 import scoreboard
+from processes import run_here
 
 import spider_gym
 from spider_agents.cli import main
+from spider_agents.parallel.local_workers import LocalWorkers
+from spider_agents.training.learner import Learner
 from spider_gym.support.files import read_json
 
 ROOT = Path(__file__).parents[1]
@@ -47,22 +50,34 @@ def shrunk(words):
         elif word == "--deals":
             first = int(words[i + 1].partition(":")[0])
             words[i + 1] = f"{first}:{first + 2}"
-    for flag, size in UNSAID.get(words[0], {}).items():
+    # A track keeps its protocol, so that its runs match the published ones. `_hurried` makes them short.
+    for flag, size in {} if "--track" in words else UNSAID.get(words[0], {}).items():
         if not {flag, *INSTEAD.get(flag, ())} & set(words):
             words += [flag, str(size)]
     return words
 
 
-def run_commands(block, capsys):
+def _hurried(update):
+    """In a run of a million steps, each update counts for half of them."""
+
+    def counted(learner, share_done):
+        row = update(learner, share_done)
+        learner.algorithm.steps += 500_000 * (learner.settings.steps == 1_000_000)
+        return row
+
+    return counted
+
+
+def run_commands(block):
     """Lines that set things up, such as `make` and `pip`, are for `.ci/run` to try."""
     for line in block.replace("\\\n", " ").splitlines():
         if line.startswith("spider-gym "):
             with pytest.raises(SystemExit) as stop:
                 main(shrunk(shlex.split(line, comments=True)[1:]))
-            if "--published" in line:  # the runs before it were cut short, and so can match none
-                assert "the budgets (steps) differ: 2,048" in capsys.readouterr().err
-            else:
-                assert not stop.value.code, line
+            assert not stop.value.code, line
+            if "--published" in line:
+                ranks = Path(shlex.split(line, comments=True)[-1], "ranks.tex").read_text()
+                assert all(name in ranks for name in ("mine:Network", "dqn"))
 
 
 def imported_anew(module, folder, monkeypatch):
@@ -78,7 +93,9 @@ def name(page):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=name)
-def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch, capsys):
+def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
+    monkeypatch.setattr(Learner, "update", _hurried(Learner.update))
+    monkeypatch.setattr(LocalWorkers, "run", run_here)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.path", list(sys.path))
     for folder in ("agents", "benchmarks", "examples"):
@@ -86,7 +103,7 @@ def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch, capsys):
     variables = {"__name__": "example"}
     for language, block in examples(page):
         if language == "sh":
-            run_commands(block, capsys)
+            run_commands(block)
         else:
             if file := re.match(r"# (\w+)\.py\n", block):  # a module, for the examples after it
                 (tmp_path / f"{file[1]}.py").write_text(block)

@@ -3,9 +3,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from processes import run_here
 
 from spider_agents.cli import main
-from spider_agents.parallel.jobs import Place, attempt
 
 
 @pytest.fixture
@@ -36,12 +36,7 @@ def toys(cli, tmp_path, monkeypatch):
 @pytest.fixture
 def jobs_in_this_process(cli, tmp_path, monkeypatch):
     """So that a test can stop a benchmark's run at an exact step, and starts no worker. Nothing is drawn."""
-
-    def run(self, jobs):
-        for index, job in enumerate(jobs):
-            yield index, attempt(job, Place(job.inputs, job.folder, lambda share: None))
-
-    monkeypatch.setattr("spider_agents.parallel.local_workers.LocalWorkers.run", run)
+    monkeypatch.setattr("spider_agents.parallel.local_workers.LocalWorkers.run", run_here)
     monkeypatch.setattr("spider_agents.training.loop.CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr("spider_agents.training.curve.draw_curve", lambda *arguments: None)
     monkeypatch.setattr("spider_agents.benchmarking.reports.files.draw_all", lambda *arguments: {})

@@ -1,4 +1,4 @@
-"""The command as a process of its own, for tests that kill things."""
+"""The command as a process of its own, for tests that kill things, and jobs without one."""
 
 import subprocess
 import sys
@@ -6,6 +6,8 @@ import time
 from contextlib import contextmanager
 
 from patience import PATIENCE
+
+from spider_agents.parallel.jobs import Place, attempt
 
 
 @contextmanager
@@ -32,3 +34,9 @@ def wait_for(condition, process=None):
 def is_running(pid):
     state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
     return state.strip()[:1] not in ("", "Z")
+
+
+def run_here(workers, jobs):
+    """Stand in for `LocalWorkers.run`, and start no process."""
+    for index, job in enumerate(jobs):
+        yield index, attempt(job, Place(job.inputs, job.folder, lambda share: None))

@@ -1,4 +1,4 @@
-"""The public parts of the algorithms: the distribution, batches, GAE, the training envs and the replay buffer."""
+"""The public parts of the algorithms: the distribution, batches, GAE, the envs and the replay buffer."""
 
 import gymnasium
 import numpy as np

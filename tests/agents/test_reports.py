@@ -108,12 +108,14 @@ def test_other_defaults_under_one_name_stay_apart():
     assert {"ppo (a)", "ppo (b)"} <= seeds(load_benchmark("a", "b")).keys()
 
 
-def test_an_aided_entry_is_ranked_apart():
+def test_a_privileged_entry_is_ranked_apart():
     results = report(benchmark("a"), benchmark("b", "toy_algorithms:searches", "aided"), out="out")
     mine, aided = select(results.summary, metric="mean_score")
     assert aided["iqm"] > mine["iqm"]
     assert (mine["rank"], aided["rank"], aided["uses"]) == (1, 1, "search")
-    assert re.search(r"mine \|.*\n.*Aided in training.*\n\| aided \(search\)", results.report.read_text())
+    assert re.search(
+        r"mine \|.*\n.*With privileged information.*\n\| aided \(search\)", results.report.read_text()
+    )
 
 
 def test_a_profile_is_the_share_of_runs_above_each_score():

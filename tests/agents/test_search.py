@@ -121,7 +121,6 @@ def test_an_appraisal_ranks_every_legal_action_and_changes_no_plan(rules):
 
 
 @pytest.mark.slow
-@pytest.mark.bounds
 @pytest.mark.parametrize("rules", [CLASSIC, replace(CLASSIC, undo_depth=5)], ids=["classic", "with undo"])
 def test_the_look_ahead_changes_some_choices_and_the_appraisal_follows_it(rules):
     game, changed = Game(rules, VALIDATION_DEALS[1]), 0

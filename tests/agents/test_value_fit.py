@@ -81,7 +81,6 @@ def test_the_large_networks_gradients_match_finite_differences(name):
         assert (high - low) / 2 == pytest.approx((start.grad * step).sum().item(), rel=0.03)
 
 
-@pytest.mark.bounds
 @pytest.mark.parametrize("rules", ALL_RULES.values(), ids=ALL_RULES)
 def test_each_feature_stays_in_its_block(rules):
     tall = endgame(

@@ -7,7 +7,7 @@ from soak import FAULTS, first_fault, soak
 from spider_gym import Game
 from spider_gym.engine.state import GAME
 
-pytestmark = [pytest.mark.slow, pytest.mark.bounds]
+pytestmark = pytest.mark.slow
 
 
 def test_the_invariants_hold_under_every_setting():

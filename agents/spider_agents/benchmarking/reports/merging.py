@@ -63,7 +63,7 @@ class Line:
         )
 
     def add(self, other: "Line") -> None:
-        uses = tuple(aid for aid in PRIVILEGES if aid in self.entry.uses + other.entry.uses)
+        uses = tuple(each for each in PRIVILEGES if each in self.entry.uses + other.entry.uses)
         self.entry = self.entry._replace(uses=uses)
         self.sources += [name for name in other.sources if name not in self.sources]
         self.provenances += [each for each in other.provenances if each not in self.provenances]

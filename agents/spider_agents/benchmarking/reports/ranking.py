@@ -8,7 +8,7 @@ from spider_agents.evaluation.statistics import with_interval
 
 ALL_ENVS = "all"
 MOST_SHOWN = 16  # in the plots, and compared pair by pair
-PRIVILEGED = "Aided in training"
+PRIVILEGED = "With privileged information"
 FIXED = "Fixed agents"
 COLUMNS = ("rank", "score", "rank by area", "area", "games won", "CPU seconds", "runs")
 

@@ -56,6 +56,11 @@ def test_actions_are_drawn_by_their_probabilities_and_never_illegally():
         assert policy.log_prob(torch.full((size,), illegal)).isneginf().all()
 
 
+def test_an_action_with_a_logit_of_minus_infinity_adds_no_entropy():
+    policy = MaskedCategorical(torch.tensor([[0.0, 0, -torch.inf]]), torch.ones(1, 3, dtype=torch.bool))
+    assert policy.entropy().item() == pytest.approx(np.log(2))
+
+
 def test_the_distribution_refuses_shapes_that_would_broadcast_and_other_masks():
     logits, masks = random_logits(0), positions(30)[1]
     with pytest.raises(ValueError, match="one shape"):

@@ -16,9 +16,10 @@ from spider_agents.offline.examples import Dataset, Examples
 from spider_agents.players.search.calibration import calibrated
 from spider_agents.players.search.networks import large_weights
 from spider_agents.players.search.weights_file import read_weights
+from spider_agents.training.loop import Training
 from spider_agents.training.run_folder import RunFolder
 from spider_agents.training.value import large_network, small_network
-from spider_gym import RULES, VALIDATION_DEALS, Game
+from spider_gym import RULES, VALIDATION_DEALS, Game, layout
 from spider_gym.kernels import GAME, state_of
 
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -129,3 +130,21 @@ def test_a_later_format_asks_for_a_newer_release(run):
     (run / "settings.json").write_text(json.dumps(settings | {"format": 2}))
     with pytest.raises(ValueError, match="needs a newer spider-gym"):
         spider_agents.train(run, resume=True)
+
+
+@pytest.mark.parametrize("sample", ["run-format-2", "ppo-run-2c4d677", "dqn-run-format-1", "dqn-run-2c4d677"])
+def test_an_earlier_run_keeps_its_rule_for_stalled_games_and_its_optimizer_and_buffer(sample):
+    folder = RunFolder(SAMPLES / sample)
+    settings = folder.read_settings()
+    algorithm = Training(folder, settings, None).learner.algorithm
+    assert not settings.stall_is_loss
+    assert all(state["step"] > 0 for state in algorithm.optimizer.state.values())
+    assert len(algorithm.optimizer.state) == len(list(algorithm.network.parameters()))
+    if settings.algo == "dqn":
+        (batch,) = algorithm.replay.sample(1, 50, return_steps=3, gamma=1)
+        clock = layout.FEATURE_NAMES.index("time")
+        assert set((600 * (batch.next_observations - batch.observations)[:, clock]).round().tolist()) == {
+            1,
+            2,
+            3,
+        }

@@ -15,7 +15,7 @@ class A2C(Algorithm):
 
     @dataclass(frozen=True, kw_only=True)
     class Settings(RunSettings):
-        # The run carries these out.
+        # These set up the training envs and the critic.
         num_envs: int = 128
         reward: str = "shaped"
         prune: bool = True

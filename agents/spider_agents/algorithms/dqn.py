@@ -16,7 +16,7 @@ class DQN(Algorithm):
 
     @dataclass(frozen=True, kw_only=True)
     class Settings(RunSettings):
-        # The run carries these out.
+        # These set up the training envs.
         num_envs: int = 128
         reward: str = "shaped"
         prune: bool = True

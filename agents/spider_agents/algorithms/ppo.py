@@ -16,7 +16,7 @@ class PPO(Algorithm):
 
     @dataclass(frozen=True, kw_only=True)
     class Settings(RunSettings):
-        # The run carries these out.
+        # These set up the training envs and the critic.
         num_envs: int = 256
         reward: str = "shaped"
         prune: bool = True
@@ -65,9 +65,8 @@ class PPO(Algorithm):
         self.anneal(self.optimizer, settings.final_learning_rate)
         for _ in range(settings.epochs):
             for batch in self.minibatches(rollout):
-                batch.advantages = (batch.advantages - batch.advantages.mean()) / (
-                    batch.advantages.std() + 1e-8
-                )
+                advantages = batch.advantages
+                batch.advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
                 self.minimize(self.loss(batch), self.optimizer, settings.max_grad_norm)
 
     def step(self) -> Batch:
@@ -75,6 +74,7 @@ class PPO(Algorithm):
         return self.rollout.step()
 
     def minibatches(self, rollout: Batch) -> Iterator[Batch]:
+        """Yield the minibatches of one epoch."""
         return rollout.minibatches(self.settings.batch_size, self.generator)
 
     def forward(self, batch: Batch) -> tuple[MaskedCategorical, Tensor]:

@@ -21,9 +21,8 @@ class MaskedCategorical:
                 f"{list(masks.shape)}"
             )
         indices = masks.flatten().nonzero().flatten()
-        self._normalize(
-            logits.flatten().gather(0, indices), indices // logits.shape[1], indices, logits.shape
-        )
+        rows = indices // logits.shape[1]
+        self._normalize(logits.flatten().gather(0, indices), rows, indices, logits.shape)
 
     @classmethod
     def _of_legal(cls, legal: Scores) -> "MaskedCategorical":
@@ -33,7 +32,7 @@ class MaskedCategorical:
         return policy
 
     def _normalize(self, logits: Tensor, rows: Tensor, indices: Tensor, shape: torch.Size) -> None:
-        """The tensors have an entry for each legal action: its logit, its row, and its index in all rows."""
+        """Compute the log-softmax. The tensors have an entry for each legal action, with its flat index."""
         self._rows, self._indices, self._shape = rows, indices, shape
         shifted = logits - self._spread(self._max(logits.detach()))
         self._log_probs = shifted - self._spread(self._sum(shifted.exp()).log())
@@ -58,7 +57,8 @@ class MaskedCategorical:
         return self._log_probs.gather(0, at).where(self._indices[at] == wanted, -torch.inf)
 
     def entropy(self) -> Tensor:
-        return -self._sum(self._log_probs.exp() * self._log_probs)
+        log_probs = self._log_probs.clamp(min=-1e8)  # A logit of -inf would give NaN.
+        return -self._sum(log_probs.exp() * log_probs)
 
     def kl_divergence(self, other: "MaskedCategorical") -> Tensor:
         """Return KL(self, other) for each position. Both must have the same masks."""

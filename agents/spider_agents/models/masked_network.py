@@ -34,7 +34,7 @@ class MaskedNetwork(nn.Module):
 
     def policy(self, observations: Tensor, masks: Tensor, *state: Tensor) -> tuple[Any, ...]:
         """Return the distribution over the legal actions in place of the scores that `forward` returns."""
-        if isinstance(self.network, Structured) and not self._critic:  # This saves a tenth of an update.
+        if isinstance(self.network, Structured) and not self._critic:  # It needs no dense scores.
             legal = self.network(observations, masks)
             return MaskedCategorical._of_legal(legal), legal.values.flatten()  # noqa: SLF001
         scores, *others = self(observations, masks, *state)
@@ -49,7 +49,7 @@ class MaskedNetwork(nn.Module):
 
         A `Batch` keeps them. On the CPU, it is quicker to compute them again for each minibatch.
         """
-        if not isinstance(self.network, Structured) or (observations.device == torch.device("cpu")):
+        if not isinstance(self.network, Structured) or observations.device == torch.device("cpu"):
             return observations
         plain = observations[:, : observation_space(self.observation).shape[0]]
         return cache_features(observations, masks, move_features(plain, masks))

@@ -27,7 +27,8 @@ def peak_memory(settings: Any) -> dict[str, int]:
             batch_bytes(settings.num_envs, settings.observation) + settings.num_envs * example // 2
         )
 
-    step = 500 + 2 * copies * observation_space(settings.observation).high.nbytes + _FEATURES * structured
+    keeps_features = structured and settings.device != "cpu"
+    step = 500 + 2 * copies * observation_space(settings.observation).high.nbytes + _FEATURES * keeps_features
     base = built_in_base(settings.algo)
     if base in ("ppo", "a2c"):  # The steps exist twice while they are joined, and A2C's batch has them all.
         steps = settings.num_envs * settings.rollout_steps

@@ -33,4 +33,4 @@ def restore_built_in(learner: Learner, arrays: dict[str, Array]) -> None:
         columns = {name: column.to(learner.device) for name, column in under("replay.").items()}
         ended, games = columns.pop("ended"), len(algorithm.games)
         columns |= {"truncated": ended & ~columns["terminated"], "starts": ended.roll(games)}
-        vars(algorithm.replay).update(columns=columns, steps_added=learner.steps // games)
+        vars(algorithm.replay).update(columns=columns, steps_added=learner.steps // games, _num_envs=games)

@@ -80,7 +80,7 @@ def test_a_name_keeps_its_settings_while_it_has_runs():
 @pytest.mark.parametrize("stored_in", ["result.json", "settings.json"])
 def test_new_seeds_keep_the_defaults_that_the_first_ones_had(stored_in, monkeypatch, caplog):
     with monkeypatch.context() as patch:
-        patch.setattr("spider_agents.algorithms.ppo.PpoSettings.usual_width", 8)
+        patch.setitem(spider_agents.PPO.Settings.__init__.__kwdefaults__, "width", 8)
         benchmark(sweep=PPO)
     if stored_in == "settings.json":  # as in format 1
         file = Path(f"out/runs/{LIGHT}/p/seed-0/result.json")

@@ -143,7 +143,8 @@ def test_an_earlier_run_keeps_its_rule_for_stalled_games_and_its_optimizer_and_b
     if settings.algo == "dqn":
         (batch,) = algorithm.replay.sample(1, 50, return_steps=3, gamma=1)
         clock = layout.FEATURE_NAMES.index("time")
-        assert set((600 * (batch.next_observations - batch.observations)[:, clock]).round().tolist()) == {
+        seconds = 600 * (batch.next_observations - batch.observations)[:, clock]
+        assert set(seconds.round().tolist()) == {
             1,
             2,
             3,

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from spider_agents.models import WIDTHS
 from spider_agents.models.any_network import check_same, dense_scores, initial_state, is_recurrent, q_values
 from spider_agents.models.categorical import MaskedCategorical
+from spider_agents.models.devices import device_of
 from spider_agents.models.model import Model, ModelAgent, rebuilt
 from spider_agents.models.move_features import cache_features, move_features
 from spider_agents.models.networks import Structured
@@ -30,7 +31,9 @@ class MaskedNetwork(nn.Module):
 
     def forward(self, observations: Any, masks: Any, *state: Tensor) -> tuple[Tensor, ...]:
         """Return scores [n, 236], with -1e8 for illegal actions, values [n], and any recurrent state."""
-        return dense_scores(self._critic or self.network, observations, masks, *state)
+        if self._critic:
+            return self._critic(torch.as_tensor(observations, device=device_of(self)), masks, *state)
+        return dense_scores(self.network, observations, masks, *state)
 
     def policy(self, observations: Tensor, masks: Tensor, *state: Tensor) -> tuple[Any, ...]:
         """Return the distribution over the legal actions in place of the scores that `forward` returns."""

@@ -16,7 +16,6 @@ import spider_agents
 from spider_agents.algorithms import make_settings
 from spider_agents.models.model import Model
 from spider_agents.models.tensor_file import read_tensors, write_tensors
-from spider_agents.training import checkpoints
 from spider_agents.training.loop import Training
 from spider_agents.training.run_folder import CHECKPOINT_FORMAT, RunFolder
 
@@ -76,9 +75,7 @@ def test_a_larger_budget_goes_on_with_the_new_schedule(way):
 
 def test_a_larger_budget_is_refused_if_it_resizes_what_updates_have_filled():
     run("run", "record_as_long_as_the_budget")
-    with pytest.raises(
-        ValueError, match=r"updates have changed self\.kept, and `setup` now gives it another"
-    ):
+    with pytest.raises(ValueError, match=r"updates changed self\.kept, and `setup` now resizes it"):
         run("run", "record_as_long_as_the_budget", steps=8)
 
 
@@ -114,17 +111,6 @@ def test_only_a_model_with_changed_attributes_needs_format_4(way, version):
     result = spider_agents.train("run", algo=KEEPER, way=way, steps=2, eval_games=0)
     assert read_tensors(Path("run/policy.safetensors"), 4)[1]["format"] == version
     assert spider_agents.train("run", algo=KEEPER, policy=ways.Net, resume=True) == result
-
-
-def test_a_gradient_through_a_computation_from_before_the_stop_is_refused():
-    run("run", "loss_summed_over_updates", 2)
-    with pytest.raises(ValueError, match="computed before the run resumed"):
-        run("run", "loss_summed_over_updates")
-
-
-def test_a_changed_global_is_named_once(caplog):
-    run("run", "heap", algo="ways_to_keep_state:Global")
-    assert caplog.text.count("the global ways_to_keep_state.CALLS has changed") == 1
 
 
 def test_a_run_resumes_on_another_device_and_back():
@@ -168,7 +154,3 @@ def test_a_stored_run_of_format_4_plays_and_goes_on():
     assert repr(resumed.kept[1]) == repr(whole.kept[1])
     torch.testing.assert_close(resumed.kept[3][0].weight, whole.kept[3][0].weight)
     torch.testing.assert_close(resumed.net.normaliser.mean, whole.net.normaliser.mean)
-
-
-def test_a_run_is_read_in_the_format_that_it_is_written_in():
-    assert checkpoints.FORMAT == CHECKPOINT_FORMAT

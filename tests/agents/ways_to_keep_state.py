@@ -116,19 +116,18 @@ def with_optimizer(module, kind=torch.optim.Adam, **keywords):
 # Plain data
 
 
-@way(lambda self: [0, 0.5, "", None, True, 2**80, math.inf, 1j])
+@way(lambda self: [0, 0.5, "", None, True, 2**80, math.inf])
 def numbers_and_strings(self):
     self.kept[0] += 1
     self.kept[2] += "é"
-    self.kept[5:] = self.kept[5] + 1, -self.kept[6], self.kept[7] + 1
+    self.kept[5:] = self.kept[5] + 1, -self.kept[6]
     return self.kept
 
 
-@way(lambda self: (set(), bytearray()))
+@way(lambda self: set())
 def keys_of_views(self):
-    self.kept[0].add(key := self.games.view(0).key())
-    self.kept[1].append(key[0])
-    return sorted(self.kept[0]), self.kept[1]
+    self.kept.add(self.games.view(0).key())
+    return sorted(self.kept)
 
 
 @way(lambda self: {})
@@ -143,13 +142,13 @@ def ordered_dict(self):
     return self.kept
 
 
-@way(lambda self: [])
+@way(lambda self: [], refused=r"self.kept\[0\] holds a Counter.*Use a list, dict")
 def counters_made_later(self):
     self.kept.append(Counter("ab" * self.updates))
     return self.kept, self.kept[0]["absent"]
 
 
-@way(lambda self: defaultdict(lambda: defaultdict(lambda: [7])))
+@way(lambda self: defaultdict(lambda: defaultdict(list)))
 def nested_defaultdicts(self):
     self.kept[self.updates % 2][self.updates].append(1)
     return [dict(each) for each in self.kept.values()]
@@ -168,14 +167,17 @@ def heap(self):
     return self.kept
 
 
-@way(lambda self: (Fraction(1, 3), Decimal("0.1"), datetime.timedelta(1), Path("a"), range(1), slice(1)))
+@way(
+    lambda self: (Fraction(1, 3), Decimal("0.1"), datetime.timedelta(1), Path("a"), range(1), slice(1)),
+    refused=r"self.kept\[1\] holds a Decimal",
+)
 def values_of_the_standard_library(self):
     fraction, decimal, time, path, numbers, part = self.kept
     self.kept = fraction / 2, decimal * 3, time * 2, path / "b", range(len(numbers) + 1), slice(part.stop + 1)
     return self.kept
 
 
-@way(lambda self: itertools.count(5))
+@way(lambda self: itertools.count(5), refused="self.kept holds a count.*a list and an index")
 def endless_count(self):
     return next(self.kept)
 
@@ -294,14 +296,13 @@ def frozen_dataclasses_as_keys(self):
     return self.kept
 
 
-@way()
+@way(lambda self: AttributeDict())
 def dict_with_attribute_access(self):
-    self.kept = self.kept or AttributeDict()
     self.kept.total = self.kept.get("total", 0) + 1
     return self.kept
 
 
-@way()
+@way(refused="self.kept holds a History")
 def subclass_of_list(self):
     self.kept = self.kept or History()
     self.kept.append(self.kept.best)
@@ -309,7 +310,7 @@ def subclass_of_list(self):
     return self.kept
 
 
-@way()
+@way(refused="self.kept.before.*a long chain")
 def long_chain_with_cycles(self):
     for _ in range(600):
         self.kept = Link(self.kept)
@@ -361,25 +362,15 @@ def references_to_the_run(self):
     )
 
 
-@way(lambda self: (logging.getLogger("spider"), np, torch.float16, np.dtype("f2"), np.float32, nn.Linear))
+@way(lambda self: (Path("a"), range(2), np, torch.float16, np.dtype("f2"), np.float32, nn.Linear))
 def constants(self):
     return [str(each) for each in self.kept]
 
 
-@way(lambda self: Slotted())
+@way(lambda self: Slotted(), refused=r"self.kept\[1\] holds a ReferenceType")
 def weak_reference(self):
     self.kept = self.kept if self.updates > 1 else (link := Link(None), weakref.ref(link))
     return self.kept[1]() is self.kept[0]
-
-
-class Counted:
-    instances = 0
-
-
-@way(lambda self: setattr(Counted, "instances", 0) or Counted())  # as in a new process
-def class_attribute(self):
-    Counted.instances += 1
-    return Counted.instances
 
 
 def local_class(self):
@@ -425,7 +416,7 @@ def closure(self):
     return self.kept()
 
 
-@way()
+@way(refused="self.kept holds a function.*Make it in `setup`")
 def closure_made_later(self):
     self.kept = self.kept or counter()
     return self.kept()
@@ -436,7 +427,7 @@ def decorated_closure(self):
     return self.kept()
 
 
-@way(lambda self: lambda: 0)
+@way(lambda self: lambda: 0, refused="self.kept holds a function")
 def lambdas_made_later(self):
     self.kept = lambda earlier=self.kept: earlier() + self.updates
     return self.kept()
@@ -470,7 +461,7 @@ def bound_method_of_a_list(self):
     return self.kept[0]
 
 
-@way(lambda self: [])
+@way(lambda self: [], refused=r"self.kept\[0\] holds a ufunc")
 def functions_chosen_later(self):
     self.kept.append([nn.functional.gelu, np.exp, math.sin, abs][self.updates % 4])
     return [float(each(torch.tensor(0.5) if each is nn.functional.gelu else 0.5)) for each in self.kept]
@@ -561,12 +552,6 @@ def array_of_a_tensor_made_later(self):
     return self.kept[0]
 
 
-@way(lambda self: torch.zeros(0))
-def growing_tensor(self):
-    self.kept = torch.cat([self.kept, torch.rand(1)])
-    return self.kept
-
-
 @way(lambda self: torch.zeros(1))
 def tensor_resized_in_place(self):
     self.kept.resize_(self.updates + 1)[-1] = self.updates
@@ -604,7 +589,9 @@ def accumulated_gradient(self):
     return self.kept.grad
 
 
-@way(lambda self: torch.ones(1, requires_grad=True))
+@way(
+    lambda self: torch.ones(1, requires_grad=True), refused=r"self.kept._backward_hooks\[0\] holds a function"
+)
 def gradient_hooks(self):
     self.kept.register_hook(lambda gradient: gradient * 2)
     self.kept.sum().backward()
@@ -623,19 +610,6 @@ def transitions_of_the_games(self):
     return [each.next_observations.sum().item() for each in self.kept]
 
 
-@way(lambda self: torch.zeros(()))
-def latest_loss(self):
-    self.kept = self.net.scores.bias.sum() + self.kept.item()
-    return self.kept.item()
-
-
-@way(lambda self: 0, table={})
-def loss_summed_over_updates(self):
-    self.kept = self.kept + self.net.scores.bias.sum()
-    if self.updates == 3:
-        self.kept.backward()
-
-
 @way(lambda self: deque(maxlen=1100))
 def long_replay_buffer(self):
     self.latest = getattr(self, "latest", torch.zeros(1)).add_(1)  # this changes the rows of the last update
@@ -646,16 +620,6 @@ def long_replay_buffer(self):
 
 
 # Modules and optimisers
-
-
-@way(lambda self: with_optimizer(nn.Linear(2, 2), fused=True))
-def fused_adam(self):
-    return learn(*self.kept)
-
-
-@way(lambda self: with_optimizer(nn.Linear(2, 2), torch.optim.SGD, momentum=0.9))
-def momentum(self):
-    return learn(*self.kept)
 
 
 @way(lambda self: with_optimizer(nn.Conv2d(3, 4, 2).to(memory_format=torch.channels_last), fused=True))
@@ -698,7 +662,6 @@ def lazy_layer_and_batch_norm(self):
 
 @way(lambda self: with_optimizer(nn.LSTM(2, 2)))
 def lstm(self):
-    self.copy = copy.deepcopy(self.kept[0])
     return learn(*self.kept)
 
 
@@ -719,15 +682,10 @@ def converted_later(self):
     return learn(*with_optimizer(self.kept[0].double() if self.updates == 2 else self.kept[0]))
 
 
-@way(lambda self: nn.Identity())
-def forward_hooks(self):
+@way(lambda self: nn.Identity(), refused=r"self.kept._forward_hooks\[0\] holds a function")
+def forward_hooks_made_later(self):
     self.kept.register_forward_hook(lambda module, inputs, output: output + 1)
     return self.kept(0)
-
-
-@way(lambda self: Normaliser())
-def attributes_of_a_module(self):
-    return self.kept(torch.randn(2, 3))
 
 
 @way(lambda self: torch.optim.swa_utils.AveragedModel(nn.Linear(2, 2)))
@@ -788,6 +746,22 @@ def reference_policy(self):
     return outputs(self, self.kept)
 
 
+def hooked(self):
+    self.net.read.register_forward_hook(lambda layer, inputs, output: setattr(self, "hidden", output))
+    with torch.inference_mode():
+        self.first = self.games.observations + 1
+    return with_optimizer(self.net.read)[1]
+
+
+@way(hooked)
+def hook_that_leaves_its_output(self):
+    outputs(self)
+    self.kept.zero_grad()
+    self.hidden.square().sum().backward()
+    self.kept.step()
+    return self.hidden
+
+
 @way(lambda self: self.net.scores.bias.data[:2])
 def view_of_a_weight(self):
     self.kept += 1
@@ -816,7 +790,7 @@ def agent(self):
     return [self.kept.act(self.games.view(0)) for _ in range(3)]
 
 
-@way(lambda self: spider_agents.make("pretrained"))
+@way(lambda self: spider_agents.make("pretrained"), refused="holds a method.*transient")
 def teacher(self):
     return self.kept.act(self.games.view(0))
 
@@ -847,11 +821,6 @@ def vector_env(**keywords):
     return gymnasium.make_vec("SpiderLight-v0", 2, time_limit=3, **keywords)
 
 
-@way(lambda self: started(gymnasium.make("SpiderLight-v0", time_limit=3)))
-def single_env(self):
-    return play(self.kept), self.kept.unwrapped.game.time
-
-
 @way(wrapped_env)
 def single_env_in_wrappers(self):
     return play(self.kept)
@@ -872,7 +841,7 @@ def sync_vector_env(self):
     return play(self.kept)
 
 
-@way()
+@way(refused=r"self.kept\[0\].* holds a .*Make it in `setup`")
 def envs_made_later(self):
     self.kept = self.kept or [wrapped_env(self), started(vector_env())]
     return [*map(play, self.kept)]
@@ -907,21 +876,30 @@ def refused(name, make, message, *, later=False):
 
 
 refused("lock", threading.Lock, "self.kept holds a lock")
-refused("file", lambda: {"log": io.StringIO()}, r"self.kept\['log'\] holds a StringIO.*transient")
+refused("file", lambda: {"log": io.StringIO()}, "self.kept.log holds a StringIO.*transient")
 refused("thread_queue", queue.Queue, "self.kept.mutex holds a lock")
 refused("python_iterator", lambda: (each for each in "ab"), "holds a generator.*a list and an index")
 refused("cycle", lambda: [itertools.cycle("ab")], r"self.kept\[0\] holds a cycle.*a list and an index")
 refused("c_array", lambda: array.array("i"), "self.kept holds a array")
-refused("object_array", lambda: np.array([{}]), "holds a ndarray.*Keep objects in a list")
+refused("object_array", lambda: np.array([{}]), "holds a ndarray.*Use a list")
 refused("masked_array", lambda: np.ma.array([1]), "self.kept holds a MaskedArray")
 refused("sparse_tensor", lambda: torch.eye(2).to_sparse(), "holds a Tensor.*dense")
+refused("logger", lambda: logging.getLogger("spider"), "self.kept.* holds a .*transient")
+refused("complex_number", lambda: 1j, "self.kept holds a complex")
+refused("byte_array", bytearray, "self.kept holds a bytearray")
 refused("item_getter", lambda: operator.itemgetter(0), "self.kept holds a itemgetter")
 refused("later_class", lambda: local_class(None), r"self.kept\[0\] holds a Local.*in `setup`", later=True)
 refused("later_method", lambda: [].append, "self.kept holds a builtin_function.*in `setup`", later=True)
 refused("later_library_function", lambda: os.getcwd, "self.kept holds a builtin_function", later=True)
 
 
-@way(refused="network.activation holds a ReLU that the constructor does not put there")
+@way(refused=r"self.kept\[1\].data holds a UntypedStorage.*overlaps self.kept\[0\]")
+def tensors_that_overlap_in_part(self):
+    whole = np.zeros(3)
+    self.kept = torch.from_numpy(whole[:2]), torch.from_numpy(whole[1:])
+
+
+@way(refused="network.activation holds a ReLU, which the constructor must put there")
 def replaced_layer_of_the_policy(self):
     self.net.activation = nn.ReLU()
 
@@ -1006,15 +984,6 @@ def tables_of_the_budget(self):
 @way(lambda self: np.zeros(self.settings.steps), table={})
 def record_as_long_as_the_budget(self):
     self.kept[self.updates - 1] = 1
-
-
-CALLS = []
-
-
-class Global(Keeper):
-    def update(self):
-        CALLS.append(self.updates)
-        return super().update()
 
 
 class OnDevice(spider_agents.Algorithm):

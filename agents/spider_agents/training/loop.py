@@ -1,17 +1,19 @@
 """The training loop: it logs, saves checkpoints, and stops cleanly when asked to."""
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from spider_agents.algorithms.settings import RunSettings
 from spider_agents.models.any_network import is_recurrent
-from spider_agents.models.model import Model
-from spider_agents.models.tensor_file import write_tensors
+from spider_agents.models.model import Model, rebuilt
+from spider_agents.models.tensor_file import under, write_tensors
 from spider_agents.sb3.export import sb3_archive
 from spider_agents.support.clock import cpu_time, wall_time
 from spider_agents.support.stopping import Interrupted, stop_requests
 from spider_agents.training.callback import Stops
-from spider_agents.training.checkpoints import Checkpoints, stored_start
+from spider_agents.training.checkpoints import Checkpoints
 from spider_agents.training.learner import Learner, Row
 from spider_agents.training.run_folder import RunFolder, fixed_settings
 from spider_agents.training.tensorboard_log import TensorBoardLog
@@ -19,6 +21,18 @@ from spider_gym.support import Array
 from spider_gym.support.files import write_atomically
 
 CHECKPOINT_SECONDS = 15.0
+
+
+@contextmanager
+def _gc_paused() -> Iterator[None]:
+    """Pause the cycle collector, which would double the time for a checkpoint of a million objects."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Training:
@@ -30,9 +44,10 @@ class Training:
     def __init__(self, folder: RunFolder, settings: RunSettings, start: Model | None) -> None:
         self._folder, self._settings = folder, settings
         checkpoint = self._read_checkpoint() if folder.checkpoint.exists() else None
-        start = stored_start(checkpoint[0], settings) if checkpoint else start
+        start = _stored_start(checkpoint[0], settings) if checkpoint else start
+        self._start = {f"start.{name}": array for name, array in start.arrays().items()} if start else {}
         self.learner = Learner(settings, start)
-        self._checkpoints = Checkpoints(self.learner, start)
+        self._checkpoints = Checkpoints(self.learner)
         self.seconds = self.cpu_seconds = 0.0
         if checkpoint:
             self._restore(*checkpoint)
@@ -43,6 +58,7 @@ class Training:
         except ValueError as error:
             raise ValueError(f"{error}. To go on from its model, start a new run with --init") from None
 
+    @_gc_paused()
     def _restore(self, arrays: dict[str, Array], description: dict[str, Any]) -> None:
         folder = self._folder
         try:
@@ -105,8 +121,18 @@ class Training:
         self.learner.check_finite()
         return {"steps": self.learner.steps, "seconds": self.seconds, **metrics}
 
+    @_gc_paused()
     def _save(self) -> None:
         times = {"seconds": self.seconds, "cpu_seconds": self.cpu_seconds}
         description = self._checkpoints.description | times | {"settings": fixed_settings(self._settings)}
-        write_tensors(self._folder.checkpoint, self._checkpoints.state(), description)
+        write_tensors(self._folder.checkpoint, self._checkpoints.state() | self._start, description)
         self.learner.model.save(self._folder.policy)
+
+
+def _stored_start(arrays: dict[str, Array], settings: Any) -> Model | None:
+    """Return the model of `init`, so that `setup` meets the same weights again when a run resumes."""
+    if not (weights := under("start.", arrays)):
+        return None
+    design = settings.policy, settings.width, settings.observation, settings.policy_kwargs
+    network = rebuilt(*design, weights, "the model that the run started from")
+    return Model(network, settings.policy, settings.width, settings.game_rules, False, False, *design[2:])

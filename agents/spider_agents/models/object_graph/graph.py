@@ -1,178 +1,236 @@
-"""The graph of all that is reachable from some objects, and its arrays for a file."""
+"""Taking apart all that is reachable from some objects, into nodes for JSON and blocks of memory."""
 
-import gc
+import ctypes
+import inspect
 import json
+import re
 import sys
-from bisect import bisect
-from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+import zlib
+from collections import OrderedDict, defaultdict, deque
+from enum import Enum
+from functools import cache, partial, reduce
+from pathlib import PurePath
+from random import Random
+from types import CellType, ModuleType, SimpleNamespace
 from typing import Any
+from weakref import ref
 
 import numpy as np
 import torch
+from numpy.random import BitGenerator, Generator, RandomState, SeedSequence
+from torch import Tensor, UntypedStorage, nn, optim
 
-from spider_agents.models.object_graph.memory import address, bytes_of
-from spider_agents.models.object_graph.names import Names
-from spider_agents.models.object_graph.splitting import CONSTANT, Node, Splitter
 from spider_gym.support import Array
 
-BLOCKS = ("storage", "buffer")  # the kinds of node that have bytes
-LARGE = 2**16  # A block of so many bytes is stored as an array of its own, which spares a copy.
-
-_PLAIN = frozenset((type(None), bool, float, str))
-_IN_SETUP = "Make it in `setup`, or define its class or function at the top level of your own module"
-
-
-@contextmanager
-def gc_paused() -> Iterator[None]:
-    """Pause the cycle collector, which would take most of the time on a graph of a million objects."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+COLLECTIONS: dict[str, Any] = {cls.__name__: cls for cls in (list, tuple, deque, set, frozenset, torch.Size)}
+GENERATORS = (Random, RandomState, BitGenerator, torch.Generator)
+VALUES = (partial, Enum, Generator, SeedSequence)  # The loader may call these with stored arguments.
+_CONSTANTS = (type, ModuleType, ref, PurePath, range, slice, np.dtype, np.ufunc, torch.dtype, torch.device)
+_OF_SETUP = (partial, nn.UninitializedParameter, nn.UninitializedBuffer)  # In `setup` these are constants.
+_TORCH = (nn.Module, optim.Optimizer, optim.lr_scheduler.LRScheduler)  # Their `state_dict` omits attributes.
+_HELD = ("__self__", "__func__", "__wrapped__", "func", "args", "keywords")  # These hold what a call uses.
+_VARIABLES = ("__closure__", "__defaults__", "__kwdefaults__", "__dict__")  # So do these, for a function.
+_OF_GRADIENTS = ("requires_grad", "grad", "_backward_hooks")
+_name_of_dtype = cache(str)  # NumPy takes longer for that name than all the rest takes.
+# These only hold data or compute. A file that could name `os.system` or `torch.load` could run any code.
+_SAFE = (partial, SimpleNamespace, Random, torch.Generator, list, dict, int, max, min)
+_CLASSES_OF = r"(numpy\.random|spider_gym|spider_agents|torch\.(nn\.modules|optim|distributions))\b"
 
 
 class Graph:
-    """The objects that are reachable from `roots`, and a node for each, both by number.
+    """The objects that are reachable from `roots`, and a node for each, both by label.
 
-    In a node, each object has become a part. That is the number of another node, or an integer in a list of
-    its own, or any other plain value.
-
-    Args:
-        roots: the objects to start from, by the names that their paths begin with.
-        owned: objects that are stored in some other way, and only referred to.
-        names: tells which code a file may name.
-        device: where the run computes. What lies there is restored on the device of the run that resumes.
-        baseline: the graph that `setup` has left, unless this is that one. Its objects keep their numbers.
+    A node is a list that starts with its kind, and refers to another as `["same", label]`. The objects of
+    `setup` are labelled by their paths. Their graph is the `base` of later ones, which number new objects.
+    `owned` objects are stored in some other way, and `packages` hold the user's algorithm and network.
     """
 
-    def __init__(
-        self,
-        roots: Mapping[str, Any],
-        owned: Mapping[str, Any],
-        names: Names,
-        device: torch.device,
-        baseline: "Graph | None" = None,
-    ) -> None:
-        self.owned, self.names, self.device, self._baseline = owned, names, device, baseline or self
-        self.splitter: Splitter = Splitter(names, device, baseline.splitter if baseline else None)
-        # Holding on to every object keeps the ids unique.
-        self.objects: list[Any] = list(baseline.objects if baseline else owned.values())
-        self.nodes: dict[int, Node] = dict.fromkeys(range(len(owned)), CONSTANT)
-        self._numbers = {id(value): number for number, value in enumerate(self.objects)}
-        self._first_new = len(self.objects) if baseline else sys.maxsize
-        self._pending = deque[int]()  # a queue, since recursion would fail on a long chain of objects
-        self.roots = dict(zip(roots, self._parts(roots.values()), strict=True))
-        while self._pending:
-            number = self._pending.popleft()
-            kind, cls, data, items, attributes = self.splitter.split(
-                self.objects[number], number >= self._first_new
+    def __init__(self, roots: Any, owned: Any, packages: set[str], device: Any, base: Any = None) -> None:
+        self.owned, self.packages, self.device, self._base = owned, packages, device, base
+        self.objects: dict[str, Any] = dict(base.objects if base else owned)  # Holding them keeps ids unique.
+        self.nodes: dict[str, Any] = {label: ["constant"] for label in owned}
+        self.array_blocks: dict[Any, UntypedStorage] = dict(base.array_blocks) if base else {}
+        self._labels = {id(value): label for label, value in self.objects.items()}
+        self._paths, self._on_device = dict[str, str](), set[int]()
+        self.roots = {path: self._reference(value, path) for path, value in roots.items()}
+
+    def _reference(self, value: Any, path: str) -> Any:
+        if value is None or type(value) in (bool, int, float, str):
+            return value
+        label = self._labels.setdefault(id(value), f"#{len(self.objects)}" if self._base else path)
+        if label not in self.nodes:
+            self.objects[label], self._paths[label], self.nodes[label] = value, path, None
+            try:
+                self.nodes[label] = self._node(value, path, is_new=label[0] == "#")
+            except RecursionError:
+                self.nodes[label] = ["refused", "Keep a long chain of objects in a list, linked by index"]
+        return "same", label
+
+    def _items(self, values: Any, path: str) -> list[Any]:
+        return [self._reference(value, f"{path}[{i}]") for i, value in enumerate(values)]
+
+    def _fields(self, values: dict[str, Any], path: str) -> dict[str, Any]:
+        return {name: self._reference(value, f"{path}.{name}") for name, value in values.items()}
+
+    def _node(self, value: Any, path: str, is_new: bool) -> list[Any]:
+        """Return an object's node. One that `setup` has made, and will make again, is not new."""
+        cls: Any = type(value)
+        is_dense = cls in (Tensor, nn.Parameter) and value.layout == torch.strided
+        if is_dense and not (value.is_conj() or value.is_quantized):
+            return self._tensor(value, path)
+        if cls in COLLECTIONS.values():
+            return ["collection", cls.__name__, self._items(value, path), getattr(value, "maxlen", None)]
+        if cls is UntypedStorage:  # The checksum tells whether an update has changed what `setup` made.
+            checksum = None if is_new else zlib.crc32(bytes_of(value).data)
+            return ["block", value.nbytes(), checksum, id(value) in self._on_device]
+        if cls is np.ndarray and not value.dtype.hasobject:
+            return self._array(value, path) if is_new or value.flags.writeable else ["constant"]
+        if cls is bytes or isinstance(value, np.generic):
+            return ["bytes", memoryview(value).hex(), "" if cls is bytes else _name_of_dtype(value.dtype)]
+        is_bare = isinstance(value, dict) and getattr(value, "__dict__", {}) in (value, {})
+        if cls in (dict, OrderedDict, defaultdict) or (is_bare and not is_new):
+            paths = [f"{path}.{key}" if type(key) is str else f"{path}[{i}]" for i, key in enumerate(value)]
+            keys, values = self._items(value, f"{path}.keys()"), map(self._reference, value.values(), paths)
+            factory = self._reference(getattr(value, "default_factory", None), f"{path}.default_factory")
+            return ["dict", keys, [*values], cls is OrderedDict, factory]
+        if isinstance(value, tuple) and hasattr(cls, "_make"):
+            return ["named tuple", self._reference(cls, f"{path}.__class__"), self._items(value, path)]
+        if isinstance(value, _CONSTANTS) or inspect.isroutine(value) or (cls in _OF_SETUP and not is_new):
+            return self._constant(value, path, is_new)
+        return self._object(value, path, is_new)
+
+    def _tensor(self, tensor: Tensor, path: str) -> list[Any]:
+        if tensor.device == self.device:
+            self._on_device.add(id(tensor.untyped_storage()))
+        block, fields = self._reference(tensor.untyped_storage(), f"{path}.data"), {}
+        if tensor.is_leaf and (tensor.requires_grad or tensor.grad is not None):
+            fields = self._fields({name: getattr(tensor, name) for name in _OF_GRADIENTS}, path)
+        layout = tensor.storage_offset(), tensor.shape, tensor.stride()
+        return ["tensor view", block, str(tensor.dtype), layout, type(tensor) is nn.Parameter, fields]
+
+    def _array(self, array: Array, path: str) -> list[Any]:
+        owner: Any = array
+        while isinstance(owner.base, np.ndarray):
+            owner = owner.base
+        start, end = np.lib.array_utils.byte_bounds(owner)  # A storage over these bytes serves as its block.
+        storage: Any = torch._C._construct_storage_from_data_pointer(start, torch.device("cpu"), end - start)  # noqa: SLF001
+        storage.owner = owner  # This keeps the memory allocated.
+        block = self._reference(self.array_blocks.setdefault((start, end), storage), f"{path}.data")
+        offset = array.ctypes.data - start
+        return ["array view", block, _name_of_dtype(array.dtype), offset, array.shape, array.strides]
+
+    def _constant(self, code: Any, path: str, is_new: bool) -> list[Any]:
+        """Return the node of a function, a class or another constant. What it holds is restored in place."""
+        module = getattr(code, "__module__", None) or ""
+        if not is_new:
+            held = {name: getattr(code, name, None) for name in _HELD if not isinstance(code, type)}
+            if inspect.isfunction(code) and is_own(code.__globals__["__name__"], self.packages):
+                held |= {name: getattr(code, name) for name in _VARIABLES}
+            text = re.sub(r"0x\w+", "", repr(getattr(code, "__code__", code)))  # Model files compare this.
+            return ["constant", self._fields(held, path), zlib.crc32(text.encode())]
+        if inspect.ismethod(code) and is_own(module, self.packages) and code.__name__ in dir(code.__self__):
+            return ["method", self._reference(code.__self__, f"{path}.__self__"), code.__name__]
+        for name in getattr(code, "__qualname__", ""), *dir(sys.modules.get(module)):  # It may have an alias.
+            if named(f"{module}:{name}", self.packages) is code:
+                return ["name", f"{module}:{name}"]
+        return ["refused", "Make it in `setup`, or define it at the top level of your own module"]
+
+    def _object(self, value: Any, path: str, is_new: bool) -> list[Any]:
+        kind, state = _state_of(value, is_new)
+        cls = self._reference(type(value), f"{path}.__class__")
+        if type(state) is not dict or not all(type(key) is str for key in state):
+            return [kind, cls, self._reference(state, f"{path}.state")]
+        fields = self._fields(state, path)
+        if kind != "fields" and not self._base:  # What a `state_dict` adds must not follow a new budget.
+            fields = {name: each for name, each in fields.items() if name in getattr(value, "__dict__", ())}
+        return [kind, cls, fields]
+
+    def stored(self, roots: dict[str, Any], name: str, file: str) -> dict[str, Array]:
+        """Return what is reachable now as arrays under `name`, or raise a `ValueError` that names a fault."""
+        graph = Graph(roots, self.owned, self.packages, self.device, self)
+        arrays = graph._blocks(name)
+        for label in (label for label, node in graph.nodes.items() if node[0] == "refused"):
+            value, path = graph.objects[label], graph._paths[label].removesuffix(".__class__")[:200]
+            raise ValueError(
+                f"{path} holds a {(value if inspect.isclass(value) else type(value)).__name__}, which {file} "
+                f"cannot store. {graph.nodes[label][-1]}. To leave it out, name it in its class's `transient`"
             )
-            cls = None if cls is None else self._parts([cls])[0]
-            if attributes:
-                attributes = dict(zip(attributes, self._parts(attributes.values()), strict=True))
-            self.nodes[number] = kind, cls, data, self._parts(items), attributes
+        text = json.dumps([graph.roots, graph.nodes, self.nodes, str(self.device)], check_circular=False)
+        return arrays | {name: np.frombuffer(text.encode(), np.uint8)}
 
-    def _parts(self, values: Iterable[Any]) -> list[Any]:
-        parts, objects = [], self.objects
-        for value in values:
-            if type(value) in _PLAIN:
-                parts.append(value)
-            elif type(value) is int:
-                parts.append([value])
+    def _blocks(self, name: str) -> dict[str, Array]:
+        """Return the bytes of all blocks, the small ones joined, and note in each node where they are."""
+        sizes = {label: node[1] for label, node in self.nodes.items() if node[0] == "block"}
+        spans = sorted((self.objects[k].data_ptr(), -size, k[0] == "#", k) for k, size in sizes.items())
+        arrays, small, outer, outer_start, outer_end = {}, bytearray(), "", 0, 0
+        for start, _, is_new, label in spans:
+            if start >= outer_end:
+                outer, outer_start, outer_end = label, start, start + sizes[label]
+            elif is_new and start + sizes[label] <= outer_end:  # A tensor and an array may share memory.
+                self.nodes[label] = ["inner block", ("same", outer), start - outer_start, sizes[label]]
+            elif is_new or outer[0] == "#":
+                self.nodes[label] = ["refused", f"It overlaps {self._paths[outer]} in part, so keep a copy"]
+        for label in (label for label in sizes if self.nodes[label][0] == "block"):  # Addresses would vary.
+            if sizes[label] < 2**16:
+                self.nodes[label] += f"{name}.small", len(small)
+                small += ctypes.string_at((block := self.objects[label].cpu()).data_ptr(), block.nbytes())
             else:
-                parts.append(number := self._numbers.setdefault(id(value), len(objects)))
-                if number == len(objects):
-                    objects.append(value)
-                if number not in self.nodes:
-                    self.nodes[number] = CONSTANT  # until its turn comes
-                    self._pending.append(number)
-        return parts
+                self.nodes[label] += f"{name}.{label}", 0
+                arrays[f"{name}.{label}"] = bytes_of(self.objects[label])
+        return arrays | {f"{name}.small": np.frombuffer(small, np.uint8)}
 
-    def holds(self, value: Any) -> bool:
-        return id(value) in self._numbers
 
-    def content_of(self, value: Any) -> str:
-        """Return a string that is the same for objects of the same content."""
-        if type(value) in _PLAIN or type(value) is int:
-            return repr(value)
-        graph = Graph({"": value}, self.owned, self.names, self.device)
-        return repr((graph.roots, graph.nodes))
+def _state_of(value: Any, is_new: bool) -> tuple[str, Any]:
+    """Return the kind of an object's node and its state, or else "refused" and some advice."""
+    cls: Any = type(value)
+    match value:
+        case partial():
+            return "value", [[value.func, *value.args], value.keywords]
+        case Enum() | Generator():
+            return "value", [[value.value if isinstance(value, Enum) else value.bit_generator], {}]
+        case SeedSequence():
+            return "value", [[], value.state]
+        case torch.Generator():
+            return "object", value.get_state().numpy(force=True)
+        case Random() | RandomState() | BitGenerator():
+            return "setstate", value.__reduce__()[2]
+        case CellType():  # This holds a variable of a closure.
+            return "fields", {} if value == CellType() else {"cell_contents": value.cell_contents}
+    if not is_new and hasattr(cls, "load_state_dict") and not isinstance(value, _TORCH):
+        return "object", value.state_dict()
+    # A class that is written in C may hold more than its attributes. It is immutable, or allocates in C.
+    in_c = {b for b in cls.__mro__ if b.__flags__ & 1 << 8 or inspect.isbuiltin(vars(b).get("__new__"))}
+    if in_c - {object, SimpleNamespace}:
+        is_iterator = hasattr(cls, "__next__") and not hasattr(cls, "fileno")
+        return "refused", "Keep a list and an index" if is_iterator else "Use a list, dict or dense array"
+    is_custom = inspect.isfunction(cls.__getstate__) and cls.__getstate__.__module__ != "dataclasses"
+    if is_custom and hasattr(cls, "__setstate__") and not isinstance(value, _TORCH):
+        return "setstate", value.__getstate__()
+    state: Any = object.__getstate__(value)  # If there are slots, this is a pair with their values second.
+    fields = (state[0] or {}) | state[1] if isinstance(state, tuple) else state or {}
+    # A scheduler wraps its optimiser's `step`, but only to warn of calls in the wrong order.
+    left_out = ("step",) if isinstance(value, optim.Optimizer) else getattr(cls, "transient", ())
+    return "fields", {name: each for name, each in fields.items() if name not in left_out}
 
-    def paths(self) -> dict[int, str]:
-        """Return how each object is reached, as in "self.optimizer.param_groups[0]"."""
-        paths = dict(enumerate(self.owned)) | {n: path for path, n in self.roots.items() if type(n) is int}
-        for number, (kind, cls, _, items, attributes) in self.nodes.items():
-            if kind == "object" and isinstance(self.objects[number], dict):
-                keys = [f"[{key!r}]" if type(key) is str else f"[{i}]" for i, key in enumerate(items[::2])]
-                steps = dict(zip(keys, items[1::2], strict=True))
-                steps |= {f".keys()[{i}]": key for i, key in enumerate(items[::2])}
-            else:
-                steps = {f"[{i}]": part for i, part in enumerate(items)}
-            steps |= {f".{name or '__state__'}": part for name, part in (attributes or {}).items()}
-            for step, part in (steps | {".__class__": cls}).items():
-                if type(part) is int and part not in paths:
-                    # Cutting a path short keeps a long chain cheap, and the number keeps it unique.
-                    path = paths[number] + step
-                    paths[part] = path if len(path) < 300 else f"{path[:100]}...{part}{step}"
-        return paths
 
-    def stored(self, roots: Mapping[str, Any], name: str, file: str) -> dict[str, Array]:
-        """Return what is reachable now as arrays whose names start with `name`. This graph is the baseline.
+def bytes_of(block: UntypedStorage) -> Array:
+    """Return a block's bytes. Without the slice, `numpy` would forbid the block to be resized later."""
+    return torch.empty(0, dtype=torch.uint8).set_(block.cpu()[:]).numpy(force=True)
 
-        Raises:
-            ValueError: if an object could not be restored. The message has its path, and the kind of `file`.
-        """
-        with gc_paused():
-            return Graph(roots, self.owned, self.names, self.device, self)._checked(file)._arrays(name)  # noqa: SLF001
 
-    def _checked(self, file: str) -> "Graph":
-        for number, (kind, _, data, _, _) in self.nodes.items():
-            value = self.objects[number]
-            is_lost = kind == "constant" or (kind == "code" and not (data and self.names.allows(value)))
-            if kind == "refused" or (is_lost and number >= self._first_new):
-                path = self.paths()[number].partition(".__class__")[0]
-                what = (value if isinstance(value, type) else type(value)).__name__
-                raise ValueError(
-                    f"{path} holds a {what}, which {file} cannot store. "
-                    f"{data if kind == 'refused' else _IN_SETUP}. If training does not depend on what it "
-                    "holds, name the attribute in its class's `transient`"
-                )
-        return self
+def is_own(module: str, packages: set[str]) -> bool:
+    """Return whether a module is the user's: it lies in one of `packages`, or is not installed."""
+    file, package = getattr(sys.modules.get(module), "__file__", None), module.partition(".")[0]
+    is_installed = not file or "-packages" in file or package in sys.stdlib_module_names
+    return package not in ("spider_gym", "spider_agents") and (package in packages or not is_installed)
 
-    def _arrays(self, name: str) -> dict[str, Array]:
-        self._find_aliases()
-        arrays, small = {}, bytearray()
-        for number, node in self.nodes.items():
-            if node[0] in BLOCKS and node[2][0] < LARGE:
-                small += bytes_of(self.objects[number]).data
-            elif node[0] in BLOCKS:
-                arrays[f"{name}.{number}"] = bytes_of(self.objects[number])
-        paths = {number: path for number, path in self._baseline.paths().items() if number in self.nodes}
-        graph = {
-            "roots": self.roots,
-            "device": str(self.device),
-            "numbers": list(self.nodes),
-            "nodes": list(self.nodes.values()),
-            "before": [(number, (path, self._baseline.nodes[number])) for number, path in paths.items()],
-        }
-        text = json.dumps(graph, separators=(",", ":"), check_circular=False).encode()
-        return arrays | {name: np.frombuffer(text, np.uint8), f"{name}.small": np.frombuffer(small, np.uint8)}
 
-    def _find_aliases(self) -> None:
-        """Mark the new tensors that `torch.from_numpy` has made of stored arrays. Only the address tells."""
-        new = [n for n, node in self.nodes.items() if node[0] == "storage" and n >= self._first_new]
-        if not (borrowed := [number for number in new if not self.objects[number].resizable()]):
-            return
-        buffers = [number for number, node in self.nodes.items() if node[0] == "buffer"]
-        spans = sorted((address(self.objects[n].owner), self.objects[n].owner.nbytes, n) for n in buffers)
-        for number in borrowed:
-            start, size = self.objects[number].data_ptr(), self.objects[number].nbytes()
-            if place := bisect(spans, (start + 1,)):
-                first, length, outer = spans[place - 1]
-                if size and start + size <= first + length:
-                    self.nodes[number] = "alias", None, (start - first, size), [outer], None
+def named(name: str, packages: set[str]) -> Any:
+    """Return the imported class or function "module:name", or None if a file may not name it."""
+    module, _, path = name.partition(":")
+    code: Any = reduce(lambda held, part: getattr(held, part, None), path.split("."), sys.modules.get(module))
+    module = getattr(code, "__module__", None) or ""
+    # A policy for Stable-Baselines3, which has `predict`, imports the network that it is told to.
+    is_class = isinstance(code, type) and re.match(_CLASSES_OF, module) and not hasattr(code, "predict")
+    is_operator = code is getattr(torch._C._VariableFunctions, path, False) and path != "from_file"  # noqa: SLF001
+    return code if is_class or is_operator or is_own(module, packages) or id(code) in map(id, _SAFE) else None

@@ -1,243 +1,165 @@
 """Putting a stored graph together again, around the objects that `setup` has just made."""
 
-import inspect
+import ast
 import json
-from collections import deque
-from contextlib import suppress
-from enum import Enum
-from functools import partial
-from types import CellType, FunctionType
+from collections import OrderedDict, defaultdict, deque
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import nn
 
-from spider_agents.models.object_graph import memory
-from spider_agents.models.object_graph.columns import Rows
-from spider_agents.models.object_graph.graph import BLOCKS, LARGE, Graph, gc_paused
-from spider_agents.models.object_graph.names import found, nested_code
-from spider_agents.models.object_graph.splitting import (
-    CONSTANT,
-    CONTAINERS,
-    GENERATORS,
-    KNOWN,
-    VALUES,
-    Node,
-    native_base,
-)
+from spider_agents.models.object_graph import graph
 from spider_gym.support import Array
 
 
-def restore(
-    arrays: dict[str, Array], name: str, baseline: Graph, *, replanned: bool = False
-) -> dict[str, Any]:
-    """Return the roots of the graph that is stored under `name`.
+class Restorer:
+    """Gives the objects of `base` their stored content in place, and builds all others anew.
 
-    The objects of `baseline` get their content back in place, so references to them stay good. If the run is
-    `replanned`, as with a larger budget, what no update had changed keeps the value that it has now.
+    It also reads format 3, which defines each node where it is first met, and stores tensors as copies.
     """
-    with gc_paused():
-        return _Restorer(arrays, name, baseline, replanned).roots()
 
+    def __init__(self, arrays: dict[str, Array], base: graph.Graph) -> None:
+        self._arrays, self._base, self._objects = arrays, base, dict(base.owned)
+        self._before: dict[str, Any] = {}  # These are the nodes as `setup` had left them in the stored run.
 
-class _Restorer:
-    """Each object is first made, empty if it is mutable, and filled afterwards. That allows for cycles."""
+    def roots(self, name: str, replanned: bool = False) -> Any:
+        """Restore what is stored under `name`. If `replanned`, what no update changed stays as it is now."""
+        roots, self._nodes, self._before, device = json.loads(self._arrays[name].tobytes())
+        for label, now in json.loads(json.dumps(self._base.nodes if replanned else {})).items():
+            before = self._before.get(label, now)
+            stored = self._nodes.get(label, before)
+            is_resized = before[:2] != now[:2] or (now[0] == "collection" and len(before[2]) != len(now[2]))
+            if is_resized and stored[: len(before)] != before:
+                raise ValueError(f"updates changed {label.removesuffix('.data')}, and `setup` now resizes it")
+            # Another device draws other random numbers, so there a tensor gets its stored content.
+            is_redrawn = device != str(self._base.device) and now[0] == "block" and not is_resized
+            self._nodes[label] = stored if is_redrawn else _merged(before, stored, now)
+        return self.value(roots)
 
-    def __init__(self, arrays: dict[str, Array], name: str, baseline: Graph, replanned: bool) -> None:
-        stored = json.loads(arrays[name].tobytes())
-        self._baseline, self._roots, self._device = baseline, stored["roots"], baseline.device
-        self._nodes: dict[int, Any] = dict(zip(stored["numbers"], stored["nodes"], strict=True))
-        self._before: dict[int, tuple[str, Node]] = dict(stored["before"])  # as `setup` had left them then
-        self._made: dict[int, Any] = {}  # the objects that `setup` has made now in their place
-        self._objects: dict[int, Any] = {}
-        self._bytes, small, start = {}, arrays[f"{name}.small"], 0
-        for number, (kind, _, data, _, _) in self._nodes.items():
-            if kind in BLOCKS and data[0] < LARGE:
-                self._bytes[number] = small[start : (start := start + data[0])]
-            elif kind in BLOCKS:
-                self._bytes[number] = arrays[f"{name}.{number}"]
-        numbers = {path: number for number, path in baseline.paths().items()}
-        for number, (path, _) in self._before.items():
-            if path in numbers and baseline.nodes[numbers[path]][0] == self._nodes[number][0]:
-                self._made[number] = baseline.objects[numbers[path]]
-                if replanned:
-                    now = json.loads(json.dumps(baseline.nodes[numbers[path]]))
-                    self._merge(number, now, stored["device"] != str(self._device))
+    def value(self, node: Any) -> Any:
+        if type(node) is not list:
+            return {name: self.value(each) for name, each in node.items()} if type(node) is dict else node
+        kind, label, *content = node
+        if kind != "bare" and label not in self._objects:  # In a cycle, building it may already add it.
+            self._objects.setdefault(label, self._build(label, content[0] if content else self._nodes[label]))
+        return label if kind == "bare" else self._objects[label]
 
-    def _merge(self, number: int, now: Node, has_moved: bool) -> None:
-        """Change a stored node where it was as `setup` had left it, and `setup` now leaves it otherwise."""
-        path, (_, _, old_data, old_items, old_attributes) = self._before[number]
-        kind, cls, data, items, attributes = self._nodes[number]
-        _, _, new_data, new_items, new_attributes = now
-        is_unchanged = (data, items) == (old_data, old_items)
-        is_resized = new_data[0] != old_data[0] if kind in BLOCKS else len(new_items) != len(old_items)
-        if is_resized and not is_unchanged:
-            raise ValueError(
-                f"updates have changed {path.removesuffix('[0]') if kind in BLOCKS else path}, and "
-                "`setup` now gives it another size: make its size independent of the budget"
-            )
-        # Another device draws other random numbers, so there a tensor gets its stored content.
-        if is_resized or (kind in BLOCKS and is_unchanged and not has_moved):
-            made = self._made[number]
-            self._objects[number] = memory.bytes_of(made) if kind == "buffer" else made
-            self._nodes[number] = CONSTANT
-        elif kind not in BLOCKS:
-            items = [*map(_merged, old_items, items, new_items), *items[len(old_items) :]]
-            if attributes and old_attributes and new_attributes:
-                names = attributes.keys() & old_attributes.keys() & new_attributes.keys()
-                # What a `state_dict` adds of its own, such as a checksum to compare, comes back as stored.
-                for name in names & vars(self._made[number]).keys() if kind == "state_dict" else names:
-                    attributes[name] = _merged(old_attributes[name], attributes[name], new_attributes[name])
-            self._nodes[number] = kind, cls, new_data if data == old_data else data, items, attributes
-
-    def roots(self) -> dict[str, Any]:
-        # Keys are hashed by their attributes, and an object's own method reads the containers that it gets.
-        plain, hashed, by_method = list[int](), list[int](), list[int]()
-        for number, node in reversed(self._nodes.items()):
-            # A constant that nothing refers to, such as a transient attribute, need not exist any more.
-            value = None if node[0] == "constant" else self._part(number)
-            if node[0] in ("generator", "setstate", "state_dict"):
-                by_method.append(number)
-            elif node[0] in ("object", "tensor", "cell", "closure", "code") and type(value) is not tuple:
-                (hashed if isinstance(value, (dict, set)) else plain).append(number)
-        for number in plain + hashed + by_method:
-            self._fill(number)
-        return {path: self._part(part) for path, part in self._roots.items()}
-
-    def _part(self, part: Any) -> Any:
-        if type(part) is not int:
-            return part[0] if type(part) is list else part
-        if part not in self._objects:
-            self._objects[part] = self._make(part)
-        return self._objects[part]
-
-    def _make(self, number: int) -> Any:
+    def _build(self, label: str, node: list[Any]) -> Any:
         """Return a node's object. Each case checks its class, so a file cannot have any other one called."""
-        kind, cls, data, items, attributes = self._nodes[number]
-        cls, made = self._part(cls), self._made.get(number)
-        if cls is not None and type(made) is not cls:
-            made = None
-        match kind:
-            case "tensor":
-                return memory.restored_tensor(data, self._part(items[0]), made)
-            case "tensors":
-                return memory.restored_tensors(data[0], data[1], [*map(self._part, items)])
-            case "array":
-                return memory.restored_array(data, self._part(items[0]), made)
-            case "storage":
-                return memory.restored_storage(self._bytes[number], made, self._device if items[0] else "cpu")
-            case "buffer":
-                return memory.restored_buffer(self._bytes[number], made)
-            case "alias":
-                return torch.from_numpy(self._part(items[0])[data[0] : sum(data)]).untyped_storage()
-            case "object" if issubclass(cls, (tuple, frozenset)):
-                return native_base(cls).__new__(cls, map(self._part, items))
-            case "object" | "setstate" | "state_dict" | "generator" | "cell" | "constant" if made is not None:
+        base, value, devices = self._base, self.value, {True: self._base.device, False: "cpu"}
+        is_made = label in base.nodes and base.nodes[label][0].startswith(node[0])
+        made: Any = base.objects[label] if is_made else None
+        match node:
+            case ["tensor view", block, dtype, layout, is_parameter, fields]:
+                block, dtype = value(block), vars(torch)[dtype.removeprefix("torch.")]
+                tensor = torch.empty(0, dtype=dtype, device=block.device).set_(block, *layout)
+                if is_made:  # A leaf that still needs gradients says so in its fields.
+                    made.data, tensor = tensor, made.requires_grad_(not made.is_leaf)
+                elif is_parameter:
+                    tensor = nn.Parameter(tensor, requires_grad=False)
+                return _set_state("fields", tensor, value(fields)) if fields else tensor
+            case ["collection", "tuple" | "frozenset" | "Size" as kind, items, _]:
+                return graph.COLLECTIONS[kind]([*map(value, items)])
+            case ["block", size, checksum, *_] if is_made and base.nodes[label][1:3] == [size, checksum]:
                 return made
-            case "object" | "setstate" if native_base(cls) in CONTAINERS:
-                empty = native_base(cls).__new__(cls)
-                if isinstance(empty, deque):
-                    deque.__init__(empty, (), data)
-                return empty
-            case "setstate" if issubclass(cls, partial):
-                return partial.__new__(cls, min)
-            case "generator" if issubclass(cls, GENERATORS):
-                return cls(self._device) if data else cls()
-            case "value" if cls in VALUES or issubclass(cls, Enum):
-                keywords = {name: self._part(part) for name, part in (attributes or {}).items()}
-                return cls(*map(self._part, items), **keywords)
-            case "scalar":
-                return np.frombuffer(bytearray.fromhex(data[1]), memory.named_dtype(data[0]))[0]
-            case "dtype":
-                return memory.named_dtype(data)
-            case "device":
-                return self._device if data else torch.device("cpu")
-            case "bytes" if cls in (bytes, bytearray):
-                return cls.fromhex(data)
-            case "cell":
-                return CellType()
-            case "known":
-                return KNOWN[data]
-            case "code" if made is not None:
+            case ["block", size, _, on_device, name, start]:
+                content = torch.from_numpy(self._arrays[name][start : start + size])
+                block = content.to(devices[on_device], copy=True).untyped_storage()
+                return made.copy_(block) if is_made and made.nbytes() == size else block
+            case ["inner block", outer, start, size]:
+                return value(outer)[start : start + size]
+            case ["array view", block, dtype, offset, shape, strides] if not _dtype(dtype).hasobject:
+                array = np.ndarray(shape, _dtype(dtype), graph.bytes_of(value(block)), offset, strides)
+                return made if is_made and made.__array_interface__ == array.__array_interface__ else array
+            case ["bytes", text, dtype]:
+                return np.frombuffer(bytes.fromhex(text), _dtype(dtype))[0] if dtype else bytes.fromhex(text)
+            case ["collection", kind, items, limit]:
+                empty = deque(maxlen=limit) if kind == "deque" else graph.COLLECTIONS[kind]()
+                target = self._objects[label] = made if is_made else empty
+                target.clear()
+                getattr(target, "update" if kind == "set" else "extend")(map(value, items))
+                return target
+            case ["dict", keys, values, ordered, *factory]:
+                empty = defaultdict(value(*factory)) if any(factory) else OrderedDict() if ordered else {}
+                target = self._objects[label] = made if is_made else empty
+                target.clear()
+                for key, each in zip(keys, values, strict=True):  # A Counter's `update` would count them.
+                    target[value(key)] = value(each)
+                return target
+            case ["named tuple", cls, items]:
+                return tuple.__new__(self._named(cls), [*map(value, items)])
+            case ["value", cls, state] if issubclass(value(cls), graph.VALUES):
+                return value(cls)(*value(state)[0], **value(state)[1])
+            case ["fields" | "setstate" | "object" as kind, cls, state] if is_made or cls:
+                if (cls := self._named(cls)) not in (None, type(made)):
+                    allocator = SimpleNamespace if issubclass(cls, SimpleNamespace) else object
+                    made = cls() if issubclass(cls, graph.GENERATORS) else allocator.__new__(cls)
+                elif label in self._before and type(state) is dict is type(self._before[label][2]):
+                    for name in self._before[label][2].keys() - state.keys():  # An update has deleted these.
+                        object.__delattr__(made, name)
+                self._objects[label] = made
+                return _set_state(kind, made, value(state))
+            case ["constant", *held] if is_made:
+                self._objects[label] = made
+                value(held[0] if held else None)
                 return made
-            case "code" if data and (code := found(data)) is not None and self._baseline.names.allows(code):
-                return code
-            case "closure" if self._baseline.names.is_own(_module_of(outer := inspect.unwrap(cls))):
-                code, cells = list(nested_code(outer.__code__))[data], tuple(map(self._part, items))
-                return FunctionType(code, outer.__globals__, closure=cells)
-        if number in self._before:
-            raise ValueError(f"`setup` no longer makes {self._before[number][0]}")
-        raise ValueError(f"it names {data or cls}, which is not imported, or which a file may not name")
+            case ["name", name]:
+                return self._named(name)
+            case ["method", holder, name]:
+                method = getattr(value(holder), name)
+                if graph.is_own(method.__module__, base.packages) or method == base.objects.get(label):
+                    return method
+            case ["device", of_the_run]:  # This and the rest are format 3's.
+                return torch.device(devices[of_the_run])
+            case ["tensor", name, dtype, on_device, learns, gradient]:
+                tensor = torch.tensor(self._arrays[name]).to(devices[on_device], vars(torch)[dtype])
+                if is_made and made.is_leaf and 0 not in made.stride():
+                    made.detach().copy_(tensor)
+                    tensor = made
+                return _set_state("fields", tensor, {"requires_grad": learns, "grad": value(gradient)})
+            case ["array", name] if is_made:
+                made[...] = self._arrays[name]
+                return made
+            case ["array" | "scalar" as kind, name]:
+                return self._arrays[name].copy() if kind == "array" else self._arrays[name][()]
+        raise ValueError(f"`setup` no longer makes {label.lstrip('.')}")
 
-    def _fill(self, number: int) -> None:
-        """Give a mutable object its items and its attributes."""
-        kind, _, _, parts, named = self._nodes[number]
-        value = self._objects[number]
-        items = [*map(self._part, parts)]
-        if kind == "tensor":
-            _fill_tensor(value, *items[1:])
-            return
-        if kind == "cell" and items:
-            value.cell_contents = items[0]
-        elif kind == "generator":
-            _set_generator(value, items[0])
-        elif kind in ("object", "setstate"):
-            _fill_container(value, items)
-        attributes = {name: self._part(part) for name, part in (named or {}).items()}
-        if number in self._made and self._made[number] is value:
-            for name in (self._before[number][1][4] or {}).keys() - attributes.keys():
-                with suppress(AttributeError):  # it may have been a key of its state, and no attribute
-                    delattr(value, name)
-        if kind in ("setstate", "state_dict"):
-            load = value.__setstate__ if kind == "setstate" else value.load_state_dict
-            load(attributes.get("", attributes))
-        elif attributes:
-            self._set_attributes(kind, value, attributes)
-
-    def _set_attributes(self, kind: str, value: Any, attributes: dict[str, Any]) -> None:
-        if kind not in ("object", "closure") and not self._baseline.names.is_own(_module_of(value)):
-            raise ValueError(f"it sets attributes of {value!r}, which a file may not change")
-        for name, attribute in attributes.items():
-            # This bypasses a class's own `__setattr__`, which may be frozen or may register a layer.
-            (type if isinstance(value, type) else object).__setattr__(value, name, attribute)
+    def _named(self, name: Any) -> Any:
+        code = graph.named(name, self._base.packages) if type(name) is str else self.value(name)
+        if code is None and name is not None:
+            raise ValueError(f"it names {name}, which is not imported, or which a file may not name")
+        return code
 
 
 def _merged(before: Any, stored: Any, now: Any) -> Any:
-    """Choose between two parts. A reference stays, since the node that it leads to is merged by itself."""
-    is_unchanged = type(before) is type(stored) and before == stored
-    return now if is_unchanged and int not in (type(stored), type(now)) else stored
+    """Return what is stored, with what `setup` gives now wherever updates had left it as it was before."""
+    if type(before) is type(stored) is type(now) is dict:
+        return {key: _merged(before.get(key, ...), each, now.get(key, each)) for key, each in stored.items()}
+    if type(before) is type(stored) is type(now) is list and stored != before and before[1:2] != ["set"]:
+        return [*map(_merged, before, stored, now), *stored[min(len(before), len(now)) :]]
+    return now if stored == before else stored
 
 
-def _module_of(value: Any) -> str:
-    return str(value.__globals__["__name__"] if isinstance(value, FunctionType) else value.__module__)
+def _dtype(name: str) -> Any:
+    return np.dtype(ast.literal_eval(name) if name[0] in "[{" else name)
 
 
-def _fill_tensor(tensor: Tensor, requires_grad: bool = False, gradient: Any = None, *hooks: Any) -> None:
-    if not tensor.is_leaf:  # the result of a computation has no gradient of its own
-        return
-    tensor.requires_grad, tensor.grad = requires_grad, gradient
-    if (present := tensor._backward_hooks or {}) or hooks:  # noqa: SLF001
-        present.clear()
-        for hook in hooks:
-            tensor.register_hook(hook)
-
-
-def _fill_container(container: Any, items: list[Any]) -> None:
-    cls: Any = type(container)
-    base = native_base(cls)  # a subclass's methods may count, or refuse
-    if isinstance(container, dict):
-        base.clear(container)
-        for key, value in zip(items[::2], items[1::2], strict=True):
-            base.__setitem__(container, key, value)
-    elif isinstance(container, list | deque | set):
-        items = items[0].rows() if items and type(items[0]) is Rows else items
-        base.clear(container)
-        getattr(base, "update" if base is set else "extend")(container, items)
-
-
-def _set_generator(generator: Any, state: Any) -> None:
-    if isinstance(generator, torch.Generator):
-        generator.set_state(torch.frombuffer(bytearray(state), dtype=torch.uint8))
+def _set_state(kind: str, target: Any, state: Any) -> Any:
+    if isinstance(target, torch.Generator):
+        target.set_state(torch.tensor(state))
+    elif kind == "setstate" or isinstance(target, graph.GENERATORS):
+        type(target).__setstate__(target, state)
+    elif isinstance(target, np.random.Generator):
+        target.bit_generator.state = state
+    elif kind == "object" and hasattr(target, "load_state_dict"):
+        groups = getattr(target, "param_groups", [])  # An optimiser replaces these, but others may hold one.
+        type(target).load_state_dict(target, state[0] if isinstance(target, nn.Module) else state)
+        for i, group in enumerate(groups):
+            group.update(target.param_groups[i])
+            target.param_groups[i] = group
     else:
-        generator.__setstate__(state)
+        for name, each in state.items():
+            object.__setattr__(target, name, each)  # A class's own method may be frozen, or register a layer.
+    return target

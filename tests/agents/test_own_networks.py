@@ -1,6 +1,7 @@
 """Users' networks in every algorithm, models as torch modules, and the trust that a stored name needs."""
 
 import json
+import logging
 import shutil
 import sys
 from pathlib import Path
@@ -270,3 +271,39 @@ def test_a_stored_run_of_a_users_algorithm_and_network_plays_as_it_did_and_goes_
     assert (
         train("run", resume=True, trust_code=True, steps=stored["steps"] + 1)["steps"] == stored["steps"] + 16
     )
+
+
+class Assorted(torch.nn.Module):
+    def __init__(self, observation_space, part):
+        super().__init__()
+        self.space, self.logger, self.head = observation_space, logging.getLogger(), torch.nn.Linear(8, 237)
+        first = torch.nn.Linear(192, 8)
+        makers = {
+            "compiled": lambda: torch.compile(first, backend="eager"),
+            "scripted": lambda: torch.jit.script(first),
+            "spectral norm": lambda: torch.nn.utils.parametrizations.spectral_norm(first),
+            "attention": lambda: torch.nn.Sequential(
+                first,
+                torch.nn.Unflatten(1, (2, 4)),
+                torch.nn.TransformerEncoderLayer(4, 1, 4, batch_first=True),
+            ),
+            "LSTM": lambda: torch.nn.LSTM(192, 8, batch_first=True),
+        }
+        self.body, self.part = makers[part](), part
+
+    def forward(self, observations, masks):
+        hidden = self.body(observations[:, None])[0] if self.part == "LSTM" else self.body(observations)
+        outputs = self.head(hidden.flatten(1))
+        return outputs[:, :236], outputs[:, 236]
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.parametrize("part", ["compiled", "scripted", "spectral norm", "attention", "LSTM"])
+def test_a_network_of_torchs_usual_parts_resumes_exactly(toys, part):
+    settings = {"policy": Assorted, "policy_kwargs": {"part": part}, "algo": "a2c", "num_envs": 2}
+    settings |= {"rollout_steps": 2, "steps": 12, "eval_games": 0}
+    spider_agents.train("whole", **settings)
+    spider_agents.train("cut", callback=lambda row: False, **settings)
+    spider_agents.train("cut", resume=True, **settings)
+    assert Path("cut/policy.safetensors").read_bytes() == Path("whole/policy.safetensors").read_bytes()
+    assert spider_agents.evaluate("cut", games=1, time_limit=5, trust_code=True).games == 1

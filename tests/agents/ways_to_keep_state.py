@@ -12,7 +12,6 @@ import functools
 import heapq
 import io
 import itertools
-import logging
 import math
 import operator
 import os
@@ -884,7 +883,6 @@ refused("c_array", lambda: array.array("i"), "self.kept holds a array")
 refused("object_array", lambda: np.array([{}]), "holds a ndarray.*Use a list")
 refused("masked_array", lambda: np.ma.array([1]), "self.kept holds a MaskedArray")
 refused("sparse_tensor", lambda: torch.eye(2).to_sparse(), "holds a Tensor.*dense")
-refused("logger", lambda: logging.getLogger("spider"), "self.kept.* holds a .*transient")
 refused("complex_number", lambda: 1j, "self.kept holds a complex")
 refused("byte_array", bytearray, "self.kept holds a bytearray")
 refused("item_getter", lambda: operator.itemgetter(0), "self.kept holds a itemgetter")

@@ -52,7 +52,8 @@ class Checkpoints:
         arrays |= {f"network.{name}": array for name, array in learner.model.arrays().items()}
         return arrays | (learner.envs.state() if learner.envs else {})
 
-    def restore(self, arrays: dict[str, Array], description: dict[str, Any]) -> None:
+    def restore(self, arrays: dict[str, Array], description: dict[str, Any], trusted: bool = False) -> None:
+        """Restore the learner. Format 3 could name any code, which it still may if it is `trusted`."""
         learner, plan = self._learner, self.description["plan"]
         algorithm, learner.updates = learner.algorithm, int(arrays["rollouts"])
         learner.steps_before, algorithm.steps = steps_in(arrays, learner.settings)
@@ -60,7 +61,7 @@ class Checkpoints:
         if learner.envs:
             learner.envs.restore(arrays, learner.settings.seed_for(DEALS, learner.updates))
         if description["format"] < 4:
-            return self._restore_older(arrays)
+            return self._restore_older(arrays, trusted)
         replayed = self._replayed(arrays["epochs"]) if description["plan"][:2] != plan[:2] else []
         Restorer(arrays, self._base).roots("objects", replanned=description["plan"] != plan)
         for scheduler, state in replayed:
@@ -76,7 +77,7 @@ class Checkpoints:
                     scheduler.step()
         return [(each, deepcopy(each.state_dict())) for each in self._schedulers]
 
-    def _restore_older(self, arrays: dict[str, Array]) -> None:
+    def _restore_older(self, arrays: dict[str, Array], trusted: bool) -> None:
         learner, algorithm, network = self._learner, self._learner.algorithm, self._learner.network
         learner.model.network.load_state_dict(weights_in(under("network.", arrays)))
         if learner.critic:
@@ -86,7 +87,7 @@ class Checkpoints:
             owned |= {f"network.{name}": module for name, module in network.named_modules()}
             roots = {".parameters": dict(network.named_parameters()), ".self": algorithm.state_dict()}
             base = _Format3(roots, owned, self._base.packages, learner.device)
-            arrays = Restorer(arrays, base).value(json.loads(arrays["algorithm"].tobytes()))["self"]
+            arrays = Restorer(arrays, base, trusted).value(json.loads(arrays["algorithm"].tobytes()))["self"]
         if learner.settings.algo in ALGORITHMS:
             restore_built_in(learner, arrays)
         else:

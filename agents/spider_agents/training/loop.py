@@ -62,7 +62,7 @@ class Training:
     def _restore(self, arrays: dict[str, Array], description: dict[str, Any]) -> None:
         folder = self._folder
         try:
-            self._checkpoints.restore(arrays, description)
+            self._checkpoints.restore(arrays, description, trusted=folder.trust is True)
             self.seconds, self.cpu_seconds = description["seconds"], description["cpu_seconds"]
         except (AttributeError, LookupError, TypeError, ValueError, RuntimeError) as error:
             raise ValueError(f"{folder.checkpoint} does not belong to these settings: {error}") from None
@@ -87,7 +87,7 @@ class Training:
         board, saved = TensorBoardLog(self._folder.tensorboard, self.learner.steps), self.seconds
         with stop_requests() as stop:
             while self.share_done < 1 and not stop.is_set():
-                row = self._improve()
+                row = self._update()
                 watch(self)
                 self._folder.append_log(row)
                 board.add(row)
@@ -108,12 +108,10 @@ class Training:
             raise Interrupted(f"saved at step {self.learner.steps:,} in {self._folder.path}")
         network = self.learner.model.network
         if not is_recurrent(network) and list(network.parameters()):  # SB3 has no policy for any other
-            write_atomically(
-                self._folder.sb3_model,
-                sb3_archive(self.learner.model, self.learner.steps, vars(self._settings)),
-            )
+            archive = sb3_archive(self.learner.model, self.learner.steps, vars(self._settings))
+            write_atomically(self._folder.sb3_model, archive)
 
-    def _improve(self) -> Row:
+    def _update(self) -> Row:
         started, cpu_started = wall_time(), cpu_time()
         metrics = self.learner.update(self.share_done)
         self.seconds += wall_time() - started

@@ -7,8 +7,9 @@ import re
 import sys
 import zlib
 from collections import OrderedDict, defaultdict, deque
-from enum import Enum
+from enum import Enum, EnumType
 from functools import cache, partial, reduce
+from logging import Logger
 from pathlib import PurePath
 from random import Random
 from types import CellType, ModuleType, SimpleNamespace
@@ -25,7 +26,19 @@ from spider_gym.support import Array
 COLLECTIONS: dict[str, Any] = {cls.__name__: cls for cls in (list, tuple, deque, set, frozenset, torch.Size)}
 GENERATORS = (Random, RandomState, BitGenerator, torch.Generator)
 VALUES = (partial, Enum, Generator, SeedSequence)  # The loader may call these with stored arguments.
-_CONSTANTS = (type, ModuleType, ref, PurePath, range, slice, np.dtype, np.ufunc, torch.dtype, torch.device)
+_CONSTANTS: Any = (
+    type,
+    ModuleType,
+    ref,
+    PurePath,
+    range,
+    slice,
+    np.dtype,
+    np.ufunc,
+    torch.dtype,
+    torch.device,
+)
+_CONSTANTS += (Logger, re.Pattern)
 _OF_SETUP = (partial, nn.UninitializedParameter, nn.UninitializedBuffer)  # In `setup` these are constants.
 _TORCH = (nn.Module, optim.Optimizer, optim.lr_scheduler.LRScheduler)  # Their `state_dict` omits attributes.
 _HELD = ("__self__", "__func__", "__wrapped__", "func", "args", "keywords")  # These hold what a call uses.
@@ -35,6 +48,7 @@ _name_of_dtype = cache(str)  # NumPy takes longer for that name than all the res
 # These only hold data or compute. A file that could name `os.system` or `torch.load` could run any code.
 _SAFE = (partial, SimpleNamespace, Random, torch.Generator, list, dict, int, max, min)
 _CLASSES_OF = r"(numpy\.random|spider_gym|spider_agents|torch\.(nn\.modules|optim|distributions))\b"
+_FUNCTIONS_OF = ("math", "torch.nn.functional", "torch._C._nn")
 
 
 class Graph:
@@ -128,6 +142,8 @@ class Graph:
                 held |= {name: getattr(code, name) for name in _VARIABLES}
             text = re.sub(r"0x\w+", "", repr(getattr(code, "__code__", code)))  # Model files compare this.
             return ["constant", self._fields(held, path), zlib.crc32(text.encode())]
+        if isinstance(code, torch.device):
+            return ["device", code == self.device]
         if inspect.ismethod(code) and is_own(module, self.packages) and code.__name__ in dir(code.__self__):
             return ["method", self._reference(code.__self__, f"{path}.__self__"), code.__name__]
         for name in getattr(code, "__qualname__", ""), *dir(sys.modules.get(module)):  # It may have an alias.
@@ -196,7 +212,8 @@ def _state_of(value: Any, is_new: bool) -> tuple[str, Any]:
             return "setstate", value.__reduce__()[2]
         case CellType():  # This holds a variable of a closure.
             return "fields", {} if value == CellType() else {"cell_contents": value.cell_contents}
-    if not is_new and hasattr(cls, "load_state_dict") and not isinstance(value, _TORCH):
+    is_opaque = not isinstance(value, _TORCH) or isinstance(value, torch.jit.ScriptModule)
+    if not is_new and hasattr(cls, "load_state_dict") and is_opaque:
         return "object", value.state_dict()
     # A class that is written in C may hold more than its attributes. It is immutable, or allocates in C.
     in_c = {b for b in cls.__mro__ if b.__flags__ & 1 << 8 or inspect.isbuiltin(vars(b).get("__new__"))}
@@ -225,12 +242,19 @@ def is_own(module: str, packages: set[str]) -> bool:
     return package not in ("spider_gym", "spider_agents") and (package in packages or not is_installed)
 
 
+def found(name: str) -> Any:
+    """Return what "module:name" stands for among the imported modules, or None."""
+    module, _, path = name.partition(":")
+    return reduce(lambda held, part: getattr(held, part, None), path.split("."), sys.modules.get(module))
+
+
 def named(name: str, packages: set[str]) -> Any:
     """Return the imported class or function "module:name", or None if a file may not name it."""
-    module, _, path = name.partition(":")
-    code: Any = reduce(lambda held, part: getattr(held, part, None), path.split("."), sys.modules.get(module))
+    code, path = found(name), name.partition(":")[2]
     module = getattr(code, "__module__", None) or ""
     # A policy for Stable-Baselines3, which has `predict`, imports the network that it is told to.
     is_class = isinstance(code, type) and re.match(_CLASSES_OF, module) and not hasattr(code, "predict")
     is_operator = code is getattr(torch._C._VariableFunctions, path, False) and path != "from_file"  # noqa: SLF001
-    return code if is_class or is_operator or is_own(module, packages) or id(code) in map(id, _SAFE) else None
+    is_data = isinstance(code, EnumType | torch.dtype) or (isinstance(code, type) and hasattr(code, "_make"))
+    is_safe = is_class or is_operator or is_data or module in _FUNCTIONS_OF or id(code) in map(id, _SAFE)
+    return code if is_safe or is_own(module, packages) else None

@@ -20,8 +20,9 @@ class Restorer:
     It also reads format 3, which defines each node where it is first met, and stores tensors as copies.
     """
 
-    def __init__(self, arrays: dict[str, Array], base: graph.Graph) -> None:
-        self._arrays, self._base, self._objects = arrays, base, dict(base.owned)
+    def __init__(self, arrays: dict[str, Array], base: graph.Graph, trusted: bool = False) -> None:
+        """A `trusted` file may name any class or function that is imported."""
+        self._arrays, self._base, self._objects, self._trusted = arrays, base, dict(base.owned), trusted
         self._before: dict[str, Any] = {}  # These are the nodes as `setup` had left them in the stored run.
 
     def roots(self, name: str, replanned: bool = False) -> Any:
@@ -111,9 +112,9 @@ class Restorer:
                 method = getattr(value(holder), name)
                 if graph.is_own(method.__module__, base.packages) or method == base.objects.get(label):
                     return method
-            case ["device", of_the_run]:  # This and the rest are format 3's.
+            case ["device", of_the_run]:
                 return torch.device(devices[of_the_run])
-            case ["tensor", name, dtype, on_device, learns, gradient]:
+            case ["tensor", name, dtype, on_device, learns, gradient]:  # This and the rest are format 3's.
                 tensor = torch.tensor(self._arrays[name]).to(devices[on_device], vars(torch)[dtype])
                 if is_made and made.is_leaf and 0 not in made.stride():
                     made.detach().copy_(tensor)
@@ -127,9 +128,11 @@ class Restorer:
         raise ValueError(f"`setup` no longer makes {label.lstrip('.')}")
 
     def _named(self, name: Any) -> Any:
-        code = graph.named(name, self._base.packages) if type(name) is str else self.value(name)
-        if code is None and name is not None:
-            raise ValueError(f"it names {name}, which is not imported, or which a file may not name")
+        if type(name) is not str:
+            return self.value(name)
+        code = graph.found(name) if self._trusted else graph.named(name, self._base.packages)
+        if code is None:
+            raise ValueError(f"it names {name}, which is not imported, or which an untrusted file may not name")
         return code
 
 
@@ -153,9 +156,13 @@ def _set_state(kind: str, target: Any, state: Any) -> Any:
         type(target).__setstate__(target, state)
     elif isinstance(target, np.random.Generator):
         target.bit_generator.state = state
+    elif kind == "object" and isinstance(target, nn.Module) and type(state) is list:  # This is format 3's.
+        target.load_state_dict(state[0])
+        for module, training in zip(target.modules(), state[1], strict=True):
+            module.training = training
     elif kind == "object" and hasattr(target, "load_state_dict"):
         groups = getattr(target, "param_groups", [])  # An optimiser replaces these, but others may hold one.
-        type(target).load_state_dict(target, state[0] if isinstance(target, nn.Module) else state)
+        type(target).load_state_dict(target, state)
         for i, group in enumerate(groups):
             group.update(target.param_groups[i])
             target.param_groups[i] = group

@@ -97,7 +97,7 @@ search-weights: .venv/train
 	$(FIT) --out classic.npz $(CLASSIC) --init classic-4.npz --games 250 --nodes 100000 $(CALIBRATE)
 
 TRAIN := cd runs/policies && PYTHONPATH="$(CURDIR)" ../../$(BIN)/spider-gym train --resume --eval-games 0
-PPO := --set stall_is_loss=false --set stall_limit=40 --set gamma=0.995 --set entropy_weight=0.005 --set value_weight=0.1
+PPO := --set stall_is_loss=false --set gamma=0.995 --set entropy_weight=0.005 --set value_weight=0.1
 TUNING := $(PPO) --set batch_size=2048 --set num_envs=1024 --set learning_rate=0.001
 DISTIL := --algo examples.expert_iteration:Distil
 PRACTISE := --algo examples.expert_iteration:Practise

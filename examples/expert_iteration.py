@@ -105,7 +105,6 @@ class Practise(spider_agents.PPO):
         "num_envs": 512,
         "rollout_steps": 48,
         "batch_size": 1024,
-        "stall_limit": 40,
         "learning_rate": 0.0007,
         "final_learning_rate": 0.000035,
         "gamma": 0.995,

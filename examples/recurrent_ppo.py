@@ -54,7 +54,6 @@ class RecurrentPpo(PPO):
     defaults = {  # noqa: RUF012
         "policy": Network,
         "rollout_steps": 8,  # Gradients reach as far back.
-        "stall_limit": 40,
         "learning_rate": 3e-3,
         "gamma": 0.99,
         "entropy_weight": 0.005,

@@ -41,6 +41,7 @@ def test_a_published_track_is_whole_and_is_what_its_command_trains(track):
         assert result["seed"] == plan.seed_of(run)
         # Version 0.2.0 trained them, whose rule for stalled games was another, and whose clipping was fixed.
         rule = {} if run.entry.offline else {"stall_is_loss": False}
+        rule |= {"stall_limit": 100} if run.entry.algo == "ppo" else {}
         settings = shared_settings(vars(make_settings(plan.settings(run) | rule)))
         assert result["all_settings"] | {"max_grad_norm": settings["max_grad_norm"]} == settings
 

@@ -20,7 +20,7 @@ class PPO(Algorithm):
         num_envs: int = 256
         reward: str = "shaped"
         prune: bool = True
-        stall_limit: int = 100
+        stall_limit: int = 40
         stall_is_loss: bool = True
         deals: int | None = None
         curriculum: dict[str, Any] | None = None

@@ -132,7 +132,7 @@ class Restorer:
             return self.value(name)
         code = graph.found(name) if self._trusted else graph.named(name, self._base.packages)
         if code is None:
-            raise ValueError(f"it names {name}, which is not imported, or which an untrusted file may not name")
+            raise ValueError(f"it names {name}, which is not imported, or which this file may not name")
         return code
 
 

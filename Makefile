@@ -7,7 +7,7 @@ OLD_GYMNASIUM := $(CURDIR)/.venv/old-gymnasium
 LIBRARIES := rllib tianshou torchrl jax
 TRACKS := track-standard track-hard track-generalisation track-sparse
 
-.PHONY: train test quick lint libraries $(LIBRARIES) soak oldest leaderboard reliability
+.PHONY: train test old-gymnasium quick lint libraries $(LIBRARIES) soak oldest leaderboard reliability
 .PHONY: install-check install-base install-wheel search-weights policies tuning $(TRACKS) scoreboard
 
 # For example: make train OUT=runs/two ARGS="--env SpiderTwoSuit-v0"
@@ -16,11 +16,13 @@ train: .venv/train
 
 # All tests run once, with the index checks that Numba leaves out. The second run has the envs as users compile
 # them, under the oldest Gymnasium that we support.
-test: .venv/dev .venv/old-gymnasium
+test: .venv/dev
 	NUMBA_BOUNDSCHECK=1 $(PARALLEL)
-	PYTHONPATH="$(OLD_GYMNASIUM)" $(PARALLEL) -m "not slow" tests/env tests/agents/test_sb3_env.py \
+	$(MAKE) -j 2 old-gymnasium lint $(LIBRARIES)
+
+old-gymnasium: .venv/dev .venv/old-gymnasium
+	PYTHONPATH="$(OLD_GYMNASIUM)" $(PYTEST) -m "not slow" tests/env tests/agents/test_sb3_env.py \
 		-W error::pytest.PytestUnraisableExceptionWarning
-	$(MAKE) lint libraries
 
 quick: .venv/dev
 	$(PARALLEL) -m "not slow"

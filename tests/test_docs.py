@@ -76,7 +76,7 @@ def run_commands(block):
                 main(shrunk(shlex.split(line, comments=True)[1:]))
             assert not stop.value.code, line
             if "--published" in line:
-                ranks = Path(shlex.split(line, comments=True)[-1], "ranks.tex").read_text()
+                ranks = Path(shlex.split(line, comments=True)[-1], "summary.csv").read_text()
                 assert all(name in ranks for name in ("mine:Network", "dqn"))
 
 

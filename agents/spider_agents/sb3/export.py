@@ -21,7 +21,7 @@ _PPO_NAMES |= {name: name for name in ("batch_size", "gamma", "gae_lambda", "cli
 def sb3_archive(model: Model, steps: int, settings: dict[str, Any]) -> bytes:
     """Return the archive of a new MaskablePPO, or for Q-values a DQN, that holds the model.
 
-    It gets those of `settings` that MaskablePPO has too.
+    MaskablePPO gets those of `settings` that it has too.
     """
     kind: Any = DQN if model.q_values else MaskablePPO
     sb3 = kind(SpiderPolicy, None, _init_setup_model=False, **({"buffer_size": 1} if model.q_values else {}))
@@ -33,7 +33,8 @@ def sb3_archive(model: Model, steps: int, settings: dict[str, Any]) -> bytes:
 
     sb3.policy_kwargs = {"network": model.policy, "width": model.width, "network_kwargs": model.policy_kwargs}
     sb3.policy_kwargs["q_values"], sb3.num_timesteps = model.q_values, steps
-    vars(sb3).update({theirs: settings[ours] for ours, theirs in _PPO_NAMES.items() if ours in settings})
+    if kind is MaskablePPO:
+        vars(sb3).update({theirs: settings[ours] for ours, theirs in _PPO_NAMES.items() if ours in settings})
     parameters = on_cpu(sb3.get_parameters())  # Torch cannot save from every device, nor load without it.
     sb3.get_parameters = lambda: parameters
     sb3.save(archive := BytesIO(), exclude=["get_parameters", "batch_norm_stats", "batch_norm_stats_target"])

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import field, fields, make_dataclass
 from functools import cache, partial
+from pkgutil import resolve_name
 from typing import Any
 
 from spider_agents.algorithms.settings import EnvSettings, RunSettings, may_be_none
@@ -38,7 +39,9 @@ def algorithm_class(algo: str) -> Any:
     require("train", "Training")
     from spider_agents.algorithms.base import Algorithm
 
-    kind: Any = imported(ALGORITHMS.get(algo_name(algo), algo))
+    if (name := algo_name(algo)) in ALGORITHMS:
+        return resolve_name(ALGORITHMS[name])
+    kind: Any = imported(name)
     if not is_algorithm(kind):
         raise ValueError(f"{algo} is no algorithm: that is a subclass of spider_agents.Algorithm")
     if kind.update is Algorithm.update:

@@ -53,8 +53,7 @@ class Algorithm:
 
     def make_optimizer(self) -> Optimizer:
         """Return Adam for the network, with the setting `learning_rate`."""
-        parameters = [each for each in self.network.parameters() if each.requires_grad]
-        if not parameters:
+        if not any(each.requires_grad for each in self.network.parameters()):
             raise ValueError(f"{self.settings.policy} has no parameters to learn")
         fused = device_of(self.network).type in ("cpu", "cuda")
         return torch.optim.Adam(self.network.parameters(), self.settings.learning_rate, eps=1e-5, fused=fused)

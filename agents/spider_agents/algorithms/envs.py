@@ -64,7 +64,7 @@ class TrainingEnvs:
                 rewards[stuck] = rewards[stuck].clip(0)
                 terminated, final[1][ended] = ended, True
             batch.restart(ended, report)
-        self._show(report)
+        self._observe(report)
         reached = self._tensors(*final) if final else (self.observations, self.masks)
         return Transition(
             *self._tensors(rewards.astype(np.float32), terminated, ended & ~terminated), *reached
@@ -81,7 +81,7 @@ class TrainingEnvs:
         return self._tensors(self._batch.revealed())[0]
 
     def _observations(self, report: Report) -> Array:
-        """A privileged critic's observation follows the policy's, and `PrivilegedCritic` splits them."""
+        """Return the observations, each followed by the revealed one if the critic is privileged."""
         if self._settings.privileged:
             return np.hstack([report.observations, self._batch.revealed()])
         return report.observations
@@ -89,13 +89,13 @@ class TrainingEnvs:
     def _tensors(self, *arrays: Array) -> list[Tensor]:
         return [torch.from_numpy(array).to(self._device) for array in arrays]
 
-    def _show(self, report: Report) -> None:
+    def _observe(self, report: Report) -> None:
         arrays = self._observations(report), report.masks.view(np.bool_), self._batch.episodes["steps"] == 0
         self.observations, self.masks, self.starts = self._tensors(*arrays)
 
 
 class EnvControl:
-    """What the run does with its training envs, and an algorithm does not."""
+    """Resets, configures and stores the training envs for the run. An algorithm cannot do these."""
 
     def __init__(self, games: TrainingEnvs) -> None:
         self.games, self._batch = games, games._batch
@@ -105,7 +105,7 @@ class EnvControl:
         self._batch.configure(range(self._batch.size), asdict(rules))
 
     def reset(self, seed: int) -> None:
-        self.games._show(self._batch.reset({i: (seed + i, {}) for i in range(self._batch.size)}))
+        self.games._observe(self._batch.reset({i: (seed + i, {}) for i in range(self._batch.size)}))
 
     def pop_counts(self) -> tuple[int, list[Array]]:
         """Return the steps since the last call, and the `Report.numbers` of the games that ended."""
@@ -123,4 +123,4 @@ class EnvControl:
             return
         self._batch.states[...] = arrays[f"{_STORED}.states"]
         self._batch.episode_bytes[...] = arrays[f"{_STORED}.episodes"]
-        self.games._show(self._batch.report())
+        self.games._observe(self._batch.report())

@@ -57,10 +57,8 @@ class Rollout:
             step.final_values[step.truncated] = network(*final)[1]
         if state:  # A new game must not inherit the memory of the last one.
             starts = games.starts.view(-1, *[1] * (state[0].dim() - 1))
-            step.states, self._state = (
-                self._state[0],
-                [network.initial_state(len(games)).where(starts, state[0])],
-            )
+            (step.states,) = self._state
+            self._state = [network.initial_state(len(games)).where(starts, state[0])]
         self._steps.append(step)
         return step
 

@@ -65,9 +65,7 @@ class RunSettings:
     policy_kwargs: Annotated[dict[str, Any] | None, lambda name, value: keywords(name, value) or None] = None
     observation: Annotated[str, partial(one_of, choices=OBSERVATIONS)] = "features"
     width: Annotated[int | None, Between(2, MAX_WIDTH)] = None  # by default, the network's own
-    init: Annotated[str | None, lambda _, path: str(path)] = (
-        None  # a model to start from, which decides the network
-    )
+    init: Annotated[str | None, lambda _, path: str(path)] = None  # a model to start from
     seed: Annotated[int, Between(*SEED_RANGE)] = 0
     steps: Annotated[int | None, Between(1, 10**13)] = None  # rounded up to whole updates
     minutes: Annotated[float | None, Between(1e-3, 1e6)] = None

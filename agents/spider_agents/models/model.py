@@ -175,9 +175,9 @@ class ModelAgent(ScoredAgent):
         out = self._model.forward(
             view.observation(self._observation)[None], view.action_mask(self._prune).view(np.bool_)[None]
         )
-        scores = (q_values(out.scores[None], out.values[0])[0] if self._model.q_values else out.scores).numpy(
-            force=True
-        )
+        scores = q_values(out.scores[None], out.values[0])[0] if self._model.q_values else out.scores
         order = best_first(out.scores.numpy(force=True))
         actions = out.actions.numpy(force=True)[order].tolist()
-        return Appraisal(actions, scores[order].tolist(), out.values.item(), not self._model.q_values)
+        return Appraisal(
+            actions, scores.numpy(force=True)[order].tolist(), out.values.item(), not self._model.q_values
+        )

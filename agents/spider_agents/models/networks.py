@@ -89,10 +89,7 @@ class Structured(BuiltIn):
         self.pile = layer(FEATURES, width)
         self.context = layer(width + FEATURES, 2 * width)
         self.value_hidden, self.value = layer(2 * width, width), layer(width, 1, 0.1)
-        self.move, self.move_context = (
-            layer(MOVE_ROW, width),
-            layer(2 * width, width, 0.5),
-        )
+        self.move, self.move_context = layer(MOVE_ROW, width), layer(2 * width, width, 0.5)
         self.move_hidden, self.score = layer(width, width // 2), layer(width // 2, 1, 0.01)
 
     def forward(self, observations: Tensor, masks: Tensor) -> Scores:

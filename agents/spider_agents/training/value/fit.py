@@ -16,8 +16,8 @@ from spider_agents.players.search.look_ahead import new_planner
 from spider_agents.players.search.networks import LARGE_PREFIX, large_weights, new_networks
 from spider_agents.players.search.self_play import new_episode, play_episode
 from spider_agents.players.search.small_network import SHAPES
+from spider_agents.training.optimizer_state import optimizer_state, restore_optimizer, tensors_under
 from spider_agents.training.value import large_network, small_network
-from spider_agents.training.value.optimizer_state import optimizer_state, restore_optimizer, under
 from spider_agents.training.value.replay_buffer import ReplayBuffer
 from spider_gym import TRAINING_DEALS, Game, Outcome, Rules
 from spider_gym.kernels import GAME, state_of
@@ -95,7 +95,7 @@ class ValueFit:
         )
         self._is_new, self._large_is_new = values["is_new"], values.get("judge_is_new", True)
         self._average = {name: arrays[f"average.{name}"].copy() for name in self._average}
-        self._networks.load_state_dict(under("network.", arrays))
+        self._networks.load_state_dict(tensors_under("network.", arrays))
         restore_optimizer(self._networks, self._optimizer, arrays)
         self._buffer.restore(arrays)
         self._fresh *= len(self._buffer) > 0

@@ -1,15 +1,17 @@
-"""An optimiser's moments as named arrays, for a checkpoint."""
+"""An optimiser's moments as named arrays, as the search's fits and earlier checkpoints hold them."""
 
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from spider_agents.models.devices import to_array
+from spider_agents.models.tensor_file import under
 from spider_gym.support import Array
 
 
-def under(prefix: str, arrays: dict[str, Array]) -> dict[str, Tensor]:
-    return {key.removeprefix(prefix): torch.tensor(arrays[key]) for key in arrays if key.startswith(prefix)}
+def tensors_under(prefix: str, arrays: dict[str, Array]) -> dict[str, Tensor]:
+    """Return the arrays whose names start with `prefix` as new tensors, by the rest of their names."""
+    return {name: torch.tensor(array) for name, array in under(prefix, arrays).items()}
 
 
 def optimizer_state(network: nn.Module, optimizer: Optimizer) -> dict[str, Array]:
@@ -21,6 +23,6 @@ def optimizer_state(network: nn.Module, optimizer: Optimizer) -> dict[str, Array
 
 
 def restore_optimizer(network: nn.Module, optimizer: Optimizer, arrays: dict[str, Array]) -> None:
-    """The optimiser holds the network's parameters first, and in their order."""
-    moments = (under(f"optimizer.{name}.", arrays) for name, _ in network.named_parameters())
+    """Load the moments into an optimiser that holds the network's parameters first, and in their order."""
+    moments = (tensors_under(f"optimizer.{name}.", arrays) for name, _ in network.named_parameters())
     optimizer.load_state_dict(optimizer.state_dict() | {"state": dict(enumerate(moments))})

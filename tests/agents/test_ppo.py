@@ -14,7 +14,18 @@ from sb3_contrib.common.maskable.buffers import MaskableRolloutBuffer
 from stable_baselines3.common.logger import Logger
 from stand_in_device import DEVICE, StandIn
 
-from spider_agents import A2C, BC, DQN, PPO, Between, SpiderPolicy, SpiderVecEnv, make_dataset, train
+from spider_agents import (
+    A2C,
+    BC,
+    DQN,
+    PPO,
+    Algorithm,
+    Between,
+    SpiderPolicy,
+    SpiderVecEnv,
+    make_dataset,
+    train,
+)
 from spider_agents.algorithms import make_settings
 from spider_agents.benchmarking.plan import make_plan
 from spider_agents.training.learner import Learner
@@ -241,3 +252,21 @@ def test_minibatches_stay_on_the_device_and_teach_what_they_do_on_the_cpu(monkey
         (few_trips, _), (trips, there) = (trips_and_weights(device=DEVICE, **more) for more in ({}, many))
     assert trips == few_trips
     np.testing.assert_allclose(there, trips_and_weights(**many)[1], atol=1e-4)
+
+
+class Unrelated(Algorithm):
+    defaults = {"num_envs": 2, "epochs": "all", "clip_range": None, "rollout_steps": 0}  # noqa: RUF012
+
+    def update(self):
+        self.games.step(self.games.masks.int().argmax(1))
+
+
+def test_the_export_for_sb3_takes_the_settings_of_ppo_but_not_their_namesakes():
+    train("ours", algo=SamePPO, epochs=3, **SMALL)
+    ours = MaskablePPO.load("ours/model.zip")
+    assert (ours.n_epochs, ours.n_steps, ours.batch_size) == (3, 8, 16)
+
+    train("other", algo=Unrelated, steps=2, eval_games=0)
+    other, fresh = MaskablePPO.load("other/model.zip"), MaskablePPO(SpiderPolicy, SpiderVecEnv(num_envs=2))
+    assert (other.n_epochs, other.n_steps) == (fresh.n_epochs, fresh.n_steps)
+    assert other.clip_range(1) == fresh.clip_range(1)

@@ -16,7 +16,7 @@ def speed(
     seconds: Annotated[float, Option(help="How long to measure, in all.")] = 30.0,
     as_json: options.Json = False,
 ) -> None:
-    """Time the single and vector envs beside their peers, and training beside its limit."""
+    """Time the single and vector envs beside their peers, and default training."""
     with display.progress_display() as progress:
         report = spider_agents.measure_speed(
             env, num_envs=num_envs, threads=threads, seconds=seconds, progress=progress

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from spider_agents.algorithms import built_in_base
 from spider_agents.algorithms.settings import RunSettings
 from spider_agents.models.any_network import is_recurrent
 from spider_agents.models.model import Model, rebuilt
@@ -108,7 +109,9 @@ class Training:
             raise Interrupted(f"saved at step {self.learner.steps:,} in {self._folder.path}")
         network = self.learner.model.network
         if not is_recurrent(network) and list(network.parameters()):  # SB3 has no policy for any other
-            archive = sb3_archive(self.learner.model, self.learner.steps, vars(self._settings))
+            # In another algorithm, a setting of the same name may mean something else.
+            known = vars(self._settings) if built_in_base(self._settings.algo) else {}
+            archive = sb3_archive(self.learner.model, self.learner.steps, known)
             write_atomically(self._folder.sb3_model, archive)
 
     def _update(self) -> Row:

@@ -93,7 +93,7 @@ def _agent_row(result: dict[str, Any]) -> dict[str, str]:
         "Mean score": with_interval(result["mean_score"], result["mean_score_ci"], ",.0f"),
         "Moves a win": _cell(result["moves_per_win"], ".0f"),
         "Undos a game": _cell(result["undos_per_game"], ".1f"),
-        "CPU s a game": _cell(result["cpu_seconds_per_game"], ".3f"),
+        "CPU s a game": _cell(result["cpu_seconds_per_game"], ".4f"),
     }
 
 

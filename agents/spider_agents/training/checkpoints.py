@@ -14,6 +14,7 @@ from spider_agents.algorithms.settings import DEALS
 from spider_agents.models.model import weights_in
 from spider_agents.models.object_graph.graph import Graph
 from spider_agents.models.object_graph.restoring import Restorer
+from spider_agents.models.object_graph.variables import Variables
 from spider_agents.models.tensor_file import under
 from spider_agents.training.learner import Learner
 from spider_agents.training.old_checkpoints import restore_built_in
@@ -38,13 +39,14 @@ class Checkpoints:
         inner = [part for each in every for part in getattr(each, "_schedulers", ())]
         by_results = [each.optimizer for each in every if isinstance(each, ReduceLROnPlateau)]
         self._schedulers = [each for each in every if each not in inner and each.optimizer not in by_results]
+        self._variables = Variables(self._base, algorithm.transient)
         plan = [str(getattr(learner.settings, name, None)) for name in _PLAN]
         self.description: dict[str, Any] = {"format": CHECKPOINT_FORMAT, "plan": plan}
 
     def state(self) -> dict[str, Array]:
         """Return the arrays of a checkpoint, or raise a `ValueError` that names what cannot be stored."""
         learner = self._learner
-        arrays = self._base.stored(self._roots, "objects", "a checkpoint")
+        arrays = self._base.stored(self._roots | self._variables.changed(), "objects", "a checkpoint")
         steps, epochs = [learner.steps_before, learner.steps], [each.last_epoch for each in self._schedulers]
         counts = {"rollouts": learner.updates, "steps": steps, "stage": learner.stage, "epochs": epochs}
         arrays |= {name: np.array(count, int) for name, count in counts.items()}
@@ -63,7 +65,8 @@ class Checkpoints:
         if description["format"] < 4:
             return self._restore_older(arrays, trusted)
         replayed = self._replayed(arrays["epochs"]) if description["plan"][:2] != plan[:2] else []
-        Restorer(arrays, self._base).roots("objects", replanned=description["plan"] != plan)
+        roots = Restorer(arrays, self._base).roots("objects", replanned=description["plan"] != plan)
+        self._variables.restore(roots)
         for scheduler, state in replayed:
             scheduler.load_state_dict(state)
             for group, rate in zip(scheduler.optimizer.param_groups, scheduler.get_last_lr(), strict=True):
@@ -100,7 +103,7 @@ class _Format3(Graph):
     def _object(self, value: Any, path: str, is_new: bool) -> list[Any]:
         state = value.state_dict() if hasattr(value, "load_state_dict") else getattr(value, "__dict__", None)
         state = [state, [], list(value.parameters())] if isinstance(value, nn.Module) else state
-        return ["object", None, self._reference(state, f"{path}.state")]
+        return ["object", None, self.reference(state, f"{path}.state")]
 
     def _constant(self, code: Any, path: str, is_new: bool) -> list[Any]:
-        return ["constant", self._reference(getattr(code, "__self__", None), f"{path}.__self__")]
+        return ["constant", self.reference(getattr(code, "__self__", None), f"{path}.__self__")]

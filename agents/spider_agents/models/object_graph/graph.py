@@ -7,6 +7,7 @@ import re
 import sys
 import zlib
 from collections import OrderedDict, defaultdict, deque
+from collections.abc import Iterator
 from enum import Enum, EnumType
 from functools import cache, partial, reduce
 from logging import Logger
@@ -26,23 +27,14 @@ from spider_gym.support import Array
 COLLECTIONS: dict[str, Any] = {cls.__name__: cls for cls in (list, tuple, deque, set, frozenset, torch.Size)}
 GENERATORS = (Random, RandomState, BitGenerator, torch.Generator)
 VALUES = (partial, Enum, Generator, SeedSequence)  # The loader may call these with stored arguments.
-_CONSTANTS: Any = (
-    type,
-    ModuleType,
-    ref,
-    PurePath,
-    range,
-    slice,
-    np.dtype,
-    np.ufunc,
-    torch.dtype,
-    torch.device,
-)
-_CONSTANTS += (Logger, re.Pattern)
+GLOBAL = "global "  # The paths of global variables and class attributes start with this.
+_CONSTANTS: Any = (type, ModuleType, property, ref, PurePath, range, slice, Logger, re.Pattern)
+_CONSTANTS += (np.dtype, np.ufunc, torch.dtype, torch.device)
 _OF_SETUP = (partial, nn.UninitializedParameter, nn.UninitializedBuffer)  # In `setup` these are constants.
 _TORCH = (nn.Module, optim.Optimizer, optim.lr_scheduler.LRScheduler)  # Their `state_dict` omits attributes.
-_HELD = ("__self__", "__func__", "__wrapped__", "func", "args", "keywords")  # These hold what a call uses.
+_HELD = ("__self__", "__func__", "__wrapped__", "func", "args", "keywords", "fget")  # A call uses these.
 _VARIABLES = ("__closure__", "__defaults__", "__kwdefaults__", "__dict__")  # So do these, for a function.
+_PLAIN = int | float | str | np.ndarray | np.generic | Tensor | None
 _OF_GRADIENTS = ("requires_grad", "grad", "_backward_hooks")
 _name_of_dtype = cache(str)  # NumPy takes longer for that name than all the rest takes.
 # These only hold data or compute. A file that could name `os.system` or `torch.load` could run any code.
@@ -66,9 +58,10 @@ class Graph:
         self.array_blocks: dict[Any, UntypedStorage] = dict(base.array_blocks) if base else {}
         self._labels = {id(value): label for label, value in self.objects.items()}
         self._paths, self._on_device = dict[str, str](), set[int]()
-        self.roots = {path: self._reference(value, path) for path, value in roots.items()}
+        self.roots = {path: self.reference(value, path) for path, value in roots.items()}
 
-    def _reference(self, value: Any, path: str) -> Any:
+    def reference(self, value: Any, path: str) -> Any:
+        """Add an object with all that it holds, and return what stands for it in a node."""
         if value is None or type(value) in (bool, int, float, str):
             return value
         label = self._labels.setdefault(id(value), f"#{len(self.objects)}" if self._base else path)
@@ -81,10 +74,10 @@ class Graph:
         return "same", label
 
     def _items(self, values: Any, path: str) -> list[Any]:
-        return [self._reference(value, f"{path}[{i}]") for i, value in enumerate(values)]
+        return [self.reference(value, f"{path}[{i}]") for i, value in enumerate(values)]
 
     def _fields(self, values: dict[str, Any], path: str) -> dict[str, Any]:
-        return {name: self._reference(value, f"{path}.{name}") for name, value in values.items()}
+        return {name: self.reference(value, f"{path}.{name}") for name, value in values.items()}
 
     def _node(self, value: Any, path: str, is_new: bool) -> list[Any]:
         """Return an object's node. One that `setup` has made, and will make again, is not new."""
@@ -104,19 +97,21 @@ class Graph:
         is_bare = isinstance(value, dict) and getattr(value, "__dict__", {}) in (value, {})
         if cls in (dict, OrderedDict, defaultdict) or (is_bare and not is_new):
             paths = [f"{path}.{key}" if type(key) is str else f"{path}[{i}]" for i, key in enumerate(value)]
-            keys, values = self._items(value, f"{path}.keys()"), map(self._reference, value.values(), paths)
-            factory = self._reference(getattr(value, "default_factory", None), f"{path}.default_factory")
+            keys, values = self._items(value, f"{path}.keys()"), map(self.reference, value.values(), paths)
+            factory = self.reference(getattr(value, "default_factory", None), f"{path}.default_factory")
             return ["dict", keys, [*values], cls is OrderedDict, factory]
         if isinstance(value, tuple) and hasattr(cls, "_make"):
-            return ["named tuple", self._reference(cls, f"{path}.__class__"), self._items(value, path)]
+            return ["named tuple", self.reference(cls, f"{path}.__class__"), self._items(value, path)]
         if isinstance(value, _CONSTANTS) or inspect.isroutine(value) or (cls in _OF_SETUP and not is_new):
             return self._constant(value, path, is_new)
+        if self._labels[id(value)].startswith(GLOBAL) and not _may_hold_state(value, self.packages):
+            return ["constant"]
         return self._object(value, path, is_new)
 
     def _tensor(self, tensor: Tensor, path: str) -> list[Any]:
         if tensor.device == self.device:
             self._on_device.add(id(tensor.untyped_storage()))
-        block, fields = self._reference(tensor.untyped_storage(), f"{path}.data"), {}
+        block, fields = self.reference(tensor.untyped_storage(), f"{path}.data"), {}
         if tensor.is_leaf and (tensor.requires_grad or tensor.grad is not None):
             fields = self._fields({name: getattr(tensor, name) for name in _OF_GRADIENTS}, path)
         layout = tensor.storage_offset(), tensor.shape, tensor.stride()
@@ -129,7 +124,7 @@ class Graph:
         start, end = np.lib.array_utils.byte_bounds(owner)  # A storage over these bytes serves as its block.
         storage: Any = torch._C._construct_storage_from_data_pointer(start, torch.device("cpu"), end - start)  # noqa: SLF001
         storage.owner = owner  # This keeps the memory allocated.
-        block = self._reference(self.array_blocks.setdefault((start, end), storage), f"{path}.data")
+        block = self.reference(self.array_blocks.setdefault((start, end), storage), f"{path}.data")
         offset = array.ctypes.data - start
         return ["array view", block, _name_of_dtype(array.dtype), offset, array.shape, array.strides]
 
@@ -145,7 +140,7 @@ class Graph:
         if isinstance(code, torch.device):
             return ["device", code == self.device]
         if inspect.ismethod(code) and is_own(module, self.packages) and code.__name__ in dir(code.__self__):
-            return ["method", self._reference(code.__self__, f"{path}.__self__"), code.__name__]
+            return ["method", self.reference(code.__self__, f"{path}.__self__"), code.__name__]
         for name in getattr(code, "__qualname__", ""), *dir(sys.modules.get(module)):  # It may have an alias.
             if named(f"{module}:{name}", self.packages) is code:
                 return ["name", f"{module}:{name}"]
@@ -153,9 +148,9 @@ class Graph:
 
     def _object(self, value: Any, path: str, is_new: bool) -> list[Any]:
         kind, state = _state_of(value, is_new)
-        cls = self._reference(type(value), f"{path}.__class__")
+        cls = self.reference(type(value), f"{path}.__class__")
         if type(state) is not dict or not all(type(key) is str for key in state):
-            return [kind, cls, self._reference(state, f"{path}.state")]
+            return [kind, cls, self.reference(state, f"{path}.state")]
         fields = self._fields(state, path)
         if kind != "fields" and not self._base:  # What a `state_dict` adds must not follow a new budget.
             fields = {name: each for name, each in fields.items() if name in getattr(value, "__dict__", ())}
@@ -228,6 +223,15 @@ def _state_of(value: Any, is_new: bool) -> tuple[str, Any]:
     # A scheduler wraps its optimiser's `step`, but only to warn of calls in the wrong order.
     left_out = ("step",) if isinstance(value, optim.Optimizer) else getattr(cls, "transient", ())
     return "fields", {name: each for name, each in fields.items() if name not in left_out}
+
+
+def _may_hold_state(value: Any, packages: set[str]) -> bool:
+    """Return whether to look into a global object. A file, or a library's progress bar, is left alone."""
+    cls, attributes = type(value), inspect.getattr_static(value, "__dict__", None) and vars(value)
+    is_known = cls in (*_SAFE, CellType) or re.match(rf"gymnasium\b|{_CLASSES_OF}", cls.__module__)
+    is_plain = attributes and all(isinstance(each, _PLAIN) for each in attributes.values())
+    is_data = is_known or is_plain or isinstance(value, Iterator)
+    return is_own(cls.__module__, packages) or bool(is_data and not hasattr(cls, "fileno"))
 
 
 def bytes_of(block: UntypedStorage) -> Array:

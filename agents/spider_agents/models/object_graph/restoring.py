@@ -32,6 +32,8 @@ class Restorer:
             before = self._before.get(label, now)
             stored = self._nodes.get(label, before)
             is_resized = before[:2] != now[:2] or (now[0] == "collection" and len(before[2]) != len(now[2]))
+            if label.startswith(graph.GLOBAL) and (is_resized or _labels_in(before) != _labels_in(now)):
+                continue  # It has lived on in this process, so it shows the updates and not the new plan.
             if is_resized and stored[: len(before)] != before:
                 raise ValueError(f"updates changed {label.removesuffix('.data')}, and `setup` now resizes it")
             # Another device draws other random numbers, so there a tensor gets its stored content.
@@ -143,6 +145,11 @@ def _merged(before: Any, stored: Any, now: Any) -> Any:
     if type(before) is type(stored) is type(now) is list and stored != before and before[1:2] != ["set"]:
         return [*map(_merged, before, stored, now), *stored[min(len(before), len(now)) :]]
     return now if stored == before else stored
+
+
+def _labels_in(node: Any) -> list[str]:
+    parts = [*node.values()] if type(node) is dict else node if type(node) is list else []
+    return parts[1:] if parts[:1] == ["same"] else [label for part in parts for label in _labels_in(part)]
 
 
 def _dtype(name: str) -> Any:

@@ -20,6 +20,7 @@ from spider_agents import (
     DQN,
     PPO,
     Algorithm,
+    Batch,
     Between,
     SpiderPolicy,
     SpiderVecEnv,
@@ -102,11 +103,32 @@ class Slips(PPO):
     def step(self):
         step = super().step()
         step.extra = {"number": 1, "row": torch.ones(1)}.get(self.settings.slip, step.rewards)
-        return step
+        step.rewards = step.rewards[:, None] if self.settings.slip == "column" else step.rewards
+        return None if self.settings.slip == "no step" else step
 
     def loss(self, batch):
         loss = super().loss(batch)
+        if self.settings.slip == "nan":
+            return loss * torch.nan
         return {"vector": loss.repeat(2), "detached": loss.detach(), "nothing": None}[self.settings.slip]
+
+
+class Misspelt(PPO):
+    defaults = {"entropy_wieght": 0.5}  # noqa: RUF012
+
+
+class Similar(PPO):
+    defaults = {"dae_lambda": 0.5, "label": ""}  # noqa: RUF012
+
+    def loss(self, batch):
+        self.log(selected=batch.returns[:0], dae_lambda=self.settings.dae_lambda)
+        self.log(selected=torch.ones(2))
+        return super().loss(batch)
+
+
+class WithoutSetup(PPO):
+    def setup(self):
+        pass
 
 
 def model(run):
@@ -209,6 +231,10 @@ def test_what_a_step_adds_or_changes_reaches_the_loss():
     ("changes", "message"),
     [
         ({"algo": Peeks}, "must declare uses"),
+        ({"algo": Misspelt}, "entropy_wieght: did you mean entropy_weight"),
+        ({"algo": Slips, "slip": "column"}, r"rewards must have shape \[\d+\], not \[\d+, 1\]"),
+        ({"algo": Slips, "slip": "no step"}, "does your `step` return it"),
+        ({"algo": Slips, "slip": "nan"}, "check that your loss is finite"),
         ({"algo": Undeclared}, "decorator @dataclass"),
         *(({"algo": Slips, "slip": slip}, "extra must be a tensor") for slip in ("number", "row")),
         *(({"algo": Slips, "slip": slip}, "a loss must be") for slip in ("vector", "detached", "nothing")),
@@ -217,6 +243,26 @@ def test_what_a_step_adds_or_changes_reaches_the_loss():
 def test_a_slip_in_a_subclass_is_named(changes, message):
     with pytest.raises(ValueError, match=message):
         train("run", **SMALL | changes)
+
+
+def test_a_setup_that_skips_its_base_is_named():
+    with pytest.raises(AttributeError, match=r"super\(\)\.setup"):
+        train("run", algo=WithoutSetup, **SMALL)
+
+
+def test_a_new_setting_may_resemble_another_and_an_empty_tensor_is_not_logged():
+    train("run", algo=Similar, **SMALL)
+    assert {(row["dae_lambda"], row["selected"]) for row in RunFolder("run").read_log()} == {(0.5, 1)}
+
+
+@pytest.mark.parametrize(("algo", "changes"), [("ppo", SMALL), ("a2c", TINY), ("dqn", SMALL)])
+def test_an_algorithm_learns_from_the_batch_that_step_returns(algo, changes):
+    learner, rewards = Learner(make_settings(changes | {"algo": algo})), []
+    step, loss = learner.algorithm.step, learner.algorithm.loss
+    learner.algorithm.step = lambda: Batch(**vars(old := step()) | {"rewards": old.rewards + 1000})
+    learner.algorithm.loss = lambda batch: rewards.append(batch.rewards) or loss(batch)
+    learner.update(0)
+    assert torch.cat(rewards).min() > 900
 
 
 def test_another_group_of_parameters_keeps_its_share_of_the_learning_rate():

@@ -141,7 +141,7 @@ def ordered_dict(self):
     return self.kept
 
 
-@way(lambda self: [], refused=r"self.kept\[0\] holds a Counter.*Use a list, dict")
+@way(lambda self: [])
 def counters_made_later(self):
     self.kept.append(Counter("ab" * self.updates))
     return self.kept, self.kept[0]["absent"]

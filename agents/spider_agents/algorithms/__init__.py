@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import field, fields, make_dataclass
+from difflib import get_close_matches
 from functools import cache, partial
 from pkgutil import resolve_name
 from typing import Any
@@ -62,6 +63,15 @@ def own_defaults(algo: str) -> set[str]:
     classes = [vars(each) for each in algorithm_class(algo).__mro__ if each not in ours]
     names = {name for each in classes for name in each.get("defaults", {})}
     return names | {name for each in classes if "Settings" in each for name in vars(each["Settings"])}
+
+
+def check_spelling(algo: str, names_read: set[str]) -> None:
+    """Refuse a new setting that no code reads, if the baseline has one that is spelt nearly the same."""
+    if base := built_in_base(algo):
+        inherited = setting_names(base)
+        for name in sorted({*setting_names(algo)} - {*inherited} - names_read):
+            for similar in get_close_matches(name, inherited, 1, 0.85):
+                raise ValueError(f"{algo} never reads its new setting {name}: did you mean {similar}?")
 
 
 def settings_class(algo: str) -> Any:

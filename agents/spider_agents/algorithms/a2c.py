@@ -44,9 +44,8 @@ class A2C(Algorithm):
     def update(self) -> None:
         """Play a rollout, and take one gradient step on it."""
         settings = self.settings
-        for _ in range(settings.rollout_steps):
-            self.step()
-        batch = self.rollout.finish(settings.gamma, settings.gae_lambda)
+        steps = [self.step() for _ in range(settings.rollout_steps)]
+        batch = self.rollout.finish(steps, settings.gamma, settings.gae_lambda)
         self.log(explained_variance=1 - batch.advantages.var() / batch.returns.var())
 
         batch.advantages = (batch.advantages - batch.advantages.mean()) / (batch.advantages.std() + 1e-8)
@@ -54,7 +53,7 @@ class A2C(Algorithm):
         self.minimize(self.loss(batch), self.optimizer, settings.max_grad_norm)
 
     def step(self) -> Batch:
-        """Play one step of every game. What a subclass adds to the result, or changes, reaches `loss`."""
+        """Play one step of every game. All that the result holds reaches `loss`."""
         return self.rollout.step()
 
     def loss(self, batch: Batch) -> Tensor:

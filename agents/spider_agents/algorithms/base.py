@@ -48,6 +48,8 @@ class Algorithm:
     def log(self, **metrics: Any) -> None:
         """Log numbers or tensors. The log's row gets the mean of each, over all calls in this update."""
         for name, value in metrics.items():
+            if isinstance(value, Tensor) and not value.numel():  # Its NaN would hide the other calls.
+                continue
             mean = value.detach().mean(dtype=torch.float32) if isinstance(value, Tensor) else value
             self._logged.setdefault(name, []).append(mean)
 
@@ -69,7 +71,8 @@ class Algorithm:
     def minimize(self, loss: Tensor, optimizer: Optimizer, max_grad_norm: float) -> None:
         """Take one step of the optimiser, with the gradient of `loss` clipped to this norm."""
         if not isinstance(loss, Tensor) or loss.numel() != 1 or not loss.requires_grad:
-            raise ValueError(f"a loss must be one number, as a tensor with a gradient, not {loss!r}")
+            given = f"one of shape {list(loss.shape)}" if isinstance(loss, Tensor) and loss.dim() else loss
+            raise ValueError(f"a loss must be one number, as a tensor with a gradient, not {given}")
         optimizer.zero_grad()
         loss.backward()
         parameters = [each for group in optimizer.param_groups for each in group["params"]]

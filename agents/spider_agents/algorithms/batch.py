@@ -30,6 +30,8 @@ class Batch(SimpleNamespace):
     @staticmethod
     def concatenate(batches: Sequence["Batch"]) -> "Batch":
         """Return the rows of all these batches, in order."""
+        if not all(isinstance(batch, Batch) for batch in batches):
+            raise ValueError("each step must be a Batch: does your `step` return it?")
         columns = [vars(batch) for batch in batches]
         for each, size in zip(columns, map(len, batches), strict=True):
             for name in each.keys() | columns[0].keys():

@@ -57,9 +57,8 @@ class PPO(Algorithm):
     def update(self) -> None:
         """Play a rollout, and take a gradient step on each of its minibatches."""
         settings = self.settings
-        for _ in range(settings.rollout_steps):
-            self.step()
-        rollout = self.rollout.finish(settings.gamma, settings.gae_lambda)
+        steps = [self.step() for _ in range(settings.rollout_steps)]
+        rollout = self.rollout.finish(steps, settings.gamma, settings.gae_lambda)
         self.log(explained_variance=1 - rollout.advantages.var() / rollout.returns.var())
 
         self.anneal(self.optimizer, settings.final_learning_rate)
@@ -70,7 +69,7 @@ class PPO(Algorithm):
                 self.minimize(self.loss(batch), self.optimizer, settings.max_grad_norm)
 
     def step(self) -> Batch:
-        """Play one step of every game. What a subclass adds to the result, or changes, reaches `loss`."""
+        """Play one step of every game. All that the result holds reaches `loss`."""
         return self.rollout.step()
 
     def minibatches(self, rollout: Batch) -> Iterator[Batch]:

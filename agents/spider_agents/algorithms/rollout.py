@@ -1,5 +1,7 @@
 """Playing the current policy, and estimating the advantages of its steps."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -24,24 +26,23 @@ def gae(
 
 
 class Rollout:
-    """Plays `games` with actions sampled from `network`: call `step` some times, and then `finish`."""
+    """Plays `games` with actions sampled from `network`. Pass the results of `step` to `finish`."""
 
     def __init__(
         self, network: MaskedNetwork, games: TrainingEnvs, generator: torch.Generator | None = None
     ) -> None:
         self._network, self._games, self._generator = network, games, generator
-        self._steps: list[Batch] = []
         self._state = [network.initial_state(len(games))] if network.is_recurrent else []
 
     @torch.no_grad()
     def step(self) -> Batch:
-        """Play one step of every game, and return it. The rollout keeps whatever you change or add in it.
+        """Play one step of every game, and return it.
 
         It has `observations`, `masks`, `starts`, `actions`, `log_probs` and `values`, all that `games.step`
         returns, and the `states` that a recurrent network was given.
         """
         network, games = self._network, self._games
-        if not self._steps:
+        if network.training:
             network.eval()  # Dropout and batch norm act as they do in an evaluation.
         observations = network.with_features(games.observations, games.masks)
         step = Batch(observations=observations, masks=games.masks, starts=games.starts)
@@ -59,18 +60,18 @@ class Rollout:
             starts = games.starts.view(-1, *[1] * (state[0].dim() - 1))
             (step.states,) = self._state
             self._state = [network.initial_state(len(games)).where(starts, state[0])]
-        self._steps.append(step)
         return step
 
     @torch.no_grad()
-    def finish(self, gamma: float, gae_lambda: float) -> Batch:
-        """Return the steps since the last call as one batch, with their `advantages` and `returns`.
+    def finish(self, steps: Sequence[Batch], gamma: float, gae_lambda: float) -> Batch:
+        """Return these latest steps as one batch, with their `advantages` and `returns`.
 
         Row `t * len(games) + i` is step t of game i. The network is left in training mode.
         """
-        batch, games = Batch.concatenate(self._steps), self._games
+        batch, games = Batch.concatenate(steps), self._games
+        if batch.rewards.dim() != 1:
+            raise ValueError(f"rewards must have shape [{len(games)}], not {list(steps[0].rewards.shape)}")
         last_values = self._network(games.observations, games.masks, *self._state)[1]
-        self._steps.clear()
         self._network.train()
 
         dones = batch.terminated | batch.truncated

@@ -39,14 +39,14 @@ class Checkpoints:
         inner = [part for each in every for part in getattr(each, "_schedulers", ())]
         by_results = [each.optimizer for each in every if isinstance(each, ReduceLROnPlateau)]
         self._schedulers = [each for each in every if each not in inner and each.optimizer not in by_results]
-        self._variables = Variables(self._base, algorithm.transient)
+        self.variables = Variables(self._base, algorithm.transient)
         plan = [str(getattr(learner.settings, name, None)) for name in _PLAN]
         self.description: dict[str, Any] = {"format": CHECKPOINT_FORMAT, "plan": plan}
 
     def state(self) -> dict[str, Array]:
         """Return the arrays of a checkpoint, or raise a `ValueError` that names what cannot be stored."""
         learner = self._learner
-        arrays = self._base.stored(self._roots | self._variables.changed(), "objects", "a checkpoint")
+        arrays = self._base.stored(self._roots | self.variables.changed(), "objects", "a checkpoint")
         steps, epochs = [learner.steps_before, learner.steps], [each.last_epoch for each in self._schedulers]
         counts = {"rollouts": learner.updates, "steps": steps, "stage": learner.stage, "epochs": epochs}
         arrays |= {name: np.array(count, int) for name, count in counts.items()}
@@ -66,7 +66,7 @@ class Checkpoints:
             return self._restore_older(arrays, trusted)
         replayed = self._replayed(arrays["epochs"]) if description["plan"][:2] != plan[:2] else []
         roots = Restorer(arrays, self._base).roots("objects", replanned=description["plan"] != plan)
-        self._variables.restore(roots)
+        self.variables.restore(roots)
         for scheduler, state in replayed:
             scheduler.load_state_dict(state)
             for group, rate in zip(scheduler.optimizer.param_groups, scheduler.get_last_lr(), strict=True):

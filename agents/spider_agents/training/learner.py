@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from spider_agents.algorithms import algorithm_class
+from spider_agents.algorithms import ALGORITHMS, algorithm_class
 from spider_agents.algorithms.base import Algorithm, pop_logged
 from spider_agents.algorithms.envs import EnvControl, TrainingEnvs
 from spider_agents.algorithms.offline_data import open_dataset
@@ -120,7 +120,12 @@ class Learner:
         self.network.train()
         # Seeded afresh each time, so that a checkpoint needs no global generator's state.
         with self._seeded(UPDATE, self.updates):
-            metrics = algorithm.update()
+            try:
+                metrics = algorithm.update()
+            except AttributeError as error:
+                if error.obj is algorithm:
+                    error.add_note("If your class has its own `setup`, does that call `super().setup()`?")
+                raise
         self.network.eval()
         ended = self._count_steps()
         algorithm.steps, self.updates = int(algorithm.steps), self.updates + 1
@@ -162,7 +167,8 @@ class Learner:
                 if self.settings.policy in WIDTHS
                 else f", and {self.settings.policy} holds NaN or infinity"
             )
-            raise ValueError(f"training diverged{cause}: start a new run with a lower learning_rate")
+            check = "" if self.settings.algo in ALGORITHMS else "check that your loss is finite, or "
+            raise ValueError(f"training diverged{cause}: {check}start a new run with a lower learning_rate")
 
     def describe(self, row: Row) -> str:
         """Return a line on the progress, given each new row of the log."""

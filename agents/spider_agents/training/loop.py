@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from spider_agents.algorithms import built_in_base
+from spider_agents.algorithms import built_in_base, check_spelling
 from spider_agents.algorithms.settings import RunSettings
 from spider_agents.models.any_network import is_recurrent
 from spider_agents.models.model import Model, rebuilt
@@ -49,6 +49,7 @@ class Training:
         self._start = {f"start.{name}": array for name, array in start.arrays().items()} if start else {}
         self.learner = Learner(settings, start)
         self._checkpoints = Checkpoints(self.learner)
+        check_spelling(settings.algo, self._checkpoints.variables.attributes)
         self.seconds = self.cpu_seconds = 0.0
         if checkpoint:
             self._restore(*checkpoint)

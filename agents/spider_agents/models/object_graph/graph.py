@@ -6,7 +6,7 @@ import json
 import re
 import sys
 import zlib
-from collections import OrderedDict, defaultdict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterator
 from enum import Enum, EnumType
 from functools import cache, partial, reduce
@@ -95,11 +95,11 @@ class Graph:
         if cls is bytes or isinstance(value, np.generic):
             return ["bytes", memoryview(value).hex(), "" if cls is bytes else _name_of_dtype(value.dtype)]
         is_bare = isinstance(value, dict) and getattr(value, "__dict__", {}) in (value, {})
-        if cls in (dict, OrderedDict, defaultdict) or (is_bare and not is_new):
+        if cls in (dict, OrderedDict, defaultdict, Counter) or (is_bare and not is_new):
             paths = [f"{path}.{key}" if type(key) is str else f"{path}[{i}]" for i, key in enumerate(value)]
             keys, values = self._items(value, f"{path}.keys()"), map(self.reference, value.values(), paths)
             factory = self.reference(getattr(value, "default_factory", None), f"{path}.default_factory")
-            return ["dict", keys, [*values], cls is OrderedDict, factory]
+            return ["dict", keys, [*values], "Counter" if cls is Counter else cls is OrderedDict, factory]
         if isinstance(value, tuple) and hasattr(cls, "_make"):
             return ["named tuple", self.reference(cls, f"{path}.__class__"), self._items(value, path)]
         if isinstance(value, _CONSTANTS) or inspect.isroutine(value) or (cls in _OF_SETUP and not is_new):
@@ -162,9 +162,10 @@ class Graph:
         arrays = graph._blocks(name)
         for label in (label for label, node in graph.nodes.items() if node[0] == "refused"):
             value, path = graph.objects[label], graph._paths[label].removesuffix(".__class__")[:200]
+            owner = "the algorithm's" if path.startswith(GLOBAL) else "its class's"
             raise ValueError(
                 f"{path} holds a {(value if inspect.isclass(value) else type(value)).__name__}, which {file} "
-                f"cannot store. {graph.nodes[label][-1]}. To leave it out, name it in its class's `transient`"
+                f"cannot store. {graph.nodes[label][-1]}. To leave it out, name it in {owner} `transient`"
             )
         text = json.dumps([graph.roots, graph.nodes, self.nodes, str(self.device)], check_circular=False)
         return arrays | {name: np.frombuffer(text.encode(), np.uint8)}

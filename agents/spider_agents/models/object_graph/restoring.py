@@ -2,7 +2,7 @@
 
 import ast
 import json
-from collections import OrderedDict, defaultdict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,6 +12,8 @@ from torch import nn
 
 from spider_agents.models.object_graph import graph
 from spider_gym.support import Array
+
+_DICTS: dict[bool | str, Any] = {False: dict, True: OrderedDict, "Counter": Counter}
 
 
 class Restorer:
@@ -84,8 +86,8 @@ class Restorer:
                 target.clear()
                 getattr(target, "update" if kind == "set" else "extend")(map(value, items))
                 return target
-            case ["dict", keys, values, ordered, *factory]:
-                empty = defaultdict(value(*factory)) if any(factory) else OrderedDict() if ordered else {}
+            case ["dict", keys, values, kind, *factory]:
+                empty = defaultdict(value(*factory)) if any(factory) else _DICTS[kind]()
                 target = self._objects[label] = made if is_made else empty
                 target.clear()
                 for key, each in zip(keys, values, strict=True):  # A Counter's `update` would count them.

@@ -18,7 +18,7 @@ class Variables:
         self._owned = base.owned | {label: base.objects[label] for _, label in base.roots.values()}
         self._globals: dict[str, dict[str, Any]] = {}  # Each variable's path gives the globals that hold it.
         self._holders: dict[str, Any] = {}  # These are the user's classes and modules, by their paths.
-        self._attributes: set[str] = set()  # The code reads these names, of whichever object.
+        self.attributes: set[str] = set()  # The code reads these names, of whichever object.
         visited = 0
         while objects := [*base.objects.values()][visited:]:
             visited = len(base.objects)
@@ -45,7 +45,7 @@ class Variables:
                 continue
             if path in self._globals:
                 self._globals[path][name] = value
-            elif holder in self._holders and name in self._attributes:
+            elif holder in self._holders and name in self.attributes:
                 setattr(self._holders[holder], name, value)
             self._before.pop(path, None)
 
@@ -56,7 +56,7 @@ class Variables:
                 if is_global:
                     self._globals[f"{GLOBAL}{module}.{name}"] = value.__globals__
                 else:
-                    self._attributes.add(name)
+                    self.attributes.add(name)
         elif type(value) is ModuleType and is_own(value.__name__, packages):
             self._holders[GLOBAL + value.__name__] = value
         elif isinstance(value, type):
@@ -64,14 +64,14 @@ class Variables:
                 self._holders[f"{GLOBAL}{cls.__module__}.{cls.__qualname__}"] = cls
                 for name, member in vars(cls).items():  # A library may call any method.
                     if inspect.isroutine(member) or isinstance(member, property):
-                        self._attributes.add(name)
+                        self.attributes.add(name)
 
     def _values(self) -> dict[str, Any]:
         """Return the variables that have a value now, by their paths."""
         left_out = self._transient
         places = [(path, held, path.rpartition(".")[2]) for path, held in self._globals.items()]
         for path, holder in self._holders.items():
-            names = self._attributes.intersection(vars(holder)) - {*vars(holder).get("transient", ())}
+            names = self.attributes.intersection(vars(holder)) - {*vars(holder).get("transient", ())}
             places += [(f"{path}.{name}", vars(holder), name) for name in sorted(names)]
         return {path: held[name] for path, held, name in places if name in held and name not in left_out}
 

@@ -6,6 +6,7 @@ import random
 import sys
 import threading
 from collections import Counter, deque
+from os import getcwd
 
 import gymnasium
 import numpy as np
@@ -143,6 +144,11 @@ class TickingAnew(Ticking):
 class Listing(Base):
     def numbers(self):
         rows.append(len(rows))
+
+
+class Importing(Base):
+    def numbers(self):
+        return {"length": len(getcwd())}
 
 
 class Locking(Base):

@@ -1,12 +1,15 @@
 """Global variables and class attributes resume exactly, or are refused by name."""
 
 import importlib
+import json
 import sys
 
+import numpy as np
 import pytest
 
 import spider_agents
-from spider_agents.training.run_folder import RunFolder
+from spider_agents.models.tensor_file import read_tensors, write_tensors
+from spider_agents.training.run_folder import CHECKPOINT_FORMAT, RunFolder
 
 
 @pytest.fixture(autouse=True)
@@ -49,7 +52,7 @@ def test_globals_follow_a_larger_budget(is_new):
     assert repr(extended[3:]) == repr(whole[3:])
 
 
-def test_what_training_only_reads_or_only_fills_is_left_alone():
+def test_what_training_only_reads_or_only_writes_is_left_alone():
     run("run", imported_anew().Scattered, 4, stop_at=2)
     assert RunFolder("run").checkpoint.stat().st_size < sys.modules["state_in_globals"].table.nbytes
     module = imported_anew()
@@ -70,6 +73,18 @@ def test_what_training_only_reads_or_only_fills_is_left_alone():
 def test_a_global_that_cannot_be_stored_is_refused_by_name(algo, message):
     with pytest.raises(ValueError, match=message):
         run("run", getattr(imported_anew(), algo), 4)
+
+
+def test_a_checkpoint_cannot_take_a_function_from_the_imports():
+    run("run", imported_anew().Importing, 4, stop_at=2)
+    arrays, description = read_tensors(file := RunFolder("run").checkpoint, CHECKPOINT_FORMAT)
+    roots, nodes, *rest = json.loads(arrays["objects"].tobytes())
+    nodes[label := "global state_in_globals.getcwd"] = ["constant"]
+    roots["global state_in_globals.Importing.numbers"] = ["same", label]
+    text = json.dumps([roots, nodes, *rest]).encode()
+    write_tensors(file, arrays | {"objects": np.frombuffer(text, np.uint8)}, description)
+    with pytest.raises(ValueError, match=r"no longer makes global state_in_globals\.getcwd"):
+        run("run", imported_anew().Importing, 4)
 
 
 def test_a_transient_global_starts_anew():

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from types import CodeType, ModuleType
 from typing import Any
 
-from spider_agents.models.object_graph.graph import GLOBAL, Graph, is_own
+from spider_agents.models.object_graph.graph import GLOBAL, Graph, found, is_own
 
 
 class Variables:
@@ -25,7 +25,9 @@ class Variables:
             for value in objects:
                 self._visit(value)
             for path, value in self._values().items():
-                base.reference(value, path)
+                # A file may refer to all that the graph holds, so an imported `os.system` must stay out.
+                if not _is_library_code(value, base.packages):
+                    base.reference(value, path)
         self._before = {path: self._content(path, value) for path, value in self._values().items()}
 
     def changed(self) -> dict[str, Any]:
@@ -85,11 +87,18 @@ class Variables:
         return hash(json.dumps([graph.nodes, constants, repr(refused)], check_circular=False))
 
 
+def _is_library_code(value: Any, packages: set[str]) -> bool:
+    if not (isinstance(value, type) or inspect.isroutine(value)):
+        return False
+    module, name = getattr(value, "__module__", None) or "", getattr(value, "__name__", "")
+    return found(f"{module}:{name}") is value and not is_own(module, packages)
+
+
 def _names_read(code: CodeType) -> Iterator[tuple[str, bool]]:
     """Yield the names that some code reads, and whether each is read as a global."""
     instructions = [*dis.get_instructions(code)]
     for first, second, third in zip(instructions, instructions[1:], [*instructions[2:], None], strict=False):
-        # Training cannot depend on a record that it only fills: `log.append(x)` or `log[key] = x`.
+        # Training cannot depend on what it only writes to: `log.append(x)` or `log[key] = x`.
         sets_item = second.opname in ("LOAD_CONST", "LOAD_FAST") and third and third.opname == "STORE_SUBSCR"
         appends = second.opname in ("LOAD_ATTR", "LOAD_METHOD") and second.argval == "append"
         if isinstance(first.argval, CodeType):

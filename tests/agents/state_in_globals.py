@@ -6,7 +6,7 @@ import random
 import sys
 import threading
 from collections import Counter, deque
-from os import getcwd
+from os import getpid
 
 import gymnasium
 import numpy as np
@@ -148,7 +148,7 @@ class Listing(Base):
 
 class Importing(Base):
     def numbers(self):
-        return {"length": len(getcwd())}
+        return {"process": getpid()}
 
 
 class Locking(Base):

@@ -79,11 +79,11 @@ def test_a_checkpoint_cannot_take_a_function_from_the_imports():
     run("run", imported_anew().Importing, 4, stop_at=2)
     arrays, description = read_tensors(file := RunFolder("run").checkpoint, CHECKPOINT_FORMAT)
     roots, nodes, *rest = json.loads(arrays["objects"].tobytes())
-    nodes[label := "global state_in_globals.getcwd"] = ["constant"]
+    nodes[label := "global state_in_globals.getpid"] = ["constant"]
     roots["global state_in_globals.Importing.numbers"] = ["same", label]
     text = json.dumps([roots, nodes, *rest]).encode()
     write_tensors(file, arrays | {"objects": np.frombuffer(text, np.uint8)}, description)
-    with pytest.raises(ValueError, match=r"no longer makes global state_in_globals\.getcwd"):
+    with pytest.raises(ValueError, match=r"no longer makes global state_in_globals\.getpid"):
         run("run", imported_anew().Importing, 4)
 
 

@@ -21,7 +21,7 @@ class DQN(Algorithm):
         reward: str = "shaped"
         prune: bool = True
         stall_limit: int = 40
-        stall_is_loss: bool = True
+        stall_is_loss: bool = False  # DQN seldom gives up without it, and plays worse with it.
         deals: int | None = None
         curriculum: dict[str, Any] | None = None
 

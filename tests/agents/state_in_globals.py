@@ -5,19 +5,21 @@ import itertools
 import random
 import sys
 import threading
-from collections import Counter, deque
-from os import getpid
+from collections import ChainMap, Counter, UserList, deque
+from os import environ, getpid
 
 import gymnasium
 import numpy as np
 import torch
+from matplotlib.figure import Figure
 from rich.progress import Progress
+from scipy import stats
 from torch import nn
 
 import spider_agents
 
 this_module = sys.modules[__name__]
-count = by_attribute = read_by_property = 0
+count = by_attribute = by_import = read_by_property = 0
 generator, python_generator = np.random.default_rng(0), random.Random(0)
 draw, visits, total = python_generator.random, Counter(), torch.zeros(1)
 schedule, env = {"total": 0, "done": 0}, gymnasium.make("CartPole-v1")
@@ -28,6 +30,9 @@ optimizer = torch.optim.Adam(layer.parameters())
 shared, ticks = [0], itertools.count()
 env.reset(seed=0)
 arguments = argparse.Namespace(learning_rate=1.0)
+nested = argparse.Namespace(counts=ChainMap({"updates": 0}), history=UserList())
+distribution, axes = stats.norm(), Figure().subplots()
+distribution.random_state = 0
 
 
 class Rows(list):
@@ -130,6 +135,27 @@ class Scattered(Base):
             "object_of_a_library": arguments.learning_rate,
             "scale": scale * table[constant_rows[0]],
         }
+
+
+class InLibraryObjects(Base):
+    def numbers(self):
+        nested.counts["updates"] += 1
+        nested.history.extend([distribution.rvs()])
+        axes.plot(nested.history)
+        return {"updates": nested.counts["updates"], "draws": sum(nested.history)}
+
+
+class ImportingLate(Base):
+    def numbers(self):
+        import state_in_globals as module
+
+        module.by_import += 1
+        return {"by_import": module.by_import}
+
+
+class SettingTheEnvironment(Base):
+    def numbers(self):
+        environ.update(SPIDER_GYM_TEST_TOKEN="a secret")
 
 
 class Ticking(Base):

@@ -44,6 +44,21 @@ def test_globals_resume_exactly_in_a_new_process_or_in_the_same(anew):
     assert repr(cut) == repr(whole)
 
 
+@pytest.mark.parametrize("algo", ["InLibraryObjects", "ImportingLate"])
+def test_state_behind_a_library_or_a_local_import_resumes_exactly(algo):
+    whole = run("whole", getattr(imported_anew(), algo), 4)
+    run("cut", getattr(imported_anew(), algo), 4, stop_at=2)
+    assert repr(run("cut", getattr(imported_anew(), algo), 4)) == repr(whole)
+
+
+def test_a_checkpoint_never_holds_the_environment_variables(monkeypatch):
+    monkeypatch.setenv("SPIDER_GYM_TEST_TOKEN", "")
+    run("run", imported_anew().SettingTheEnvironment, 2)
+    stored = RunFolder("run").checkpoint.read_bytes()
+    assert b"a secret" not in stored
+    assert b"a secret".hex().encode() not in stored
+
+
 @pytest.mark.parametrize("is_new", [True, False])
 def test_globals_follow_a_larger_budget(is_new):
     whole = run("whole", imported_anew().Scattered, 6)

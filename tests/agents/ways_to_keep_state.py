@@ -582,6 +582,14 @@ def tensor_with_a_cache(self):
     return self.kept
 
 
+@way(lambda self: [torch.zeros(1), nn.Parameter(torch.zeros(1))])
+def attributes_of_tensors(self):
+    self.kept.append(torch.zeros(1))
+    for tensor in self.kept:
+        tensor.uses = getattr(tensor, "uses", 0) + 1
+    return [tensor.uses for tensor in self.kept]
+
+
 @way(lambda self: torch.ones(1, requires_grad=True))
 def accumulated_gradient(self):
     (self.kept * self.updates).sum().backward()

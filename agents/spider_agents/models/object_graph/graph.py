@@ -1,10 +1,13 @@
 """Taking apart all that is reachable from some objects, into nodes for JSON and blocks of memory."""
 
 import ctypes
+import gc
 import inspect
 import json
+import os
 import re
 import sys
+import threading
 import zlib
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterator
@@ -34,12 +37,13 @@ _OF_SETUP = (partial, nn.UninitializedParameter, nn.UninitializedBuffer)  # In `
 _TORCH = (nn.Module, optim.Optimizer, optim.lr_scheduler.LRScheduler)  # Their `state_dict` omits attributes.
 _HELD = ("__self__", "__func__", "__wrapped__", "func", "args", "keywords", "fget")  # A call uses these.
 _VARIABLES = ("__closure__", "__defaults__", "__kwdefaults__", "__dict__")  # So do these, for a function.
-_PLAIN = int | float | str | np.ndarray | np.generic | Tensor | None
+_OF_PROCESS = (type(threading.Lock()), type(threading.RLock()), threading.Thread, type(os.environ))
 _OF_GRADIENTS = ("requires_grad", "grad", "_backward_hooks")
 _name_of_dtype = cache(str)  # NumPy takes longer for that name than all the rest takes.
 # These only hold data or compute. A file that could name `os.system` or `torch.load` could run any code.
 _SAFE = (partial, SimpleNamespace, Random, torch.Generator, list, dict, int, max, min)
 _CLASSES_OF = r"(numpy\.random|spider_gym|spider_agents|torch\.(nn\.modules|optim|distributions))\b"
+_WITH_STATE = rf"gymnasium\b|{_CLASSES_OF}"  # A global of these is stored, whatever it holds.
 _FUNCTIONS_OF = ("math", "torch.nn.functional", "torch._C._nn")
 
 
@@ -58,6 +62,7 @@ class Graph:
         self.array_blocks: dict[Any, UntypedStorage] = dict(base.array_blocks) if base else {}
         self._labels = {id(value): label for label, value in self.objects.items()}
         self._paths, self._on_device = dict[str, str](), set[int]()
+        self._data = set[int]()  # These are the ids of objects that are known to hold only data.
         self.roots = {path: self.reference(value, path) for path, value in roots.items()}
 
     def reference(self, value: Any, path: str) -> Any:
@@ -104,17 +109,35 @@ class Graph:
             return ["named tuple", self.reference(cls, f"{path}.__class__"), self._items(value, path)]
         if isinstance(value, _CONSTANTS) or inspect.isroutine(value) or (cls in _OF_SETUP and not is_new):
             return self._constant(value, path, is_new)
-        if self._labels[id(value)].startswith(GLOBAL) and not _may_hold_state(value, self.packages):
+        if self._labels[id(value)].startswith(GLOBAL) and not self._may_hold_state(value):
             return ["constant"]
         return self._object(value, path, is_new)
+
+    def _may_hold_state(self, value: Any) -> bool:
+        """Return False for a library's object that holds a file, a lock or a plot, as a logger does."""
+        seen, waiting = set[int](), [value]
+        while waiting:
+            cls = type(each := waiting.pop())
+            is_code = isinstance(each, _CONSTANTS) or inspect.isroutine(each)
+            if is_code or id(each) in seen or id(each) in self._data or is_own(cls.__module__, self.packages):
+                continue
+            if isinstance(each, _OF_PROCESS) or hasattr(cls, "fileno") or "matplotlib" in cls.__module__:
+                return False
+            seen.add(id(each))
+            is_known = cls in (partial, SimpleNamespace, CellType) or re.match(_WITH_STATE, cls.__module__)
+            if not (is_known or isinstance(each, Iterator)):
+                waiting += gc.get_referents(each)
+        self._data |= seen
+        return True
 
     def _tensor(self, tensor: Tensor, path: str) -> list[Any]:
         if tensor.device == self.device:
             self._on_device.add(id(tensor.untyped_storage()))
-        block, fields = self.reference(tensor.untyped_storage(), f"{path}.data"), {}
+        block = self.reference(tensor.untyped_storage(), f"{path}.data")
+        fields = {name: each for name, each in vars(tensor).items() if self._may_hold_state(each)}
         if tensor.is_leaf and (tensor.requires_grad or tensor.grad is not None):
-            fields = self._fields({name: getattr(tensor, name) for name in _OF_GRADIENTS}, path)
-        layout = tensor.storage_offset(), tensor.shape, tensor.stride()
+            fields |= {name: getattr(tensor, name) for name in _OF_GRADIENTS}
+        layout, fields = (tensor.storage_offset(), tensor.shape, tensor.stride()), self._fields(fields, path)
         return ["tensor view", block, str(tensor.dtype), layout, type(tensor) is nn.Parameter, fields]
 
     def _array(self, array: Array, path: str) -> list[Any]:
@@ -224,15 +247,6 @@ def _state_of(value: Any, is_new: bool) -> tuple[str, Any]:
     # A scheduler wraps its optimiser's `step`, but only to warn of calls in the wrong order.
     left_out = ("step",) if isinstance(value, optim.Optimizer) else getattr(cls, "transient", ())
     return "fields", {name: each for name, each in fields.items() if name not in left_out}
-
-
-def _may_hold_state(value: Any, packages: set[str]) -> bool:
-    """Return whether to look into a global object. A file, or a library's progress bar, is left alone."""
-    cls, attributes = type(value), inspect.getattr_static(value, "__dict__", None) and vars(value)
-    is_known = cls in (*_SAFE, CellType) or re.match(rf"gymnasium\b|{_CLASSES_OF}", cls.__module__)
-    is_plain = attributes and all(isinstance(each, _PLAIN) for each in attributes.values())
-    is_data = is_known or is_plain or isinstance(value, Iterator)
-    return is_own(cls.__module__, packages) or bool(is_data and not hasattr(cls, "fileno"))
 
 
 def bytes_of(block: UntypedStorage) -> Array:

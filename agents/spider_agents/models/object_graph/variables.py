@@ -3,6 +3,7 @@
 import dis
 import inspect
 import json
+import sys
 from collections.abc import Iterator
 from types import CodeType, ModuleType
 from typing import Any
@@ -54,9 +55,11 @@ class Variables:
     def _visit(self, value: Any) -> None:
         packages = self._base.packages
         if inspect.isfunction(value) and is_own(module := value.__globals__["__name__"], packages):
-            for name, is_global in _names_read(value.__code__):
-                if is_global:
+            for name, opname in _names_read(value.__code__):
+                if opname == "LOAD_GLOBAL":
                     self._globals[f"{GLOBAL}{module}.{name}"] = value.__globals__
+                elif opname == "IMPORT_NAME":
+                    self._visit(sys.modules.get(name))
                 else:
                     self.attributes.add(name)
         elif type(value) is ModuleType and is_own(value.__name__, packages):
@@ -94,14 +97,15 @@ def _is_library_code(value: Any, packages: set[str]) -> bool:
     return found(f"{module}:{name}") is value and not is_own(module, packages)
 
 
-def _names_read(code: CodeType) -> Iterator[tuple[str, bool]]:
-    """Yield the names that some code reads, and whether each is read as a global."""
+def _names_read(code: CodeType) -> Iterator[tuple[str, str]]:
+    """Yield the names that some code reads or imports, each with the name of its instruction."""
     instructions = [*dis.get_instructions(code)]
     for first, second, third in zip(instructions, instructions[1:], [*instructions[2:], None], strict=False):
         # Training cannot depend on what it only writes to: `log.append(x)` or `log[key] = x`.
         sets_item = second.opname in ("LOAD_CONST", "LOAD_FAST") and third and third.opname == "STORE_SUBSCR"
         appends = second.opname in ("LOAD_ATTR", "LOAD_METHOD") and second.argval == "append"
+        reads = first.opname.startswith(("LOAD_", "IMPORT_")) and not (sets_item or appends)
         if isinstance(first.argval, CodeType):
             yield from _names_read(first.argval)
-        elif first.opname.startswith("LOAD_") and type(first.argval) is str and not (sets_item or appends):
-            yield first.argval, first.opname == "LOAD_GLOBAL"
+        elif reads and type(first.argval) is str:
+            yield first.argval, first.opname

@@ -10,6 +10,7 @@ import gymnasium
 from spider_gym import layout, wrappers
 from spider_gym.cards import Card
 from spider_gym.env import SpiderEnv
+from spider_gym.features import MoveFeatures, move_features
 from spider_gym.game import Game, Step, View, observe
 from spider_gym.games import Games, Steps
 from spider_gym.randomness import PCG64
@@ -42,6 +43,7 @@ __all__ = [
     "Event",
     "Game",
     "Games",
+    "MoveFeatures",
     "Outcome",
     "Record",
     "Rules",
@@ -52,6 +54,7 @@ __all__ = [
     "View",
     "action_to_words",
     "layout",
+    "move_features",
     "observe",
     "to_image",
     "words_to_action",

@@ -194,6 +194,11 @@ class Batch:
         """Return the state of each game's generator of deals, as uint64[size]."""
         return self.episodes["stream"]
 
+    @property
+    def rules_and_prune(self) -> tuple[Rules, bool]:
+        """Return the first game's rules from its next reset on, and whether the masks are pruned."""
+        return self._rules[0], self.prune
+
     def observation_space(self) -> spaces.Box:
         return _box(self.high)
 

@@ -12,7 +12,7 @@ from spider_gym.engine.state import ACTIONS, EVENTS, PLAYING, WON
 from spider_gym.game import Game, state_of
 from spider_gym.randomness import keep_stream, own, take_streams
 from spider_gym.render import RENDER_FPS, RENDER_MODES, Renderer, checked_mode
-from spider_gym.rules import action_id
+from spider_gym.rules import Rules, action_id
 from spider_gym.support import Array
 
 _MASK, _EVENTS = np.zeros(ACTIONS, np.int8), np.zeros(EVENTS, np.int32)
@@ -104,6 +104,11 @@ class SpiderEnv(gymnasium.Env[Array, Any]):
         if self._game is None:
             raise ResetNeeded("there is no game yet: call reset() first")
         return self._game
+
+    @property
+    def _rules_and_prune(self) -> tuple[Rules, bool]:
+        """The agent of a Stable-Baselines3 model reads this through its `VecEnv`."""
+        return self._batch.rules_and_prune
 
     def configure(self, **changes: Any) -> None:
         """Change rules or `deals` from the next reset on."""

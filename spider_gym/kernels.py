@@ -24,8 +24,8 @@ from spider_gym.engine.deal import conceal
 
 # Hashes and random numbers; bits and vectors, with `operation` to write more of those.
 from spider_gym.engine.deal import below, mix
-from spider_gym.engine.lanes import LANES, Code, copy_lanes, count_bits, in_range, lowest_bit, operation
-from spider_gym.engine.lanes import WORD, unsigned, wide
+from spider_gym.engine.lanes import LANES, Code, count_bits, in_range, lowest_bit, operation
+from spider_gym.engine.lanes import unsigned, wide
 
 # The rest is for Python. A game's bytes, and questions about a position that `View` does not answer.
 from spider_gym.game import after, resolve, state_of, why_illegal

@@ -1,4 +1,4 @@
-"""Public layouts of the observations and the actions, for building networks. The arrays are read-only."""
+"""Public layouts of the observations, the move features and the actions. The arrays are read-only."""
 
 import numpy as np
 
@@ -20,9 +20,12 @@ __all__ = [
     "FEATURE_SCALES",
     "FIRST_PACKET",
     "JOKER",
+    "MOVE_COLUMNS",
     "NOWHERE",
+    "PILE_COLUMNS",
     "PILE_FEATURE_NAMES",
     "REMEMBERED",
+    "TABLE_COLUMNS",
     "UNKNOWN",
     "decode_features",
     "expand_compact",
@@ -64,6 +67,38 @@ CARDS_PILES = slice(0, observe.PACKETS_START)  # reshape to (10, 104): bottom ca
 CARDS_PACKETS = slice(observe.PACKETS_START, observe.JOKER_INDEX)  # reshape to (5, 10)
 CARDS_JOKER = observe.JOKER_INDEX
 CARDS_COUNTERS = {name: CARDS_JOKER + 1 + i for i, (name, _) in enumerate(observe.COUNTERS)}
+
+# The columns of `move_features`, which docs/features.md explains.
+PILE_COLUMNS = (
+    *("face_down", "face_up", "runs", "breaks", "chain", "run0_rank", "run0_length", "run1_rank"),
+    *("run1_length", "run2_rank", "run2_length", "suit_ranks", "empty", "no_face_down", "one_run"),
+    *("run0_has_king", "run1_has_king", "ace_on_top", "run0_in_order", "run1_in_order"),
+    *("run0_fits_suit", "run0_fits", "run1_fits_suit", "run1_fits", "run2_fits_suit", "run2_fits"),
+    *("takes_suit", "takes_unordered", "rank_twice", "takes_joker", "remembered", "remembered_fits"),
+)
+_OPENINGS = ("joining", "ordering", "turning", "emptying", "joker_fits_suit", "joker_fits", "top_ranks")
+TABLE_COLUMNS = (
+    *("packets", "joker_rank", "completed", "empty_bonuses", "undos", "time_left", "empty_piles", "cards"),
+    *("face_down", "runs", "breaks", "no_packet", "one_packet", "completing_ends_deals", "cannot_deal_again"),
+    *(
+        "no_face_down",
+        "one_empty",
+        "two_empty",
+        "several_suits",
+        "four_suits",
+        "joker_free",
+        "joker_has_card",
+    ),
+    *("joker_has_king", "joker_used", "last_revealed", *_OPENINGS),
+)
+MOVE_COLUMNS = (
+    *(f"{place}_{name}" for place in ("source", "target") for name in PILE_COLUMNS),
+    *("onto_card", "to_empty", "to_joker", "from_joker", "whole_run", "turns_card", "empties_pile"),
+    *("joins_suit", "completes_run", "ends_deals", "moves_king", "moves_again", "reverses"),
+    *("from_last_source", "to_last_source", "first_joker_use", "earns_bonus"),
+    *("count", "joined_length", "length_change", "highest_rank", *(f"{name}_change" for name in _OPENINGS)),
+    *("deal", "undo", "deal_fits_or_undo_revealed", "deal_rank_or_undo_points"),
+)
 
 
 def decode_features(observation: Array) -> dict[str, int]:

@@ -46,7 +46,10 @@ if TYPE_CHECKING:
     from spider_agents.algorithms.settings import Between as Between
     from spider_agents.algorithms.settings import RunSettings as RunSettings
     from spider_agents.models.categorical import MaskedCategorical as MaskedCategorical
+    from spider_agents.models.feature_extractor import FeatureExtractor as FeatureExtractor
     from spider_agents.models.masked_network import MaskedNetwork as MaskedNetwork
+    from spider_agents.models.networks import Structured as Structured
+    from spider_agents.models.relational import Relational as Relational
     from spider_agents.sb3.policy import SpiderPolicy as SpiderPolicy
     from spider_agents.sb3.vec_env import SpiderVecEnv as SpiderVecEnv
 
@@ -92,12 +95,14 @@ _WITH_TORCH = {
     "Batch": "algorithms.batch",
     "Between": "algorithms.settings",
     "DQN": "algorithms.dqn",
+    "FeatureExtractor": "models.feature_extractor",
     "MaskedCategorical": "models.categorical",
     "MaskedNetwork": "models.masked_network",
     "Mlp": "models.networks",
     "MlpCards": "models.card_networks",
     "OfflineData": "algorithms.offline_data",
     "PPO": "algorithms.ppo",
+    "Relational": "models.relational",
     "ReplayBuffer": "algorithms.replay_buffer",
     "Rollout": "algorithms.rollout",
     "RunSettings": "algorithms.settings",

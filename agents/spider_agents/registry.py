@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import os
 import re
+import sys
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -141,7 +142,18 @@ def _made(
     return checked_agent(factory(**options), str(name))
 
 
+def as_agent(given: Any) -> Any:
+    """Return the agent of a Stable-Baselines3 model, and anything else as it is."""
+    sb3 = sys.modules.get("stable_baselines3.common.base_class")  # Whoever has a model has imported it.
+    if not (sb3 and isinstance(given, sb3.BaseAlgorithm)):
+        return given
+    from spider_agents.sb3.agent import sb3_agent
+
+    return sb3_agent(given)
+
+
 def checked_agent(agent: Any, name: str) -> Agent:
+    agent = as_agent(agent)
     if isinstance(agent, type) or not all(callable(getattr(agent, each, None)) for each in ("reset", "act")):
         raise ValueError(
             f"{name} is no agent: that is an object with reset() and act(view). "

@@ -10,8 +10,8 @@ from torch.distributions import Categorical, kl_divergence
 import spider_agents
 from spider_agents import Batch, MaskedCategorical, ReplayBuffer, gae
 from spider_agents.algorithms import make_settings
-from spider_agents.models.networks import as_features
 from spider_agents.models.packing import packed, unpacked
+from spider_agents.models.raw_observations import as_features
 from spider_agents.training.learner import Learner
 
 

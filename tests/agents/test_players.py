@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import torch
 from tables import ALL_RULES, LIGHT, endgame, run
 
 import spider_agents
@@ -107,8 +108,8 @@ def test_a_model_plays_alike_however_the_cpu_rounds(monkeypatch, env):
         return [played.record(deal) for deal in VALIDATION_DEALS[:4]]
 
     def rounded_otherwise(*arguments):
-        out = forward(*arguments)
-        return out._replace(scores=out.scores + 1e-6 * (out.actions % 7))
+        scores, values = forward(*arguments)
+        return scores + 1e-6 * (torch.arange(236) % 7), values
 
     expected, forward = games(), Structured.forward
     monkeypatch.setattr(Structured, "forward", rounded_otherwise)

@@ -7,7 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from spider_agents.models.move_features import MoveFeatures, cache_features, cached_features
+from spider_agents.models.feature_extractor import (
+    Features,
+    cache_features,
+    cached_features,
+    concatenate,
+    select,
+)
 
 # These observations may carry a network's features, which follow their rows.
 _MASKS_OF = {"observations": "masks", "next_observations": "next_masks"}
@@ -24,7 +30,7 @@ class Batch(SimpleNamespace):
         rows = torch.arange(len(self), device=device)[rows].flatten()
         batch = Batch(**{name: column.index_select(0, rows) for name, column in vars(self).items()})
         for name, features in self._features().items():
-            batch._cache(name, features.select(rows))
+            batch._cache(name, select(features, rows))
         return batch
 
     @staticmethod
@@ -42,18 +48,18 @@ class Batch(SimpleNamespace):
         features = [batch._features() for batch in batches]  # noqa: SLF001
         for name in _MASKS_OF:
             if all(name in each for each in features):
-                whole._cache(name, MoveFeatures.concatenate([each[name] for each in features]))
+                whole._cache(name, concatenate([each[name] for each in features]))
         return whole
 
     def minibatches(self, size: int, generator: torch.Generator | None = None) -> Iterator["Batch"]:
         """Yield all rows once, shuffled, in batches of this size."""
         return (self[rows] for rows in torch.randperm(len(self), generator=generator).split(size))
 
-    def _features(self) -> dict[str, MoveFeatures]:
+    def _features(self) -> dict[str, Features]:
         columns = vars(self)
         pairs = {name: masks for name, masks in _MASKS_OF.items() if name in columns and masks in columns}
         found = {name: cached_features(columns[name], columns[masks]) for name, masks in pairs.items()}
         return {name: features for name, features in found.items() if features}
 
-    def _cache(self, name: str, features: MoveFeatures) -> None:
+    def _cache(self, name: str, features: Features) -> None:
         setattr(self, name, cache_features(getattr(self, name), getattr(self, _MASKS_OF[name]), features))

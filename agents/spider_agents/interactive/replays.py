@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from spider_agents.players.agent import Agent
-from spider_agents.registry import Recipe
+from spider_agents.registry import Recipe, as_agent
 from spider_agents.support.own_code import importing_from_here
 from spider_agents.variants import name_of
 from spider_gym import Record, View
@@ -77,7 +77,8 @@ def replay(
     """Check a record or its file, and write it to `out`: an `.html` page or a `.gif`.
 
     With `agent`, or its name, the page also shows its top choices at each step, and a model's value. It must
-    score actions, as `search`, a model and `from_scores` do. A name gets `options` and `trust_code`.
+    score actions, as `search`, `from_scores` and a model do, be it ours or one of Stable-Baselines3. A name
+    gets `options` and `trust_code`.
     """
     kind = None if out is None else Path(out).suffix.lower()
     if kind not in (None, ".html", ".htm", ".gif"):
@@ -106,7 +107,7 @@ def _checked(record: Record | PathLike) -> Record:
 
 
 def _critic(agent: Any, options: Mapping[str, Any] | None, trust_code: bool, record: Record) -> Critic:
-    name, policy = type(agent).__name__, agent  # to rate moves, it need not play any
+    name, policy = type(agent).__name__, as_agent(agent)  # to rate moves, it need not play any
     if options or isinstance(agent, str | os.PathLike):
         recipe = Recipe.of(agent, options, flag("trust_code", trust_code))
         name, policy = recipe.name, recipe.make(0)

@@ -1,6 +1,7 @@
 """Building and calling a network, be it built in or a user's, whose contract is checked."""
 
 import inspect
+import math
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -13,21 +14,19 @@ from torch import Tensor, nn
 from spider_agents.models import WIDTHS
 from spider_agents.models.card_networks import MlpCards, StructuredCards
 from spider_agents.models.devices import device_of
-from spider_agents.models.networks import BuiltIn, Mlp, Scores, Structured, legal_moves
-from spider_agents.models.raw_observations import check_raw, kind_of
+from spider_agents.models.feature_extractor import Features, cache_features, cached_features
+from spider_agents.models.networks import Mlp, Structured
+from spider_agents.models.relational import Relational
+from spider_agents.models.scores import ILLEGAL, at_least_float32
 from spider_agents.models.seeding import seeded
 from spider_agents.support.own_code import imported
 from spider_gym import TRAINING_DEALS, Game, observe
 from spider_gym.kernels import ACTIONS, observation_space
 
-ILLEGAL = -1e8  # not -inf, whose entropy term would be NaN
 ADVANTAGE_SCALE = 0.1  # Scores then have one size as logits and as advantages, so `init` carries over.
 
-_BUILT_IN = {
-    "features": {"structured": Structured, "mlp": Mlp},
-    "compact": {"structured": Structured, "mlp": Mlp},
-    "cards": {"structured": StructuredCards, "mlp": MlpCards},
-}
+_BUILT_IN = {"structured": Structured, "relational": Relational, "mlp": Mlp}
+_FOR_CARDS = {"structured": StructuredCards, "mlp": MlpCards}
 
 
 class BrokenNetwork(ValueError):
@@ -60,7 +59,10 @@ def build_network(
 ) -> nn.Module:
     """Return a new network in evaluation mode. This imports a user's class."""
     if policy in WIDTHS:
-        return _BUILT_IN[observation][policy](width or WIDTHS[policy]).eval()
+        built_in = (_FOR_CARDS if observation == "cards" else _BUILT_IN).get(policy)
+        if not built_in:
+            raise ValueError(f'the {policy} network takes "features" or "compact" observations, not "cards"')
+        return built_in(observation_space(observation), width or WIDTHS[policy]).eval()
     kind, arguments = own_class(policy, width, keywords or {})
     with _reporting(kind, "cannot be built"):
         network: nn.Module = kind(observation_space(observation), **arguments)
@@ -130,27 +132,24 @@ def dense_scores(network: nn.Module, observations: Any, masks: Any, *state: Tens
     """Return the masked scores [n, 236], the values [n], and for a recurrent network the next state."""
     device = device_of(network)
     observations, masks = torch.as_tensor(observations, device=device), torch.as_tensor(masks, device=device)
-    if masks.shape != (len(observations), ACTIONS):
+    if masks.shape != (*observations.shape[:1], ACTIONS):
         raise ValueError(
             f"a network takes a batch: observations [n, ...] and masks [n, {ACTIONS}], "
             f"not {list(observations.shape)} and {list(masks.shape)}"
         )
     legal = masks.bool()
-    if isinstance(network, BuiltIn):
-        if observations.is_floating_point() and kind_of(observations) != "features":
-            check_raw(observations[:1])
-        out = network(observations, legal)
-        return out.dense(ILLEGAL), out.values.flatten()
     if is_recurrent(network) and not state:
         raise BrokenNetwork(
             type(network), "is recurrent, so call it with a state, first that of initial_state(n)"
         )
-    # Copies, since a network may scale its input in place.
-    answer = network(observations.clone(), legal.clone(), *state)
+    inputs = observations.clone(), legal.clone()  # A network may change them in place.
+    if features := cached_features(observations, masks):
+        inputs = cache_features(*inputs, Features(*(each.clone() for each in features))), inputs[1]
+    answer = network(*inputs, *state)
     _check_shapes(network, answer, [legal.shape, legal.shape[:1], *(each.shape for each in state)])
-    scores, values = answer[0].float().masked_fill(~legal, ILLEGAL), answer[1].float()
+    scores, values = at_least_float32(answer[0]).where(legal, ILLEGAL), at_least_float32(answer[1])
     for part, numbers in (("a legal action's score", scores), ("a value", values)):
-        if not numbers.isfinite().all():
+        if not (torch.compiler.is_exporting() or math.isfinite(numbers.detach().sum())):
             raise BrokenNetwork(type(network), f"returned NaN or infinity as {part}: has training diverged?")
     return scores, values, *answer[2:]
 
@@ -167,17 +166,6 @@ def _check_shapes(network: nn.Module, answer: Any, shapes: list[torch.Size]) -> 
             f"must return ({', '.join(f'{name} {list(shape)}' for name, shape in wanted)}) for a batch of "
             f"{shapes[1][0]}, but returned ({', '.join(map(describe, parts))})",
         )
-
-
-def legal_scores(network: nn.Module, observations: Tensor, masks: Any) -> Scores:
-    """Return the scores of the legal actions alone, and the values."""
-    masks = torch.as_tensor(masks, device=observations.device)
-    if isinstance(network, BuiltIn):
-        out: Scores = network(observations, masks)
-        return out
-    scores, values = dense_scores(network, observations, masks)
-    games, actions = legal_moves(masks)
-    return Scores(games, actions, scores[games, actions], values[:, None])
 
 
 def q_values(scores: Tensor, values: Tensor) -> Tensor:

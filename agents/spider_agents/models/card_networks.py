@@ -1,17 +1,14 @@
 """The built-in networks for the "cards" observation."""
 
+from typing import Any
+
 import torch
+from gymnasium import Space
 from torch import Tensor, nn
 
-from spider_agents.models.networks import (
-    VALUE_SCALE,
-    BuiltIn,
-    Mlp,
-    Scores,
-    at_least_float32,
-    layer,
-    legal_moves,
-)
+from spider_agents.models.networks import VALUE_SCALE, Mlp, dtype_of, layer
+from spider_agents.models.raw_observations import check_raw
+from spider_agents.models.scores import scatter
 from spider_gym import layout
 from spider_gym.kernels import PACKETS, PILES, RANKS
 
@@ -30,6 +27,7 @@ def _rank_and_suit(codes: Tensor) -> tuple[Tensor, Tensor]:
 
 def _read(observations: Tensor) -> tuple[Tensor, Tensor]:
     """Return features of each pile, with the cards that deals will put on it, and of the table."""
+    check_raw(observations[:1])
     piles = observations[:, layout.CARDS_PILES].unflatten(1, (PILES, -1))
     packets = observations[:, layout.CARDS_PACKETS].unflatten(1, (PACKETS, PILES)).transpose(1, 2)
     heights, face_down = (piles > 0).sum(2, keepdim=True), (piles > layout.REMEMBERED).sum(2, keepdim=True)
@@ -53,24 +51,24 @@ def _read(observations: Tensor) -> tuple[Tensor, Tensor]:
     return torch.cat([each.float() for each in columns], 2), torch.cat([each.float() for each in rest], 1)
 
 
-class StructuredCards(BuiltIn):
+class StructuredCards(nn.Module):
     """Embeds all piles with one layer, and scores each legal move from its two places and the table."""
 
     __module__ = "spider_agents"
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, observation_space: Space[Any], width: int = 64) -> None:
         super().__init__()
         self.pile, self.context = layer(_PILE, width), layer(width + _TABLE, width)
         self.other_places = nn.Parameter(0.5 * torch.randn(_OTHER_PLACES, width))
         self.value = nn.Sequential(layer(width, width), nn.ReLU(), layer(width, 1, 0.1))
         self.score = nn.Sequential(layer(3 * width + 1, width), nn.ReLU(), layer(width, 1, 0.01))
 
-    def forward(self, observations: Tensor, masks: Tensor) -> Scores:
-        games, actions = legal_moves(masks)
-        piles, table = (each.to(self.dtype) for each in _read(observations))
+    def forward(self, observations: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
+        games, actions = masks.nonzero().unbind(1)
+        piles, table = (each.to(dtype_of(self)) for each in _read(observations))
         piles = self.pile(piles).relu()
         context = self.context(torch.cat([piles.sum(1) * 0.25, table], 1)).relu()
-        places = torch.cat([piles, self.other_places.expand(len(piles), -1, -1)], 1)
+        places = torch.cat([piles, self.other_places.expand(piles.shape[0], -1, -1)], 1)
         source, target, count = (
             torch.tensor(column, device=actions.device)[actions]
             for column in (layout.ACTION_SOURCE, layout.ACTION_TARGET, layout.ACTION_COUNT)
@@ -78,8 +76,8 @@ class StructuredCards(BuiltIn):
         moves = torch.cat(
             [places[games, source], places[games, target], context[games], count[:, None] / 5], 1
         )
-        scores, values = self.score(moves.to(self.dtype)).squeeze(1), self.value(context) * VALUE_SCALE
-        return Scores(games, actions, at_least_float32(scores), at_least_float32(values))
+        scores = scatter(self.score(moves.to(dtype_of(self))), games, actions, masks.shape[0])
+        return scores, self.value(context).squeeze(1) * VALUE_SCALE
 
 
 class MlpCards(Mlp):
@@ -88,6 +86,6 @@ class MlpCards(Mlp):
     __module__ = "spider_agents"
     INPUTS = PILES * _PILE + _TABLE
 
-    def forward(self, observations: Tensor, masks: Tensor) -> Scores:
+    def forward(self, observations: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
         piles, table = _read(observations)
         return super().forward(torch.cat([piles.flatten(1), table], 1), masks)

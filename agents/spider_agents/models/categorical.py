@@ -3,9 +3,6 @@
 import torch
 from torch import Tensor
 
-from spider_agents.models.networks import Scores
-from spider_gym.kernels import ACTIONS
-
 
 class MaskedCategorical:
     """The softmax of `logits` [n, 236] over the actions that `masks` allows, for each of n positions.
@@ -20,20 +17,10 @@ class MaskedCategorical:
                 f"logits and masks must have one shape, [n, actions], not {list(logits.shape)} and "
                 f"{list(masks.shape)}"
             )
-        indices = masks.flatten().nonzero().flatten()
-        rows = indices // logits.shape[1]
-        self._normalize(logits.flatten().gather(0, indices), rows, indices, logits.shape)
-
-    @classmethod
-    def _of_legal(cls, legal: Scores) -> "MaskedCategorical":
-        """Return the distribution for the scores of a built-in network, which has scored no other action."""
-        policy, shape = cls.__new__(cls), torch.Size([len(legal.values), ACTIONS])
-        policy._normalize(legal.scores, legal.games, legal.actions.add(legal.games, alpha=ACTIONS), shape)
-        return policy
-
-    def _normalize(self, logits: Tensor, rows: Tensor, indices: Tensor, shape: torch.Size) -> None:
-        """Compute the log-softmax. The tensors have an entry for each legal action, with its flat index."""
-        self._rows, self._indices, self._shape = rows, indices, shape
+        # These tensors have an entry for each legal action: its flat index, and its position.
+        self._indices, self._shape = masks.flatten().nonzero().flatten(), logits.shape
+        self._rows = self._indices // logits.shape[1]
+        logits = logits.flatten().gather(0, self._indices)
         shifted = logits - self._spread(self._max(logits.detach()))
         self._log_probs = shifted - self._spread(self._sum(shifted.exp()).log())
 

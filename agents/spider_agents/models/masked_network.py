@@ -10,9 +10,8 @@ from spider_agents.models import WIDTHS
 from spider_agents.models.any_network import check_same, dense_scores, initial_state, is_recurrent, q_values
 from spider_agents.models.categorical import MaskedCategorical
 from spider_agents.models.devices import device_of
+from spider_agents.models.feature_extractor import cache_features, extract, has_extractor
 from spider_agents.models.model import Model, ModelAgent, rebuilt
-from spider_agents.models.move_features import cache_features, move_features
-from spider_agents.models.networks import Structured
 from spider_agents.players.agent import Agent
 from spider_gym import Rules
 from spider_gym.kernels import observation_space
@@ -37,9 +36,6 @@ class MaskedNetwork(nn.Module):
 
     def policy(self, observations: Tensor, masks: Tensor, *state: Tensor) -> tuple[Any, ...]:
         """Return the distribution over the legal actions in place of the scores that `forward` returns."""
-        if isinstance(self.network, Structured) and not self._critic:  # It needs no dense scores.
-            legal = self.network(observations, masks)
-            return MaskedCategorical._of_legal(legal), legal.values.flatten()  # noqa: SLF001
         scores, *others = self(observations, masks, *state)
         return MaskedCategorical(scores, masks), *others
 
@@ -48,14 +44,14 @@ class MaskedNetwork(nn.Module):
         return q_values(*self(observations, masks))
 
     def with_features(self, observations: Tensor, masks: Tensor) -> Tensor:
-        """Return the observations, with the structured network's features if those come from another device.
+        """Return the observations, with their move features if the network reads those on another device.
 
         A `Batch` keeps them. On the CPU, it is quicker to compute them again for each minibatch.
         """
-        if not isinstance(self.network, Structured) or observations.device == torch.device("cpu"):
+        if observations.device == torch.device("cpu") or not has_extractor(self.network):
             return observations
         plain = observations[:, : observation_space(self.observation).shape[0]]
-        return cache_features(observations, masks, move_features(plain, masks))
+        return cache_features(observations, masks, extract(plain, masks))
 
     @property
     def is_recurrent(self) -> bool:

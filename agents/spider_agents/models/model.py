@@ -16,11 +16,9 @@ from spider_agents.models.any_network import (
     dense_scores,
     initial_state,
     is_recurrent,
-    legal_scores,
     q_values,
 )
-from spider_agents.models.devices import device_of, torch_threads, weights_of
-from spider_agents.models.networks import Scores
+from spider_agents.models.devices import torch_threads, weights_of
 from spider_agents.models.object_graph.attributes import changed_attributes, restore_attributes
 from spider_agents.models.seeding import seeded
 from spider_agents.models.tensor_file import read_tensors, tensor_bytes
@@ -49,18 +47,13 @@ class Model(NamedTuple):
     observation: str = "features"
     policy_kwargs: dict[str, Any] | None = None
 
-    def forward(self, observations: Array, masks: Array) -> Scores:
-        # A user's network may keep a tensor of this call, which training could not use after inference mode.
-        no_gradients = torch.inference_mode if self.policy in WIDTHS else torch.no_grad
-        with no_gradients(), torch_threads(1):  # on a few observations, more threads only wait
-            return legal_scores(
-                self.network, torch.from_numpy(observations).to(device_of(self.network)), masks
-            )
+    def forward(self, observations: Array, masks: Array) -> tuple[Tensor, ...]:
+        # Not inference mode: a network may keep a tensor of this call, which training could then not use.
+        with torch.no_grad(), torch_threads(1):  # on a few observations, more threads only wait
+            return dense_scores(self.network, observations, masks)
 
     def scores(self, observations: Array, masks: Array) -> Array:
-        dense = np.zeros(masks.shape)  # in NumPy: `Scores.dense` would add a tenth to this call
-        dense[masks] = self.forward(observations, masks).scores.numpy(force=True)
-        return dense
+        return self.forward(observations, masks)[0].numpy(force=True)
 
     def scores_with_memory(
         self, observations: Array, masks: Array, memories: list[Memory | None]
@@ -172,12 +165,8 @@ class ModelAgent(ScoredAgent):
     def appraise(self, view: View) -> Appraisal:
         if self._remembers:
             return super().appraise(view)._replace(value=self._state[1], are_logits=True)
-        out = self._model.forward(
-            view.observation(self._observation)[None], view.action_mask(self._prune).view(np.bool_)[None]
-        )
-        scores = q_values(out.scores[None], out.values[0])[0] if self._model.q_values else out.scores
-        order = best_first(out.scores.numpy(force=True))
-        actions = out.actions.numpy(force=True)[order].tolist()
-        return Appraisal(
-            actions, scores.numpy(force=True)[order].tolist(), out.values.item(), not self._model.q_values
-        )
+        mask = view.action_mask(self._prune).view(np.bool_)
+        scores, values = self._model.forward(view.observation(self._observation)[None], mask[None])
+        actions = np.flatnonzero(mask)[best_first(scores.numpy(force=True)[0, mask])].tolist()
+        shown = q_values(scores, values) if self._model.q_values else scores
+        return Appraisal(actions, shown[0, actions].tolist(), values.item(), not self._model.q_values)

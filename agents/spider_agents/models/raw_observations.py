@@ -1,12 +1,14 @@
-"""Telling a game's own observations from normalised ones, which a network that decodes them would misread."""
+"""Decoding a game's own observations, and telling them from normalised ones, which would be misread."""
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from spider_gym import layout
 from spider_gym.kernels import OBSERVATIONS, observation_space
 
 _KINDS = {observation_space(kind).shape: kind for kind in OBSERVATIONS}
+_COMPACT = len(layout.COMPACT_TABLE)
 
 
 def kind_of(observations: Tensor) -> str | None:
@@ -24,8 +26,25 @@ def is_raw(observations: Tensor) -> bool:
 
 
 def check_raw(observations: Tensor) -> None:
-    if kind_of(observations) and not is_raw(observations):
+    if observations.is_floating_point() and kind_of(observations) and not is_raw(observations):
         raise ValueError(
             "these observations are of no game. This network decodes them to whole numbers, so they must not "
             "be normalised or scaled: with VecNormalize, pass norm_obs=False"
         )
+
+
+def as_features(observations: Tensor) -> Tensor:
+    """Return "features" for a batch of "features" or "compact" observations, which may be revealed ones."""
+    if observations.dtype != torch.uint8 and observations.shape[-1] != _COMPACT:
+        return observations.float()
+    check_raw(observations[:1])
+    compact, device = observations.float(), observations.device
+    with torch.autocast(device.type, enabled=False):  # Half precision cannot hold the score.
+        numbers = compact[:, :_COMPACT] @ torch.tensor(
+            layout.COMPACT_TABLE, dtype=torch.float32, device=device
+        )
+    features = numbers * torch.tensor(layout.FEATURE_SCALES, device=device)
+    if compact.shape[1] == _COMPACT:
+        return features
+    highest = torch.tensor(observation_space("compact", True).high[_COMPACT:], device=device)
+    return torch.cat([features, compact[:, _COMPACT:] / highest], 1)

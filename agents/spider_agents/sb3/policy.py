@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from spider_agents.models import WIDTHS
 from spider_agents.models.any_network import build_network, dense_scores
 from spider_agents.models.categorical import MaskedCategorical
-from spider_agents.models.networks import BuiltIn, Structured, check_untraced
 from spider_agents.models.raw_observations import check_raw, is_raw, kind_of
+from spider_agents.models.relational import Relational
 from spider_agents.sb3.masks import legal_actions
 from spider_agents.support.own_code import built_in_or_own
 from spider_gym.kernels import ACTIONS, OBSERVATIONS, observation_space
@@ -39,9 +39,9 @@ def _masks_of(observations: Tensor) -> tuple[Array, bool]:
 class SpiderPolicy(MaskableActorCriticPolicy):
     """`MaskablePPO(SpiderPolicy, env)`, on observations as the env gives them: do not normalise them.
 
-    `network` is "structured", "mlp", or "module:Class", which gets `network_kwargs`. `predict` without
-    `action_masks` works the legal actions out from the observation. With `q_values`, it is the policy of an
-    exported DQN, and `predict` is always greedy.
+    `network` is "structured", "relational", "mlp", or "module:Class", which gets `network_kwargs`.
+    `predict` without `action_masks` works the legal actions out from the observation. With `q_values`, it is
+    the policy of an exported DQN, and `predict` is always greedy.
     """
 
     __module__ = "spider_agents"
@@ -84,8 +84,12 @@ class SpiderPolicy(MaskableActorCriticPolicy):
         return super()._get_constructor_parameters() | own | {"q_values": self._q_values}
 
     def _check(self, observations: Tensor) -> None:
-        check_untraced()
-        if isinstance(self.network, Structured) or self.observation_space.dtype != np.float32:
+        if torch.jit.is_tracing() or torch.compiler.is_exporting():
+            raise RuntimeError(
+                "SpiderPolicy cannot be traced or exported, since it reads observations outside torch: "
+                "export its `network`, which takes the masks too"
+            )
+        if isinstance(self.network, Relational) or self.observation_space.dtype != np.float32:
             check_raw(observations)
 
     def _scores(self, observations: Any, masks: Any) -> tuple[Tensor, Tensor, Tensor]:
@@ -126,7 +130,7 @@ class SpiderPolicy(MaskableActorCriticPolicy):
 
     def predict_values(self, obs: Any) -> Tensor:
         """Return the values. SB3 gives no masks here, and with none legal a built-in network is quick."""
-        built_in = isinstance(self.network, BuiltIn)
+        built_in = self._kind in WIDTHS
         return self._scores(obs, np.zeros((len(obs), ACTIONS)) if built_in else _masks_of(obs)[0])[1]
 
 

@@ -174,6 +174,8 @@ class SpiderVecEnv(VecEnv):
         games = range(self._batch.size) if indices is None else self._games(indices)
         if attr_name == "game":
             return [self.game(i) for i in games]
+        if attr_name == "_rules_and_prune":
+            return [self._batch.rules_and_prune] * len(games)
         if attr_name in ("action_masks", "configure", "render"):
             return [lambda i=i, **kwargs: self.env_method(attr_name, indices=i, **kwargs)[0] for i in games]
         if attr_name in ("render_mode", "observation_space", "action_space", "metadata"):

@@ -17,7 +17,7 @@ _REPLAYED_STEP = {"features": 2500, "cards": 7000, "compact": 1400}  # with two 
 
 def peak_memory(settings: Any) -> dict[str, int]:
     """Return the bytes of each part, by the settings that it grows with. A user's own parts are not known."""
-    structured, copies = settings.policy == "structured", 1 + settings.privileged
+    structured, copies = settings.policy in ("structured", "relational"), 1 + settings.privileged
     width = settings.width if settings.policy in WIDTHS else 0
     parts = {"width": _WEIGHT * (7 * width**2 + 224 * width if structured else 2 * width**2 + 620 * width)}
     example = 6000 + 190 * width if structured else 3000 + 20 * width  # in a batch, with its gradients
@@ -27,7 +27,7 @@ def peak_memory(settings: Any) -> dict[str, int]:
             batch_bytes(settings.num_envs, settings.observation) + settings.num_envs * example // 2
         )
 
-    keeps_features = structured and settings.device != "cpu"
+    keeps_features = settings.policy == "structured" and settings.device != "cpu"
     step = 500 + 2 * copies * observation_space(settings.observation).high.nbytes + _FEATURES * keeps_features
     base = built_in_base(settings.algo)
     if base in ("ppo", "a2c"):  # The steps exist twice while they are joined, and A2C's batch has them all.

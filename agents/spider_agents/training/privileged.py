@@ -7,8 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from spider_agents.models.any_network import dense_scores, initial_state
-from spider_agents.models.move_features import cache_features, cached_features
-from spider_agents.models.networks import as_features, layer
+from spider_agents.models.feature_extractor import cache_features, cached_features
+from spider_agents.models.networks import layer
+from spider_agents.models.raw_observations import as_features
 from spider_gym import layout
 from spider_gym.kernels import PACKETS, PILES, observation_space
 

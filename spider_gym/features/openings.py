@@ -9,19 +9,9 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
-from spider_gym.kernels import (
-    ALL_PILES,
-    FACE,
-    PILES,
-    RANK,
-    WORD,
-    Code,
-    count_bits,
-    in_range,
-    inlined,
-    operation,
-    ranks_in,
-)
+from spider_gym.engine.jit import inlined
+from spider_gym.engine.lanes import WORD, Code, count_bits, in_range, operation
+from spider_gym.engine.state import ALL_PILES, FACE, PILES, RANK, ranks_in
 from spider_gym.layout import JOKER
 from spider_gym.support import Array
 

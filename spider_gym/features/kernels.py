@@ -1,45 +1,21 @@
 """The kernels that compute the features of the piles, the table and each legal move.
 
-All of it follows from one observation. Stored models need these columns to stay as they are.
+`layout` names the columns, in the order in which they are written here. Stored models need them to stay as
+they are.
 """
 
 import numpy as np
 
-from spider_agents.models.move_features.openings import (
-    COVERS,
-    LENGTH,
-    LOW,
-    OPENINGS,
-    UNDER,
-    count_openings,
-    top_cards,
-)
 from spider_gym import layout
-from spider_gym.kernels import (
-    ACTIONS,
-    DEAL,
-    LANES,
-    MAX_BONUSES,
-    PACKETS,
-    PILES,
-    RANK,
-    RANKS,
-    UNDO,
-    cannot_deal_again,
-    copy_lanes,
-    count_bits,
-    in_range,
-    inlined,
-    inner,
-    kernel,
-    lowest_bit,
-    ranks_in,
-    wide,
-)
+from spider_gym.engine.jit import inlined, inner, kernel
+from spider_gym.engine.lanes import LANES, copy_lanes, count_bits, in_range, lowest_bit, wide
+from spider_gym.engine.legal import cannot_deal_again
+from spider_gym.engine.state import ACTIONS, DEAL, MAX_BONUSES, PACKETS, PILES, RANK, RANKS, UNDO, ranks_in
+from spider_gym.features.openings import COVERS, LENGTH, LOW, OPENINGS, UNDER, count_openings, top_cards
 from spider_gym.layout import ACTION_COUNT, ACTION_SOURCE, ACTION_TARGET, EMPTY_PILE, JOKER
 from spider_gym.support import Array
 
-FEATURES = 32  # of a pile, of the table, and of a move
+FEATURES = len(layout.PILE_COLUMNS)  # of a pile, of the table, and of a move
 MOVE_ROW = 3 * FEATURES  # the source's features, the target's, and the move's own
 COMPACT = len(layout.COMPACT_TABLE)  # bytes of that observation
 
@@ -102,7 +78,9 @@ def _write(out: Array, at: int, features: tuple[float, ...]) -> None:
 
 
 @inner
-def _read(observation: Array, numbers: Array, tops: Array) -> None:
+def _read(observation: Array, numbers: Array, tops: Array) -> bool:
+    """Decode an observation to `numbers` and `tops`. Return whether it holds whole numbers."""
+    whole = True
     if len(observation) == COMPACT:
         for i in range(len(_DIVISORS)):
             numbers[i] = observation[i]
@@ -110,13 +88,18 @@ def _read(observation: Array, numbers: Array, tops: Array) -> None:
             numbers[_BYTE_OF[i]] += observation[i] * _BYTE_WORTH[i]
     else:
         for i in range(len(_DIVISORS)):
-            numbers[i] = observation[i] * _DIVISORS[i] + np.float32(0.5)
+            number = observation[i] * _DIVISORS[i]
+            nearest = np.rint(number)
+            numbers[i] = np.int32(nearest)
+            # The tolerance is for half precision. No negative number passes, and no NaN.
+            whole &= abs(number - nearest) <= np.float32(0.01) * number
     for pile in range(PILES):
         tops[LOW, pile], tops[LENGTH, pile] = _run(numbers, pile, 0)
         tops[UNDER, pile] = _run(numbers, pile, 1)[0]
         tops[COVERS, pile] = numbers[_PER_PILE * pile + _FACE_DOWN] > 0
     tops[LOW, JOKER] = _card(numbers, _JOKER_CARD)
     tops[LENGTH, JOKER], tops[UNDER, JOKER], tops[COVERS, JOKER] = tops[LOW, JOKER] > 0, 0, 0
+    return whole
 
 
 @inner
@@ -325,12 +308,9 @@ def _describe_action(
 
 
 @inner
-def _describe_game(
-    observation: Array, mask: Array, numbers: Array, tops: Array, out: tuple[Array, ...]
-) -> int:
+def _describe_game(mask: Array, numbers: Array, tops: Array, out: tuple[Array, ...]) -> int:
     """Write the piles, the table, and the legal moves with their actions. Return the number of moves."""
     piles, table, moves, actions = out
-    _read(observation, numbers, tops)
     _describe_piles(numbers, tops, piles)
     before, count = count_openings(tops), 0
     trap = _describe_table(numbers, tops, before, table)
@@ -347,31 +327,15 @@ def _describe_game(
 
 
 @kernel
-def _describe(observations: Array, masks: Array, numbers: Array, tops: Array, out: tuple[Array, ...]) -> None:
-    piles, tables, counts, moves, actions = out
+def describe(observations: Array, masks: Array, numbers: Array, tops: Array, out: tuple[Array, ...]) -> bool:
+    """Write the fields of `MoveFeatures`. Return False as soon as an observation is of no game."""
+    piles, tables, moves, games, actions = out
     row = 0
     for game in range(len(observations)):
+        if not _read(observations[game], numbers, tops):
+            return False
         own = piles[game], tables[game], moves[row:], actions[row:]
-        counts[game] = _describe_game(observations[game], masks[game], numbers, tops, own)
-        row += counts[game]
-
-
-def describe(observations: Array, masks: Array) -> tuple[Array, ...]:
-    """Return the fields of `MoveFeatures`, for observations float32[n, 192] or uint8[n, 199] and masks."""
-    size = len(observations)
-    if observations.shape not in ((size, len(_DIVISORS)), (size, COMPACT)) or masks.shape != (size, ACTIONS):
-        raise ValueError(
-            f'the structured policy takes "features" or "compact" observations and their masks, '
-            f"not the shapes {observations.shape} and {masks.shape}"
-        )
-    masks = np.ascontiguousarray(masks, np.bool_)
-    moves = np.count_nonzero(masks)
-    out: tuple[Array, ...] = (
-        np.empty((size, PILES, FEATURES), np.float32),
-        np.empty((size, FEATURES), np.float32),
-        np.empty(size, np.int64),
-        np.empty((moves, MOVE_ROW), np.float32),
-        np.empty(moves, np.int64),
-    )
-    _describe(observations, masks, np.empty(len(_DIVISORS), np.int64), np.zeros((4, LANES), np.int8), out)
-    return out
+        for _ in range(_describe_game(masks[game], numbers, tops, own)):
+            games[row] = game
+            row += 1
+    return True

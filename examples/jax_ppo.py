@@ -22,16 +22,11 @@ sys.path.insert(0, str(Path(__file__).parents[1]))  # for a run as a script
 
 import spider_agents
 from examples import common
+from examples.jax_relational import Weights, network, new_weights
 from spider_gym import layout
 from spider_gym.wrappers import join_deal, split_deal
 
-GAMES, ROLLOUT, MINIBATCH, EPOCHS, WIDTH, GAMMA, LAMBDA = 128, 4096, 256, 2, 32, 0.99, 0.9
-PILES, PILE_FEATURES = 10, len(layout.PILE_FEATURE_NAMES)
-GLOBAL_FEATURES = len(layout.FEATURE_NAMES) - PILES * PILE_FEATURES
-OTHER_PLACES = 8  # the joker, five packets, "an empty pile", and nowhere (-1)
-MASKED = -1e8  # not -inf, whose entropy term would be NaN
-
-Weights = dict[str, Any]
+GAMES, ROLLOUT, MINIBATCH, EPOCHS, GAMMA, LAMBDA = 128, 4096, 256, 2, 0.99, 0.9
 
 
 class Step(NamedTuple):
@@ -70,31 +65,6 @@ def step(envs: gymnasium.vector.VectorEnv, actions: Array) -> Step:
     masks, deals = rows(bool, len(layout.ACTION_SOURCE)), rows(np.uint32, 2)
     shapes = Step(obs, masks, obs, rows(np.float32), flags, flags, rows(np.int32), flags, deals)
     return io_callback(partial(step_on_host, envs), shapes, actions, ordered=True)
-
-
-def new_weights(rng: np.random.Generator) -> Weights:
-    inputs = {"pile": PILE_FEATURES, "state": WIDTH + GLOBAL_FEATURES, "count": 1}
-    shapes = {name: (inputs.get(name, WIDTH), WIDTH) for name in (*inputs, "from", "to", "context", "critic")}
-    shapes |= {"score": (WIDTH, 1), "value": (WIDTH, 1)}
-    layers = {name: (rng.uniform(-1, 1, (m, n)) / m**0.5, np.zeros(n)) for name, (m, n) in shapes.items()}
-    return jax.device_put(layers | {"others": rng.normal(0, 0.5, (OTHER_PLACES, WIDTH))})
-
-
-@partial(jax.vmap, in_axes=(None, 0, 0))
-def network(weights: Weights, observation: Array, mask: Array) -> tuple[Array, Array]:
-    """Return the logits and the value, as in masked_ppo.py. Shapes must be fixed, so it scores all moves."""
-
-    def layer(name: str, inputs: Any) -> Array:
-        return inputs @ weights[name][0] + weights[name][1]
-
-    piles, rest = jnp.split(observation, [PILES * PILE_FEATURES])
-    piles = jax.nn.relu(layer("pile", 3 * piles.reshape(PILES, PILE_FEATURES)))
-    state = jax.nn.relu(layer("state", jnp.concatenate([piles.sum(0) / 4, rest])))
-    places = jnp.concatenate([piles, weights["others"]])
-    moves = layer("from", places)[layout.ACTION_SOURCE] + layer("to", places)[layout.ACTION_TARGET]
-    moves += layer("context", state) + layer("count", layout.ACTION_COUNT[:, None] / 5)
-    logits = jnp.where(mask, layer("score", jax.nn.relu(moves))[:, 0], MASKED)
-    return logits, 4 * layer("value", jax.nn.relu(layer("critic", state)))[0]
 
 
 def loss(weights: Weights, batch: tuple[Array, ...]) -> Array:

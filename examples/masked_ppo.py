@@ -16,41 +16,8 @@ import torch
 from torch import Tensor, nn
 
 import spider_agents
-from spider_agents import Batch, MaskedCategorical, gae
-from spider_gym import VALIDATION_DEALS, layout
-
-PILES, PILE_FEATURES = 10, len(layout.PILE_FEATURE_NAMES)
-TABLE_FEATURES = len(layout.FEATURE_NAMES) - PILES * PILE_FEATURES
-OTHER_PLACES = 8  # the joker, five packets, "an empty pile", and nowhere (-1)
-SOURCE, TARGET, COUNT = map(torch.tensor, (layout.ACTION_SOURCE, layout.ACTION_TARGET, layout.ACTION_COUNT))
-MASKED = -1e8  # not -inf, whose entropy term would be NaN
-
-
-class Network(nn.Module):
-    """Embeds every pile with the same layer, and scores a move from its two places and the whole table.
-
-    What it learns about one pair of piles holds for all, which a plain MLP has to learn pair by pair.
-    """
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.pile = nn.Sequential(nn.Linear(PILE_FEATURES, width), nn.ReLU())
-        self.other_places = nn.Parameter(torch.randn(OTHER_PLACES, width) * 0.5)
-        self.table = nn.Sequential(nn.Linear(width + TABLE_FEATURES, width), nn.ReLU())
-        self.score = nn.Sequential(nn.Linear(3 * width + 1, width), nn.ReLU(), nn.Linear(width, 1))
-        self.value = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, 1))
-
-    def forward(self, observations: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
-        """Return logits [games, 236] and values. Only the legal moves are computed: about nine a game."""
-        piles, rest = observations.split([PILES * PILE_FEATURES, TABLE_FEATURES], 1)
-        piles = self.pile(3 * piles.reshape(-1, PILES, PILE_FEATURES))
-        table = self.table(torch.cat([piles.sum(1) / 4, rest], 1))
-        places = torch.cat([piles, self.other_places.expand(len(piles), -1, -1)], 1)
-        games, actions = masks.nonzero(as_tuple=True)
-        source, target = places[games, SOURCE[actions]], places[games, TARGET[actions]]
-        scores = self.score(torch.cat([source, target, table[games], COUNT[actions, None] / 5], 1))
-        logits = torch.full(masks.shape, MASKED).index_put((games, actions), scores.squeeze(1))
-        return logits, 4 * self.value(table).squeeze(1)
+from spider_agents import Batch, MaskedCategorical, Relational, gae
+from spider_gym import VALIDATION_DEALS
 
 
 def train(
@@ -58,7 +25,7 @@ def train(
     steps: int,
     seed: int,
     learning_rate: float = 3e-3,
-    width: int = 48,
+    width: int = 32,
     num_envs: int = 128,
     rollout_steps: int = 32,
     batch_size: int = 256,
@@ -78,7 +45,8 @@ def train(
     )
     with torch.random.fork_rng([]):  # the caller's random numbers stay as they were
         torch.default_generator.manual_seed(seed)
-        network, generator = Network(width), torch.default_generator.clone_state()
+        network = Relational(envs.single_observation_space, width)
+        generator = torch.default_generator.clone_state()
     optimizer = torch.optim.Adam(network.parameters(), learning_rate, eps=1e-5, fused=True)
 
     @torch.no_grad()

@@ -13,7 +13,6 @@ from typing import Any
 import gymnasium
 import numpy as np
 import torch
-from ray import cloudpickle
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.core import Columns
 from ray.rllib.core.rl_module import RLModuleSpec
@@ -25,7 +24,7 @@ from torch import Tensor
 sys.path.insert(0, str(Path(__file__).parents[1]))  # for a run as a script
 
 import spider_agents
-from examples import common, masked_ppo
+from examples import common
 from spider_gym.wrappers import VectorMaskInObservation
 
 BATCH = 2048  # each runner's steps between updates
@@ -41,7 +40,7 @@ class MaskedModule(TorchRLModule, ValueFunctionAPI):
     """A masked policy and value. Acting and learning both go through `_forward`, so both are masked."""
 
     def setup(self) -> None:
-        self.network = masked_ppo.Network(48)
+        self.network = spider_agents.Relational(self.observation_space["observations"])
 
     def _forward(self, batch: dict[str, Any], **unused: Any) -> dict[str, Tensor]:
         obs = batch[Columns.OBS]
@@ -61,7 +60,6 @@ def log_game(*, episode: Any, prev_episode_chunks: Any, metrics_logger: Any, **u
 
 def configure(env: str, runners: int, batch: int, seed: int, steps: int = 300_000) -> PPOConfig:
     register_env("spider", make_env)
-    cloudpickle.register_pickle_by_value(masked_ppo)  # a cluster's other machines lack the file
     return (
         PPOConfig()
         .environment("spider", env_config={"id": env, "keywords": common.KEYWORDS})

@@ -23,7 +23,6 @@ sys.path.insert(0, str(Path(__file__).parents[1]))  # for a run as a script
 
 import spider_agents
 from examples import common
-from examples.masked_ppo import Network
 from spider_gym.wrappers import TianshouVectorEnv
 
 GAMES, ROLLOUT, MINIBATCH, EPOCHS = 128, 4096, 256, 2
@@ -32,7 +31,7 @@ GAMES, ROLLOUT, MINIBATCH, EPOCHS = 128, 4096, 256, 2
 class Actor(torch.nn.Module):
     """An actor that applies the action mask itself, since Tianshou's PPO ignores it."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: torch.nn.Module) -> None:
         super().__init__()
         self.network = network
 
@@ -41,7 +40,7 @@ class Actor(torch.nn.Module):
 
 
 class Critic(torch.nn.Module):
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: torch.nn.Module) -> None:
         super().__init__()
         self.network = network
 
@@ -59,7 +58,7 @@ def main() -> None:
         gymnasium.make_vec(args.env, GAMES, autoreset_mode="Disabled", **common.KEYWORDS)
     )
     envs.seed(args.seed)
-    network = Network(48)
+    network = spider_agents.Relational(envs.observation_space[0])
     policy = DiscreteActorPolicy(actor=Actor(network), action_space=envs.action_space[0])
     decay = LRSchedulerFactoryLinear(1, args.steps, ROLLOUT)
     ppo = PPO(

@@ -24,7 +24,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))  # for a run as a script
 
 import spider_agents
 from examples import common
-from examples.masked_ppo import Network
+from spider_gym import SpiderEnv
 from spider_gym.wrappers import VectorMaskInObservation
 
 GAMES, ROLLOUT, MINIBATCH, EPOCHS, LEARNING_RATE = 128, 4096, 256, 2, 3e-3
@@ -43,7 +43,7 @@ class Heads(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.network = Network(48)
+        self.network = spider_agents.Relational(SpiderEnv().observation_space)
 
     def forward(self, observations: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
         logits, values = self.network(observations.flatten(0, -2), masks.flatten(0, -2))

@@ -11,6 +11,7 @@ import spider_agents
 import spider_gym
 from spider_agents.algorithms.envs import TrainingEnvs, Transition
 from spider_agents.cli import app
+from spider_agents.models.feature_extractor import Features
 from spider_agents.models.masked_network import MaskedNetwork
 from spider_agents.players.scored import Appraisal
 from spider_agents.players.search import SearchAgent
@@ -72,8 +73,11 @@ def surface():
     # These keep the names of their modules, so that `inspect` and notebooks find their source.
     for name in ("Algorithm", "Transition", *ALGORITHMS, *PARTS):
         yield f"{getattr(spider_agents, name).__module__}.{name}"
+    for name in ("FeatureExtractor", "Relational", "Structured"):
+        yield from _lines(f"spider_agents.{name}", getattr(spider_agents, name))
+    yield from _lines("FeatureExtractor()()", Features)
     # Pickles name these. The lines below say what they offer.
-    for name in ("MaskedNetwork", "Mlp", "MlpCards", "Structured", "StructuredCards", "Transition"):
+    for name in ("MaskedNetwork", "Mlp", "MlpCards", "StructuredCards", "Transition"):
         yield f"spider_agents.{getattr(spider_agents, name).__name__}"
     # Users are handed these two. Their constructors take private types, and are not promised.
     yield from list(_lines("Algorithm.games", TrainingEnvs))[1:]

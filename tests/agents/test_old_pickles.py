@@ -87,7 +87,11 @@ def test_what_only_0_2_0_could_pickle(anew):
     np.testing.assert_equal(stored("games").step([FIRST_PACKET] * 2), stored("steps"))
     assert len(pickled_anew(Games([Game()])[:0])) == 0
     assert [kind.__name__ for kind in stored("private names")][:2] == ["Transition", "Structured"]
-    assert stored("module").agent().appraise(Game(deal=DEAL).view()) == stored("appraisal")
+    ours, theirs = stored("module").agent().appraise(Game(deal=DEAL).view()), stored("appraisal")
+    assert ours.actions == theirs.actions
+    assert [*ours.scores, ours.value] == pytest.approx(
+        [*theirs.scores, theirs.value], abs=1e-6
+    )  # CPUs differ.
     env = gymnasium.make("SpiderLight-v0")
     env.np_random = stored("generator")
     assert env.reset()[1]["deal"] == stored("env").reset()[1]["deal"]

@@ -29,7 +29,10 @@ def learner(envs, network="structured"):
 @pytest.mark.parametrize("size", [1, 4])
 @pytest.mark.parametrize(
     ("network", "observation"),
-    [("structured", "features"), *product(["structured", "mlp", "toys:Net"], ["compact", "cards"])],
+    [
+        *product(["structured", "relational", "toys:OnFeatures"], ["features"]),
+        *product(["structured", "mlp", "toys:Net"], ["compact", "cards"]),
+    ],
 )
 def test_normalised_observations_that_would_be_misread_are_refused(toys, network, observation, size):
     with pytest.raises(ValueError, match=r"normalised.*norm_obs=False"):

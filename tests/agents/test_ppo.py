@@ -280,7 +280,12 @@ def test_a_built_in_algorithm_shows_its_source(algo):
 
 @pytest.mark.parametrize(
     "changes",
-    [{}, {"critic": "privileged", "observation": "compact"}, {"policy": "mlp"}, {"algo": "dqn"}],
+    [
+        {},
+        {"critic": "privileged", "observation": "compact"},
+        {"algo": "dqn"},
+        *({"policy": policy} for policy in ("mlp", "relational", "toy_networks:OnFeatures")),
+    ],
     ids=str,
 )
 def test_minibatches_stay_on_the_device_and_teach_what_they_do_on_the_cpu(monkeypatch, changes):

@@ -159,6 +159,7 @@ def test_the_stand_in_is_as_strict_as_a_gpu():
         {"algo": "ppo", "batch_size": 8, "critic": "privileged"},
         {"algo": "ppo", "batch_size": 8, "policy": "toys:Net"},
         {"algo": "a2c", "observation": "cards"},
+        {"algo": "a2c", "observation": "compact", "policy": "relational"},
         {"algo": "dqn", "batch_size": 8, "buffer_size": 8, "policy": "mlp"},
         {"algo": "examples.recurrent_ppo:RecurrentPpo", "batch_size": 4, "critic": "privileged"},
         {"algo": "bc", "batch_size": 2},

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from contextlib import nullcontext
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -96,8 +97,10 @@ def test_a_model_with_a_compiled_layer_is_saved():
     )
 
 
-@pytest.mark.parametrize("observation", ["features", "compact", "cards"])
-@pytest.mark.parametrize("policy", ["structured", "mlp"])
+@pytest.mark.parametrize(
+    ("policy", "observation"),
+    [*product(["structured", "mlp"], ["features", "compact", "cards"]), ("relational", "compact")],
+)
 @pytest.mark.parametrize(
     ("dtype", "autocast"),
     [

@@ -36,6 +36,25 @@ class Net(nn.Module):
         return self.scores(hidden), self.value(hidden).flatten() + masks.float().mean(1)
 
 
+class OnFeatures(nn.Module):
+    """It scales its features in place, which must not reach those that a batch keeps."""
+
+    def __init__(self, observation_space, width=8):
+        super().__init__()
+        self.extractor = spider_agents.FeatureExtractor()
+        self.score, self.value = nn.Linear(96, 1), nn.Linear(32, 1)
+
+    def forward(self, observations, masks):
+        features = self.extractor(observations, masks)
+        return features.scatter(self.score(features.moves.mul_(2))), self.value(features.table)[:, 0]
+
+
+class WithDropout(spider_agents.Structured):
+    def __init__(self, observation_space, width=8):
+        super().__init__(observation_space, width)
+        self.move_hidden = nn.Sequential(nn.Dropout(0.1), self.move_hidden)
+
+
 class Indexing(nn.Module):
     """Many rows of a gradient go to each row of a table."""
 

@@ -20,6 +20,28 @@ def test_the_example_learns_without_an_illegal_action():
     assert int(re.search(r"on deal (\d+)", report)[1]) in TRAINING_DEALS
 
 
+def test_the_network_is_the_relational_one():
+    import torch
+
+    import spider_agents
+    from examples import jax_relational
+
+    envs = gymnasium.make_vec("SpiderTwoSuit-v0", 64)
+    observations, info = envs.reset(seed=0)
+    envs.action_space.seed(0)
+    for _ in range(60):
+        observations, *_, info = envs.step(envs.action_space.sample(tuple(info["action_mask"])))
+    theirs, masks = spider_agents.Relational(envs.single_observation_space), info["action_mask"] != 0
+    layers = (layer for layer in theirs.modules() if isinstance(layer, torch.nn.Linear))
+    weights = {
+        name: (layer.weight.T.numpy(force=True), layer.bias.numpy(force=True))
+        for name, layer in zip(jax_relational.LAYERS, layers, strict=True)
+    }
+    expected = theirs(torch.tensor(observations), torch.tensor(masks))
+    for ours, wanted in zip(jax_relational.network(weights, observations, masks), expected, strict=True):
+        np.testing.assert_allclose(ours, wanted.detach(), atol=1e-5)
+
+
 def test_games_played_in_compiled_code_replay_from_their_deals():
     import jax
 

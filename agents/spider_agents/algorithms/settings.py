@@ -85,6 +85,8 @@ class RunSettings:
             values["minutes"] = DEFAULT_MINUTES
         if self.policy_kwargs and self.policy in WIDTHS:
             raise ValueError(f"policy_kwargs are for a network of your own: {self.policy} takes only width")
+        if (self.policy, self.observation) == ("relational", "cards"):
+            raise ValueError('policy=relational takes the observation "features" or "compact", not "cards"')
         values["width"] = self.width or WIDTHS.get(self.policy)
 
     @property

@@ -12,11 +12,13 @@ from spider_agents.models.raw_observations import as_features
 from spider_agents.models.scores import scatter
 from spider_gym import layout
 
-PILES, JOKER, RANKS = 10, layout.JOKER, 13
-PLACES = PILES + 2  # The joker follows the piles. The last has no cards, and stands for any other place.
-PLACE_INPUTS, TABLE_INPUTS, MOVE_INPUTS = 31, 12, 17
+PILES, RANKS = 10, 13
+JOKER, OTHER, PLACES = 10, 11, 12  # OTHER has no cards. It stands for an empty pile, a packet and nowhere.
+PLACE_INPUTS, MOVE_INPUTS = 31, 17
 COLUMN = {name: index for index, name in enumerate(layout.FEATURE_NAMES)}
-COUNTERS = ("joker_free", "joker_used", "completed", "empty_bonuses", "undos", "time_left", "last_revealed")
+TABLE = [COLUMN[f"packet{k}_left"] for k in range(5)]
+TABLE += [COLUMN[name] for name in ("joker_free", "joker_used", "completed", "empty_bonuses", "undos")]
+TABLE += [COLUMN["time_left"], COLUMN["last_revealed"]]
 
 
 def count_equal(cards: Tensor, among: Tensor) -> Tensor:
@@ -40,7 +42,8 @@ class Relational(nn.Module):
         actions = [layout.ACTION_SOURCE.tolist(), layout.ACTION_TARGET.tolist(), layout.ACTION_COUNT.tolist()]
         for name, numbers in (("divisors", layout.FEATURE_DIVISORS), ("actions", actions)):
             self.register_buffer(name, torch.tensor(numbers, device="cpu").long(), persistent=False)
-        self.pile, self.context = layer(PLACE_INPUTS, width), layer(width + TABLE_INPUTS, 2 * width)
+        self.pile = layer(PLACE_INPUTS, width)
+        self.context = layer(width + PLACE_INPUTS + len(TABLE), 2 * width)
         self.value = nn.Sequential(layer(2 * width, width), nn.ReLU(), layer(width, 1, 0.1))
         self.move = layer(2 * PLACE_INPUTS + MOVE_INPUTS, width)
         self.move_context = layer(2 * width, width, 0.5)
@@ -52,10 +55,7 @@ class Relational(nn.Module):
         games, actions = masks.nonzero().unbind(1)
         places, tops = self.compare_places(numbers)
         moves = self.describe_moves(numbers, places, tops, games, actions)
-        packets = observations[:, [COLUMN[f"packet{k}_left"] for k in range(5)]].sum(1, keepdim=True) / 3
-        empty = (tops[:, :PILES, 0] == 0).sum(1, keepdim=True).clamp(max=2)
-        joker = places[:, JOKER, [5, 11, 17]]
-        table = torch.cat([observations[:, [COLUMN[name] for name in COUNTERS]], packets, empty, joker], 1)
+        table = torch.cat([places[:, JOKER], observations[:, TABLE]], 1)
         piles, table, moves = (each.to(dtype_of(self)) for each in (places[:, :PILES], table, moves))
 
         context = self.context(torch.cat([self.pile(piles).relu().sum(1) * POOLING, table], 1)).relu()
@@ -89,9 +89,7 @@ class Relational(nn.Module):
     ) -> Tensor:
         """Return the inputs of each legal action: those of its two places, and what it does."""
         source, target, count = self.actions[:, actions]
-        ends = [
-            PLACES * games + end.where(end >= 0, PLACES).clamp(max=PLACES - 1) for end in (source, target)
-        ]
+        ends = [PLACES * games + end.where((end >= 0) & (end <= JOKER), OTHER) for end in (source, target)]
         rank, card, length, face_down, run_count = tops.flatten(0, 1).index_select(0, ends[0]).T
         onto_rank, onto_card, onto_length, _, _ = tops.flatten(0, 1).index_select(0, ends[1]).T
         last = numbers[:, COLUMN["last_source"] : COLUMN["last_count"] + 1].index_select(0, games)
@@ -104,10 +102,7 @@ class Relational(nn.Module):
         inputs = [onto, whole, joins, bares & (face_down > 0), bares & (face_down == 0), joined == RANKS]
         inputs += [count / 6, joined / 6, (joined - length) / 6, rank + count > RANKS]
         inputs += [source == JOKER, target == JOKER, source > JOKER, source == layout.NOWHERE]
-        inputs += [
-            (source == last_target) & (count == last_count),
-            source == last_source,
-            target == last_source,
-        ]
+        inputs += [source == last_source, target == last_source]
+        inputs.append((source == last_target) & (count == last_count))  # These cards have just moved.
         own = torch.stack([each.float() for each in inputs], 1)
         return torch.cat([*(places.flatten(0, 1).index_select(0, end) for end in ends), own], 1)

@@ -10,6 +10,7 @@ import leaderboard
 import pytest
 import scoreboard
 from processes import run_here
+from sb3_contrib import MaskablePPO
 
 import spider_gym
 from spider_agents.cli import main
@@ -95,6 +96,7 @@ def name(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=name)
 def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
     monkeypatch.setattr(Learner, "update", _hurried(Learner.update))
+    monkeypatch.setattr(MaskablePPO, "learn", lambda model, steps, learn=MaskablePPO.learn: learn(model, 1))
     monkeypatch.setattr(LocalWorkers, "run", run_here)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.path", list(sys.path))

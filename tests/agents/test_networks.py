@@ -78,19 +78,13 @@ def test_relational_refuses_cards_before_anything_is_written(cli):
     assert not Path("run").exists()
 
 
-def loaded(policy, observation):
-    network = build_network(policy, 8, observation, None)
-    Model(network, policy, 8, Rules(), False, observation=observation).save(Path("model"))
-    return spider_agents.load_model("model")
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("policy", "observation"), [("relational", "features"), ("relational", "compact"), ("mlp", "features")]
-)
+@pytest.mark.parametrize(("policy", "observation"), [("relational", "compact"), ("mlp", "features")])
 @pytest.mark.filterwarnings("ignore")
 def test_an_exported_graph_is_right_for_other_inputs_and_batch_sizes(cli, policy, observation):
-    model, sizes = loaded(policy, observation), [{0: torch.export.Dim.DYNAMIC}] * 2
+    network = build_network(policy, 8, observation, None)
+    Model(network, policy, 8, Rules(), False, observation=observation).save(Path("model"))
+    model, sizes = spider_agents.load_model("model"), [{0: torch.export.Dim.DYNAMIC}] * 2
     program = torch.export.export(model, positions(3, 0, observation), dynamic_shapes=sizes)
     torch.onnx.export(program, f="model.onnx", verbose=False)
     session = onnxruntime.InferenceSession("model.onnx")

@@ -1,4 +1,4 @@
-"""Playing agents on numbered deals."""
+"""Playing agents on numbered deals, or from given games and positions."""
 
 import os
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
@@ -19,8 +19,9 @@ from spider_agents.evaluation.playing import (
     chunk_size,
     play_deals,
 )
-from spider_agents.evaluation.record_folders import record_folders, write_record
+from spider_agents.evaluation.record_folders import record_file, record_folders, write_record
 from spider_agents.evaluation.results import Evaluation, record_of
+from spider_agents.evaluation.starts import Start, games_of, listed_starts, rules_among
 from spider_agents.models import POLICY_FILE
 from spider_agents.parallel.jobs import Failure, Job, Place, gpus_for, in_order, job_count
 from spider_agents.parallel.local_workers import run_all
@@ -33,7 +34,7 @@ from spider_agents.support.progress import Progress, no_progress
 from spider_agents.support.source_files import named_files
 from spider_agents.support.stopping import keeping
 from spider_agents.variants import chosen_env, name_of, rules_of
-from spider_gym import Rules
+from spider_gym import Game, Rules
 from spider_gym.support.checks import checked_seed, flag
 from spider_gym.support.files import PathLike
 
@@ -46,7 +47,7 @@ class _Chunk(NamedTuple):
     start: int  # the index of its first game
     seed: int
     rules: Rules
-    deals: Sequence[int]
+    deals: Sequence[int | Game]
     batch_size: int
 
 
@@ -112,6 +113,7 @@ def evaluate(
     *,
     games: int | None = None,
     deals: Iterable[int] | None = None,
+    starts: Iterable[Start] | None = None,
     seed: int = 0,
     batch_size: int = DEFAULT_BATCH_SIZE,
     jobs: int = 1,
@@ -124,8 +126,9 @@ def evaluate(
     progress: Progress = no_progress,
     **rules: Any,
 ) -> Evaluation:
-    """Play test deals 0 to `games` - 1 (1,000 by default), or `deals`.
+    """Play test deals 0 to `games` - 1 (1,000 by default), or `deals`, or play on from `starts`.
 
+    `starts` holds `Game`s, which are copied and bring their rules, or positions as text.
     `agent` is an agent, or a name for `make`, which then gets `options` and seeds derived from `seed`, and
     `trust_code`. Models, `greedy` and agents of `from_scores` play up to `batch_size` games side by side.
     Only a name can be played in several `jobs` (0: every core), or on the Ray cluster at the address `ray`,
@@ -135,17 +138,23 @@ def evaluate(
     Other keywords change the rules. If Ctrl-C or an error ends it early, the exception's `finished` is
     the evaluation of the games before that, or None.
     """
-    numbers, seed, jobs = chosen_deals(games, deals), checked_seed(seed), job_count(jobs)
+    if starts is not None and (games is not None or deals is not None):
+        raise ValueError("give starts, games or deals, not several of them")
+    given, kind = ([], "deal") if starts is None else (listed_starts(starts), "start")
+    numbers = range(len(given)) or chosen_deals(games, deals)
+    env, seed, jobs = rules_among(given) if env is None else env, checked_seed(seed), job_count(jobs)
     recipe = Recipe.of(agent, options, flag("trust_code", trust_code))
     recipe.check_named(jobs > 1 or ray is not None)
     uploads = checked_for_ray(ray, upload, [recipe.options.get("device")])
     batch_size = checked_batch_size(batch_size)
     sample = recipe.sample(seed, any_device=ray not in (None, "local"))
     played = rules_of(chosen_env(env, {recipe.name: own_rules(sample)}, rules), rules)
+    positions = games_of(given, played)
+    origins: Sequence[int | Game] = positions or numbers
     size = chunk_size(sample, batch_size)
     del sample  # A factory's agent may hold a large model.
     chunks = [
-        _Chunk(start, _chunk_seed(seed, start), played, numbers[start : start + size], batch_size)
+        _Chunk(start, _chunk_seed(seed, start), played, origins[start : start + size], batch_size)
         for start in range(0, len(numbers), size)
     ]
     name, stamps = recipe.name, _modification_times(recipe)
@@ -167,20 +176,23 @@ def evaluate(
         now = _modification_times(recipe)
         remarks += [f"{path} changed while it played" for path in stamps if now.get(path) != stamps[path]]
         rows, actions = zip(*results, strict=True)
-        return Evaluation(name, played, seed, recipe.options, tuple(remarks), rows, actions)
+        return Evaluation(
+            name, played, seed, recipe.options, tuple(remarks), rows, actions, positions[: len(rows)]
+        )
 
     with (
         keeping(lambda: so_far() if results else None),
-        record_folders(records, [name], numbers, force) as folders,
+        record_folders(records, [name], numbers, force, kind) as folders,
         closing(_answers(recipe, chunks, jobs, ray, uploads, report)) as answers,
     ):
         progress(f"{name} plays", 0.0)
-        for (row, actions), learned in answers:
+        for index, ((row, actions), learned) in enumerate(answers):
             results.append((row, actions))
             if learned != played:
                 notes[f"trained on {name_of(learned)}, and plays other rules here"] = None
             if folders:
-                write_record(folders[name], row.deal, record_of(name, played, row, actions).to_text())
+                record = record_of(name, played, row, actions, origins[index])
+                write_record(record_file(folders[name], kind, numbers[index]), record.to_text())
             report(len(results))
     return so_far()
 

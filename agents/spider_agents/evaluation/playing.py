@@ -63,11 +63,11 @@ def chunk_size(agent: Agent, batch_size: int) -> int:
 def play_deals(
     agent: Agent,
     rules: Rules,
-    deals: Sequence[int],
+    deals: Sequence[int | Game],
     batch_size: int = DEFAULT_BATCH_SIZE,
     on_move: OnMove = lambda ended: None,
 ) -> Iterator[Played]:
-    """Yield the agent's game on each deal, in order.
+    """Yield the agent's game on each deal, or from a copy of each `Game`, in order.
 
     A batched agent plays `batch_size` games side by side, and `on_move` is called before each of its moves.
     A batch is only yielded whole, because the games that end first are no fair sample of it.
@@ -75,13 +75,17 @@ def play_deals(
     if not isinstance(agent, BatchedAgent):
         for deal in deals:
             with _lock_of(agent):
-                played = _play_one(agent, Game(rules, deal))
+                played = _play_one(agent, _new_game(rules, deal))
             yield played
         return
     for start in range(0, len(deals), batch_size):
         with _lock_of(agent):
             batch = _play_batch(agent, rules, deals[start : start + batch_size], start, on_move)
         yield from batch
+
+
+def _new_game(rules: Rules, start: int | Game) -> Game:
+    return start.copy() if isinstance(start, Game) else Game(rules, start)
 
 
 def _lock_of(agent: Any) -> Any:
@@ -97,7 +101,7 @@ def _play_one(agent: Agent, game: Game) -> Played:
         undos, illegal = actions.count(UNDO), 0
     else:
         actions, undos, illegal = _step_to_end(agent, game)
-    counts = game.score, game.time, game.joker_used, undos, illegal
+    counts = game.score, len(actions), game.joker_used, undos, illegal
     return GameResult(game.deal, _ENDINGS[game.outcome], *counts, cpu_time() - started), actions
 
 
@@ -139,12 +143,13 @@ def _step_games(states: Array, games: Array, actions: Array, played: Array) -> i
 
 
 def _play_batch(
-    agent: BatchedAgent, rules: Rules, deals: Sequence[int], ended_before: int, on_move: OnMove
+    agent: BatchedAgent, rules: Rules, deals: Sequence[int | Game], ended_before: int, on_move: OnMove
 ) -> list[Played]:
     """Play these deals side by side. The games share the CPU time equally."""
     policy = agent.batch_policy(rules, len(deals))
     started = cpu_time()
-    states = np.array([state_of(Game(rules, deal)) for deal in deals])
+    states = np.array([state_of(_new_game(rules, deal)) for deal in deals])
+    clocks = states.view(GAME)["time"][:, 0].tolist()
     games, buffer, steps = np.arange(len(deals), dtype=np.int64), np.empty_like(states), []
     while len(games):
         on_move(ended_before + len(deals) - len(games))
@@ -152,11 +157,11 @@ def _play_batch(
         steps.append(np.zeros(len(deals), np.uint8))
         games = games[: _step_games(states, games, policy(views, games), steps[-1])]
 
-    ends = states.view(GAME)[:, 0][["outcome", "score", "time", "joker_used"]].tolist()
+    ends = states.view(GAME)[:, 0][["deal", "outcome", "score", "time", "joker_used"]].tolist()
     all_actions, seconds = np.stack(steps, 1), (cpu_time() - started) / len(deals)
     results = []
-    for deal, (outcome, score, moves, joker_used), row in zip(deals, ends, all_actions, strict=True):
-        actions = row[:moves].tobytes()
-        counts = score, moves, joker_used, actions.count(UNDO), 0
+    for clock, (deal, outcome, score, time, joker_used), row in zip(clocks, ends, all_actions, strict=True):
+        actions = row[: time - clock].tobytes()
+        counts = score, len(actions), joker_used, actions.count(UNDO), 0
         results.append((GameResult(deal, _ENDINGS[outcome], *counts, seconds), actions))
     return results

@@ -11,18 +11,19 @@ from spider_gym.support.checks import flag
 from spider_gym.support.files import PathLike, check_free, notify, prepare_folder, user_path, write_output
 
 
-def record_file(folder: Path, deal: int) -> Path:
-    return folder / f"deal-{deal}.txt"
+def record_file(folder: Path, kind: str, number: int) -> Path:
+    """Return the file for a "deal" with this number, or for a "start" with this index."""
+    return folder / f"{kind}-{number}.txt"
 
 
-def write_record(folder: Path, deal: int, text: str) -> None:
-    if (written := write_output(file := record_file(folder, deal), text, force=False)) != file:
+def write_record(file: Path, text: str) -> None:
+    if (written := write_output(file, text, force=False)) != file:
         notify(f"{file} appeared meanwhile, so this game's record is {written}")
 
 
 @contextmanager
 def record_folders(
-    folder: PathLike | None, agents: Sequence[str], deals: Sequence[int], force: bool
+    folder: PathLike | None, agents: Sequence[str], numbers: Sequence[int], force: bool, kind: str = "deal"
 ) -> Iterator[dict[str, Path]]:
     """Yield the folder to write each agent's records in, checked before any game is played.
 
@@ -36,13 +37,14 @@ def record_folders(
     places = {agent: Path(file_name(agent) if len(agents) > 1 else "") for agent in agents}
     if len(places) < len(agents):
         raise ValueError("records are kept by agent, so no agent may be listed twice")
-    if len(set(deals)) < len(deals):
+    if len(set(numbers)) < len(numbers):
         raise ValueError("records are named after their deals, so no deal may be listed twice")
-    files = [record_file(place, deal) for place in places.values() for deal in deals]
+    files = [record_file(place, kind, number) for place in places.values() for number in numbers]
+    pattern = f"{kind}-*.txt"
     for file in files:
         check_free(folder / file, flag("force", force))
     for place in places.values():
-        prepare_folder(folder / place, "deal-*.txt")
+        prepare_folder(folder / place, pattern)
     if not any((folder / file).exists() for file in files):
         yield {agent: folder / place for agent, place in places.items()}
         return
@@ -55,10 +57,10 @@ def record_folders(
         with uninterrupted():
             for file in files:
                 shutil.move(new / file, folder / file)
-        if others := sum(len(list((folder / place).glob("deal-*.txt"))) for place in places.values()) - len(
-            files
-        ):
-            notify(f"{folder} also still holds {others:,} earlier records, of deals that were not played now")
+        if others := sum(len(list((folder / place).glob(pattern))) for place in places.values()) - len(files):
+            notify(
+                f"{folder} also still holds {others:,} earlier records, of {kind}s that were not played now"
+            )
     finally:
         for place in (*places.values(), Path()):
             with suppress(OSError):  # it holds records

@@ -7,10 +7,11 @@ from dataclasses import asdict, dataclass
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from spider_agents.evaluation.starts import identity, recordable
 from spider_agents.evaluation.statistics import Interval, mean_interval, paired_rate_interval, rate_interval
 from spider_agents.variants import name_of
-from spider_gym import Record, Rules
-from spider_gym.support.checks import one_of
+from spider_gym import Game, Record, Rules
+from spider_gym.support.checks import integer, one_of
 from spider_gym.support.files import PathLike, parse_json
 
 FORMAT = 1
@@ -21,7 +22,7 @@ class GameResult(NamedTuple):
     deal: int
     ending: str  # one of ENDINGS
     score: int
-    moves: int  # all steps, undos and illegal actions included
+    moves: int  # all the agent's steps, undos and illegal actions included
     joker_used: bool  # at the end: an undo can take it back
     undos: int
     illegal_actions: int
@@ -41,6 +42,7 @@ class Evaluation:
     notes: tuple[str, ...]
     rows: tuple[GameResult, ...]
     _actions: tuple[bytes, ...] = ()  # of each row's game
+    _starts: tuple[Game, ...] = ()  # of each row's game, if they were given in place of deals
 
     @property
     def games(self) -> int:
@@ -59,10 +61,15 @@ class Evaluation:
         return fmean(row.score for row in self.rows)
 
     def record(self, deal: int) -> Record:
-        """Return the record of the game that was played on this deal."""
+        """Return the record of the game that was played on this deal, or from the start with this index."""
+        if self._starts:
+            index = integer("the index of a start", deal, 0, self.games - 1)
+            return record_of(
+                self.agent, self.rules, self.rows[index], self._actions[index], self._starts[index]
+            )
         for row, actions in zip(self.rows, self._actions, strict=False):
             if row.deal == deal:
-                return record_of(self.agent, self.rules, row, actions)
+                return record_of(self.agent, self.rules, row, actions, row.deal)
         raise ValueError(f"{self.agent} did not play deal {deal!r} here")
 
     def summary(self) -> dict[str, Any]:
@@ -76,7 +83,7 @@ class Evaluation:
             "seed": self.seed,
             "env": name_of(self.rules),
             "rules": asdict(self.rules),
-            "deals": deals_as_json([row.deal for row in self.rows]),
+            "deals": None if self._starts else deals_as_json([row.deal for row in self.rows]),
             "games": self.games,
             "win_rate": self.win_rate,
             "win_rate_ci": list(self.win_rate_ci),
@@ -126,8 +133,9 @@ def check_like(stored: Any, sample: dict[str, Any]) -> None:
             raise ValueError(f"it has no proper {key}")
 
 
-def record_of(agent: str, rules: Rules, row: GameResult, actions: bytes) -> Record:
-    return Record(rules, row.deal, list(actions), player=agent, resigned=row.ending == "resigned")
+def record_of(agent: str, rules: Rules, row: GameResult, actions: bytes, start: int | Game) -> Record:
+    first, actions = recordable(start, actions) if isinstance(start, Game) else (start, actions)
+    return Record(rules, first, list(actions), player=agent, resigned=row.ending == "resigned")
 
 
 def deals_as_json(deals: Sequence[int]) -> str | list[int]:
@@ -136,10 +144,17 @@ def deals_as_json(deals: Sequence[int]) -> str | list[int]:
     return f"{deals[0]}:{deals[-1] + 1}" if in_order else list(deals)
 
 
+def _played(evaluation: Evaluation) -> list[Any]:
+    return list(map(identity, evaluation._starts)) or [row.deal for row in evaluation.rows]  # noqa: SLF001
+
+
 def difference(first: Evaluation, second: Evaluation) -> dict[str, Any]:
-    """Return the first agent's metrics minus the second's, paired by deal, with 95% intervals."""
-    if first.rules != second.rules or [row.deal for row in first.rows] != [row.deal for row in second.rows]:
-        raise ValueError(f"{first.agent} and {second.agent} did not play the same deals under the same rules")
+    """Return the first agent's metrics minus the second's, paired by deal or start, with 95% intervals."""
+    if first.rules != second.rules or _played(first) != _played(second):
+        what = "starts" if first._starts or second._starts else "deals"  # noqa: SLF001
+        raise ValueError(
+            f"{first.agent} and {second.agent} did not play the same {what} under the same rules"
+        )
     pairs = list(zip(first.rows, second.rows, strict=True))
     only_first, only_second = sum(a.won > b.won for a, b in pairs), sum(a.won < b.won for a, b in pairs)
     scores = [a.score - b.score for a, b in pairs]

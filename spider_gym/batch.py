@@ -300,10 +300,12 @@ class Batch:
         """Deal new games where `ended` is true, and write them over their part of `report`."""
         batches.restart(self._games, ended, ended, ended, tuple(report))
 
-    def report(self) -> Report:
-        """Return a report on the games as they stand."""
+    def report(self, begun: Iterable[int] = ()) -> Report:
+        """Return a report on the games as they stand. Those in `begun` start a new episode from there."""
         report, none = self.new_report(), np.zeros(self.size, np.bool_)
-        batches.restart(self._games, none, none, ~none, tuple(report))
+        chosen = none.copy()
+        chosen[list(begun)] = True
+        batches.restart(self._games, chosen, none, ~none, tuple(report))
         return report
 
     def revealed(self) -> Array:

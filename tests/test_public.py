@@ -9,7 +9,7 @@ import typer.main
 
 import spider_agents
 import spider_gym
-from spider_agents.algorithms.envs import TrainingEnvs, Transition
+from spider_agents.algorithms.envs import EndedGame, TrainingEnvs, Transition
 from spider_agents.cli import app
 from spider_agents.models.masked_network import MaskedNetwork
 from spider_agents.players.scored import Appraisal
@@ -77,7 +77,7 @@ def surface():
         yield f"spider_agents.{getattr(spider_agents, name).__name__}"
     # Users are handed these two. Their constructors take private types, and are not promised.
     yield from list(_lines("Algorithm.games", TrainingEnvs))[1:]
-    yield from ("Algorithm.games.masks", "Algorithm.games.observations", "Algorithm.games.starts")
+    yield from _lines("Algorithm.games.ended[]", EndedGame)
     yield from list(_lines("load_model()", MaskedNetwork))[1:]
     yield from _lines("Algorithm.games.step()", Transition)
     yield from _lines('make("search")', SearchAgent)

@@ -22,7 +22,7 @@ class DQN(Algorithm):
         prune: bool = True
         stall_limit: int = 40
         stall_is_loss: bool = False  # DQN seldom gives up without it, and plays worse with it.
-        deals: int | None = None
+        deals: int | str | list[int] | None = None
         curriculum: dict[str, Any] | None = None
 
         rollout_steps: Annotated[int, Between(2, 65_536)] = 16

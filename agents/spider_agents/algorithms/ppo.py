@@ -22,7 +22,7 @@ class PPO(Algorithm):
         prune: bool = True
         stall_limit: int = 40
         stall_is_loss: bool = True
-        deals: int | None = None
+        deals: int | str | list[int] | None = None
         curriculum: dict[str, Any] | None = None
         critic: str = "ordinary"
 

@@ -11,15 +11,17 @@ from typing import Annotated, Any, Self, cast
 import numpy as np
 
 from spider_agents.algorithms.curriculum import Curriculum, checked_curriculum, stage_at, stage_rules
+from spider_agents.algorithms.pools import Deals, checked_deals
 from spider_agents.models import MAX_WIDTH, WIDTHS
 from spider_agents.support.own_code import built_in_or_own, keywords, names_code, plain
 from spider_agents.variants import DEFAULT_ENV, env_id, rules_of
-from spider_gym import RULES, TEST_DEALS, TRAINING_DEALS, Rules
+from spider_gym import RULES, TEST_DEALS, Rules
 from spider_gym.kernels import OBSERVATIONS, REWARDS, nearest_id
 from spider_gym.support.checks import SEED_RANGE, flag, one_of, real_number, whole_number
 
 NETWORK, DEALS, UPDATE = range(3)  # what a seed is for
 DEFAULT_MINUTES = 5.0
+VALIDATION = ("validate_every", "validation_games")  # These settings change no weight.
 
 Check = Callable[[str, Any], Any]  # It gets a setting's name and value, and returns the value to keep.
 
@@ -72,6 +74,8 @@ class RunSettings:
     threads: Annotated[int, Between(1, 256)] = 1
     device: Annotated[str, lambda _, device: str(device)] = "cpu"  # A stored one may not be at hand.
     eval_games: Annotated[int, Between(0, len(TEST_DEALS))] = 1000
+    validate_every: Annotated[int | None, Between(1, 10**13)] = None  # steps
+    validation_games: Annotated[int, Between(1, len(TEST_DEALS))] = 100
 
     def __post_init__(self) -> None:
         values, kind = vars(self), cast(Any, type(self))
@@ -106,6 +110,11 @@ class RunSettings:
     def stage_rules(self, stage: int) -> Rules:
         return stage_rules(self.game_rules, getattr(self, "curriculum", None), stage)
 
+    @property
+    def final_rules(self) -> Rules:
+        """The rules that the model is measured under."""
+        return self.stage_rules(self.stage(1))
+
     def seed_for(self, *purpose: int) -> int:
         """Return a 64-bit seed that is independent of those of other runs and other purposes."""
         return int(np.random.SeedSequence(self.seed, spawn_key=purpose).generate_state(1, np.uint64)[0])
@@ -130,7 +139,7 @@ class EnvSettings(RunSettings):
     prune: Annotated[bool, flag] = True
     stall_limit: Annotated[int, Between(0, 10**6)] = 40  # Without it, lost games would fill the rollouts.
     stall_is_loss: Annotated[bool, flag] = False
-    deals: Annotated[int | None, Between(1, len(TRAINING_DEALS))] = None  # the first so many training deals
+    deals: Annotated[Deals | None, checked_deals] = None
     curriculum: Annotated[Curriculum | None, checked_curriculum] = None
     critic: Annotated[str, partial(one_of, choices=("ordinary", "privileged"))] = "ordinary"
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from spider_agents.algorithms import ALGORITHMS, is_algorithm, make_settings, settings_class
-from spider_agents.algorithms.settings import is_offline
+from spider_agents.algorithms.settings import VALIDATION, is_offline
 from spider_agents.models import POLICY_FILE, policy_file
 from spider_agents.support.own_code import imported, names_code
 from spider_agents.support.source_files import named_files
@@ -55,8 +55,9 @@ class Entry(NamedTuple):
 
     @property
     def hyperparameters(self) -> dict[str, Any]:
-        """Its settings without the device and the callback, which change no result."""
-        return {key: value for key, value in self.settings.items() if key not in ("callback", "device")}
+        """Its settings without the device, the callback and validation, which change no result."""
+        left_out = ("callback", "device", *VALIDATION)
+        return {key: value for key, value in self.settings.items() if key not in left_out}
 
 
 def evident_privileges(algo: str, settings: dict[str, Any]) -> tuple[str, ...]:

@@ -7,6 +7,8 @@ from dataclasses import asdict, replace
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from spider_agents.algorithms.curriculum import stage_deals
+from spider_agents.algorithms.pools import pool_of
 from spider_agents.benchmarking.entry import code_of
 from spider_agents.benchmarking.inputs import dataset_checksum
 from spider_agents.benchmarking.plan import Plan, Run
@@ -92,11 +94,13 @@ def learn(task: Task, place: Place) -> None:
     curve = _Curve(task, place, resume=run.entry.uses_train)
     if run.entry.uses_train:
         result, agent = _train(task, place, folder, curve)
+        deals = stage_deals(result["all_settings"], result.get("stage", 0))
     else:
         result, agent = _generate(plan, run, place, curve)
+        deals = run.entry.settings.get("deals")
     if not curve.points or curve.points[-1]["steps"] < result["steps"]:
         curve.look(result["steps"], result["cpu_seconds"], agent, last=True)
-    result |= pool_summary(agent, run.rules, result.get("all_settings", run.entry.settings), plan.games)
+    result |= pool_summary(agent, run.rules, deals, plan.games)
     # These are the batches that `eval` plays by default, so both round alike and play the same games.
     played = evaluate(agent, run.rules, games=plan.games, seed=result["seed"])
     notes = () if isinstance(agent, ScoredAgent) else ("chooses its actions in its own way",)
@@ -133,9 +137,12 @@ def _generate(plan: Plan, run: Run, place: Place, curve: _Curve) -> tuple[dict[s
     name, seed = run.entry.algo, plan.seed_of(run)
     factory = imported(name)
     folder = {"folder": place.folder} if "folder" in inspect.signature(factory).parameters else {}
+    settings = dict(run.entry.settings)
+    if isinstance(settings.get("deals"), str):  # An env takes a range, but not its text.
+        settings["deals"] = pool_of(settings["deals"])
     steps, agent, seconds, cpu_seconds = 0, None, 0.0, 0.0
     started, cpu_started = wall_time(), cpu_time()
-    updates = factory(env=run.env, steps=plan.steps, seed=seed, **run.entry.settings, **folder)
+    updates = factory(env=run.env, steps=plan.steps, seed=seed, **settings, **folder)
     if not isinstance(updates, Iterator):
         raise ValueError(f"{name} must yield (steps, agent) as it learns, but returned {updates!r}")
     for update in updates:

@@ -12,6 +12,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from spider_agents.algorithms.settings import VALIDATION
 from spider_agents.benchmarking.plan import FORMAT, Plan, Run
 from spider_agents.benchmarking.provenance import file_checksum
 from spider_agents.evaluation import results
@@ -37,6 +38,7 @@ _OF_ONE_RUN = (
     "eval_games",
     "init",
     "dataset",
+    *VALIDATION,
 )
 _WAY_OUT = "Move that file away, and the benchmark's command does its job again"
 

@@ -17,11 +17,13 @@ from spider_agents.algorithms import (
     setting_names,
     settings_class,
 )
-from spider_agents.algorithms.settings import checks_of
+from spider_agents.algorithms.pools import checked_deals
+from spider_agents.algorithms.settings import VALIDATION, checks_of
 from spider_agents.benchmarking.entry import PRIVILEGES, Entry, code_of, evident_privileges, inputs_of
 from spider_agents.support.own_code import code_name, imported, names_code, plain
 from spider_agents.training.callback import checked_callback
 from spider_agents.training.runs import check_network
+from spider_gym import TRAINING_DEALS
 from spider_gym.kernels import RULE_NAMES
 from spider_gym.support.checks import one_of, whole_number
 from spider_gym.support.extras import require
@@ -109,22 +111,47 @@ def _crossed(sweep: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
     for key, values in choices.items():
         if not values:
             raise ValueError(f"a sweep lists no value for {key}")
+    sizes = choices.get("deals", ())
+    if len(sizes) > 1 and all(isinstance(size, int) and size in TRAINING_DEALS for size in sizes):
+        raise ValueError(
+            f"a sweep tries each value of a list, so one pool is a list in a list: [{list(sizes)}]"
+        )
     if math.prod(map(len, choices.values())) > MAX_ENTRIES:
         raise ValueError(f"a sweep makes over {MAX_ENTRIES:,} combinations")
     for values in itertools.product(*choices.values()):
-        settings = {key: plain(key, _named(value)) for key, value in zip(choices, values, strict=True)}
+        settings = {
+            key: plain(key, _with_pools(key, _named(value)))
+            for key, value in zip(choices, values, strict=True)
+        }
         checks = checks_of(settings_class(settings["algo"])) if settings["algo"] in ALGORITHMS else {}
         for key, value in settings.items():
             is_whole = getattr(checks.get(key), "whole", False) or key in RULE_NAMES
+            is_whole |= key == "deals" and key in checks
             if is_whole and isinstance(value, float) and value.is_integer():
                 settings[key] = int(value)  # or 1e5 would get another name and other seeds than 100000
+        uses_train = not names_code(settings["algo"]) or is_algorithm(imported(settings["algo"]))
         # A sweep's own name stands for all that it does not vary.
         words = [
             value if key == "algo" else f"{key}={value if isinstance(value, str) else json.dumps(value)}"
             for key, value in settings.items()
-            if not title or len(choices[key]) > 1
+            if (not title or len(choices[key]) > 1) and not (key in VALIDATION and uses_train)
         ]
         yield " ".join([title.strip(), *words] if title else words), settings
+
+
+def _with_pools(key: Any, value: Any) -> Any:
+    """Return a setting with its pools of deals checked, and as JSON holds them."""
+    if key == "deals" and value is not None:
+        deals = checked_deals(key, value)
+        return value if type(value) is float else deals  # A float has its own name and seeds in stored runs.
+    if key == "curriculum" and isinstance(value, Mapping):
+        return {
+            share: stage | {"deals": _with_pools("deals", stage["deals"])}
+            if isinstance(stage, dict) and "deals" in stage
+            else stage
+            for share, stage in value.items()
+        }
+    return value
 
 
 def _privileges(entry: Entry) -> tuple[str, ...]:
@@ -178,7 +205,8 @@ def _checked_identity(entry: Entry) -> str:
                 )
         if not settings.init:
             check_network(settings)
-        return repr((settings, entry.settings.get("callback")))
+        learning = {name: value for name, value in vars(settings).items() if name not in VALIDATION}
+        return repr((learning, entry.settings.get("callback")))
     except ValueError as error:
         raise ValueError(f"{entry.name}: {error}") from None
 

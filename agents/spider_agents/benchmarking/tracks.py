@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from spider_agents.algorithms.curriculum import leaves_pool
 from spider_agents.benchmarking.sweeps import Tuned, sweeps_in
 from spider_gym.support.checks import one_of
 
@@ -84,8 +85,17 @@ def keys_on_track(name: str, given: Mapping[str, Any]) -> dict[str, Any]:
     return {**track.protocol, "references": references, **others, "sweep": sweeps}
 
 
+def check_pool(track: str, name: str, settings: Mapping[str, Any]) -> None:
+    """Refuse an entry whose curriculum has deals beyond the pool that its track gives it."""
+    if "deals" in TRACKS[track].conditions and leaves_pool(settings.get("deals"), settings.get("curriculum")):
+        raise ValueError(
+            f"{name} is not of the {track} track: a stage of its curriculum has deals outside its pool, "
+            f"deals={settings.get('deals')}"
+        )
+
+
 def tracks_of(settings: Mapping[str, Any]) -> list[str]:
     """Return the tracks that an entry with these settings belongs to, if its budget and rules are theirs."""
-    if settings.get("deals"):
+    if settings.get("deals") and not leaves_pool(settings["deals"], settings.get("curriculum")):
         return ["generalisation"]
     return ["sparse"] if settings.get("reward") == "win" else ["standard", "hard"]

@@ -34,6 +34,12 @@ def train(
     eval_games: Annotated[
         int | None, options.whole(help="Validation deals to play at the end.", show_default="1000")
     ] = None,
+    validate_every: Annotated[
+        int | None, options.whole(help="Also play validation deals after every so many steps, for the log.")
+    ] = None,
+    validation_games: Annotated[
+        int | None, options.whole(help="The deals to play each time.", show_default="100")
+    ] = None,
     changes: Annotated[
         list[str] | None,
         Option("--set", metavar="NAME=VALUE", help="Any other setting, such as reward=score."),
@@ -54,6 +60,8 @@ def train(
         dataset=dataset,
         device=device,
         eval_games=eval_games,
+        validate_every=validate_every,
+        validation_games=validation_games,
     )
     settings = options.with_assignments(settings | rules, changes)
     for name in settings.keys() & {"out", "resume", "progress", "trust_code"}:

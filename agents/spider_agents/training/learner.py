@@ -22,6 +22,7 @@ from spider_agents.models.model import Model
 from spider_agents.models.seeding import OwnGenerator, seeded
 from spider_agents.training.curve import Recent
 from spider_agents.training.privileged import PrivilegedCritic
+from spider_agents.training.validation import METRICS
 from spider_gym.kernels import WON
 from spider_gym.support import Array
 
@@ -109,7 +110,7 @@ class Learner:
         self.stage = stage
         if self.envs:
             self.model = self.model._replace(rules=self.settings.stage_rules(stage))
-            self.envs.set_rules(self.model.rules)
+            self.envs.enter_stage(stage)
 
     def update(self, share_done: float) -> Row:
         """Run one update. Return statistics of the games that ended in it, and the algorithm's metrics."""
@@ -143,12 +144,13 @@ class Learner:
 
     def _numbers(self, metrics: Any) -> Row:
         algo, numbers = self.settings.algo, {}
+        reserved = _RESERVED + METRICS * bool(self.settings.validate_every)
         if not isinstance(metrics, Mapping | None):
             raise ValueError(f"an update of {algo} must return a dict of numbers or None, not {metrics!r}")
         for name, value in {**pop_logged(self.algorithm), **(metrics or {})}.items():
-            if name in _RESERVED or not isinstance(name, str) or not name.isprintable():
+            if name in reserved or not isinstance(name, str) or not name.isprintable():
                 raise ValueError(
-                    f"{algo} cannot log {name!r}: a name is a string, and none of {', '.join(_RESERVED)}"
+                    f"{algo} cannot log {name!r}: a name is a string, and none of {', '.join(reserved)}"
                 )
             try:
                 numbers[name] = float(value.item() if hasattr(value, "item") else value)

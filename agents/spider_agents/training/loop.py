@@ -18,6 +18,7 @@ from spider_agents.training.checkpoints import Checkpoints
 from spider_agents.training.learner import Learner, Row
 from spider_agents.training.run_folder import RunFolder, fixed_settings
 from spider_agents.training.tensorboard_log import TensorBoardLog
+from spider_agents.training.validation import validate
 from spider_gym.support import Array
 from spider_gym.support.files import write_atomically
 
@@ -86,7 +87,8 @@ class Training:
         self._folder.cut_log(self.learner.steps)
         if not self._folder.checkpoint.exists():
             self._save()
-        board, saved = TensorBoardLog(self._folder.tensorboard, self.learner.steps), self.seconds
+        board = TensorBoardLog(self._folder.tensorboard, self.learner.steps, vars(self._settings))
+        saved = self.seconds
         with stop_requests() as stop:
             while self.share_done < 1 and not stop.is_set():
                 row = self._update()
@@ -120,8 +122,11 @@ class Training:
         metrics = self.learner.update(self.share_done)
         self.seconds += wall_time() - started
         self.cpu_seconds += cpu_time() - cpu_started
-        self.learner.check_finite()
-        return {"steps": self.learner.steps, "seconds": self.seconds, **metrics}
+        learner, every = self.learner, self._settings.validate_every
+        learner.check_finite()
+        if every and learner.steps // every > learner.steps_before // every:
+            metrics |= validate(learner.model, self._settings, learner.device)
+        return {"steps": learner.steps, "seconds": self.seconds, **metrics}
 
     @_gc_paused()
     def _save(self) -> None:

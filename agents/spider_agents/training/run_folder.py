@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from spider_agents.algorithms import algo_name, make_settings
-from spider_agents.algorithms.settings import RunSettings, is_offline
+from spider_agents.algorithms.settings import VALIDATION, RunSettings, is_offline
 from spider_agents.models import POLICY_FILE
 from spider_agents.support.folders import holding, is_occupied
 from spider_agents.support.own_code import Trust, check_trusted, names_code
@@ -30,7 +30,15 @@ FORMAT = 1
 CHECKPOINT_FORMAT = 4
 RESULT_FILE, SETTINGS_FILE = "result.json", "settings.json"
 
-_CHANGEABLE = ("steps", "minutes", "threads", "device", "eval_games", "dataset")  # a dataset may move
+_CHANGEABLE = (
+    "steps",
+    "minutes",
+    "threads",
+    "device",
+    "eval_games",
+    "dataset",
+    *VALIDATION,
+)  # Datasets move.
 
 
 def fixed_settings(settings: RunSettings) -> dict[str, Any]:

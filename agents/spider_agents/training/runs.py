@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from spider_agents.algorithms import ALGORITHMS, algo_name, make_settings, settings_class
+from spider_agents.algorithms.curriculum import stage_deals
+from spider_agents.algorithms.pools import pool_of
 from spider_agents.algorithms.settings import RunSettings, is_offline
 from spider_agents.evaluation.evaluate import evaluate
 from spider_agents.evaluation.results import check_like, check_summary, parse_result
@@ -20,7 +22,7 @@ from spider_agents.training.callback import Callback, Stops, checked_callback
 from spider_agents.training.memory import check_fits
 from spider_agents.training.run_folder import CHECKPOINT_FORMAT, FORMAT, RunFolder
 from spider_agents.variants import name_of
-from spider_gym import TRAINING_DEALS, VALIDATION_DEALS, Rules
+from spider_gym import VALIDATION_DEALS, Rules
 from spider_gym.support.checks import flag
 from spider_gym.support.extras import require
 from spider_gym.support.files import PathLike, notify, write_json
@@ -178,10 +180,13 @@ def check_device(settings: RunSettings) -> None:
     usable_device(settings.device)
 
 
-def pool_summary(agent: Any, rules: Rules, settings: Mapping[str, Any], games: int) -> dict[str, Any]:
+def pool_summary(agent: Any, rules: Rules, deals: Any, games: int) -> dict[str, Any]:
     """Return the result's entry for the pool of `deals` that the run has learned on, if it has one."""
-    size = min(deals, games) if isinstance(deals := settings.get("deals"), int) else 0
-    return {"pool": evaluate(agent, rules, deals=TRAINING_DEALS[:size]).summary()} if size > 0 else {}
+    if deals is None or not games:
+        return {}
+    pool = pool_of(deals)
+    distinct = pool if isinstance(pool, range) else list(dict.fromkeys(pool))
+    return {"pool": evaluate(agent, rules, deals=distinct[:games]).summary()}
 
 
 def _finish(
@@ -204,7 +209,7 @@ def _finish(
         training.run(
             lambda share, row: progress(f"training: {training.learner.describe(row)}", share), watch, stops
         )
-    rules = settings.stage_rules(settings.stage(1))
+    rules, stage = settings.final_rules, training.learner.stage
     trained: Any = Recipe.of(folder.path, trust=[settings.policy])
     deals = VALIDATION_DEALS[: settings.eval_games]
     with nullcontext() if settings.policy in WIDTHS else seeded(0):  # a user's network may draw noise
@@ -213,7 +218,7 @@ def _finish(
             for name, agent in {"trained": trained, **{name: name for name in BASELINES}}.items()
             if deals
         }
-        pool = pool_summary(trained, rules, vars(settings), settings.eval_games)
+        pool = pool_summary(trained, rules, stage_deals(vars(settings), stage), settings.eval_games)
     algo = settings.algo.upper() if settings.algo in ALGORITHMS else settings.algo
     title = (
         f"{algo}, {settings.policy} policy, {'privileged critic, ' * settings.privileged}on {name_of(rules)}"
@@ -227,6 +232,7 @@ def _finish(
         **({"uses": list(uses)} if (uses := training.learner.algorithm.uses) else {}),
         "seed": settings.seed,
         "steps": training.learner.steps,
+        **({"stage": stage} if stage else {}),
         **({"stopped_early": True} if training.share_done < 1 else {}),
         "seconds": training.seconds,
         "cpu_seconds": training.cpu_seconds,

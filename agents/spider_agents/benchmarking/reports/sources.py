@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 from spider_agents.benchmarking.plan import Plan, Run
 from spider_agents.benchmarking.stored import ARCHIVE, PLAN_FILE, StoredBenchmark
-from spider_agents.benchmarking.tracks import TRACKS, published_file, tracks_of
+from spider_agents.benchmarking.tracks import TRACKS, check_pool, published_file, tracks_of
 from spider_agents.evaluation.results import GameResult
 from spider_gym import Rules
 
@@ -113,9 +113,11 @@ def published_beside(sources: Sequence[Source], track: str | None) -> list[Sourc
                 f"{other.name} is not of the {track} track, where {key} is {' or '.join(map(repr, values))}. "
                 "--published adds whatever matches"
             )
-    names = (
-        [track] if track else [n for n in TRACKS if any(n in tracks_of(each.settings) for each in entries)]
-    )
+    trained = [each for source in sources for each in _with_curricula(source)]
+    names = [track] if track else [n for n in TRACKS if any(n in tracks_of(each) for _, each in trained)]
+    if track:
+        for name, settings in trained:
+            check_pool(track, name, settings)
     tasks = {task for source in sources for task in source.plan.tasks()}
     found, reasons = [], []
     for published in map(published_track, names):
@@ -129,6 +131,13 @@ def published_beside(sources: Sequence[Source], track: str | None) -> list[Sourc
     if not found:
         raise ValueError(f"no published run matches: {'; '.join(reasons)}")
     return found
+
+
+def _with_curricula(source: Source) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield each entry's name and settings, with the curriculum that its class's defaults may have added."""
+    ran_with = {run.entry.name: result.get("all_settings", {}) for run, result, _ in source.runs}
+    for entry in source.plan.entries:
+        yield entry.name, {"curriculum": ran_with.get(entry.name, {}).get("curriculum")} | entry.settings
 
 
 def check_alike(sources: Sequence[Source]) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import time
 from pathlib import Path
 
@@ -96,6 +97,19 @@ def test_validation_makes_no_other_entry_of_a_benchmark():
     assert [run["name"] for run in grown.runs] == [plain.runs[0]["name"]] * 2
     first, second = (json.loads(file.read_text()) for file in Path("plain").rglob("result.json"))
     assert first["all_settings"] == second["all_settings"]
+
+
+def test_the_manuals_study_prunes_by_the_validation_score(monkeypatch):
+    def short(out, **settings):
+        sizes = {"steps": 32, "validate_every": 16, "validation_games": 2, "eval_games": 1}
+        return train(out, **settings | SMALL | sizes | {"seed": int(Path(out).name)})
+
+    monkeypatch.setattr(spider_agents, "train", short)
+    page = Path(__file__).parents[2].joinpath("docs/training.md").read_text()
+    exec(re.search(r"```py\n(import optuna.*?)```", page, re.DOTALL)[1], variables := {})
+    trials = variables["study"].trials
+    assert {trial.state.name for trial in trials} == {"COMPLETE", "PRUNED"}
+    assert all(trial.intermediate_values[16] >= 0 for trial in trials)
 
 
 @pytest.mark.parametrize("offline", [False, True])

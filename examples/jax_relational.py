@@ -10,7 +10,7 @@ from jax import Array
 
 from spider_gym import layout
 
-PILES, JOKER, OTHER, WIDTH, PLACE_INPUTS = 10, 10, 11, 32, 31
+PILES, JOKER, OTHER, WIDTH, PLACE_INPUTS = 10, 10, 11, 32, 37
 COLUMN = {name: index for index, name in enumerate(layout.FEATURE_NAMES)}
 COUNTERS = "joker_free", "joker_used", "completed", "empty_bonuses", "undos", "time_left", "last_revealed"
 TABLE = np.array([COLUMN[name] for name in (*(f"packet{k}_left" for k in range(5)), *COUNTERS)])
@@ -18,7 +18,7 @@ SOURCE, TARGET, COUNT = layout.ACTION_SOURCE, layout.ACTION_TARGET, layout.ACTIO
 FROM, TO = (np.where((end >= 0) & (end <= JOKER), end, OTHER) for end in (SOURCE, TARGET))
 LAYERS = {  # inputs, outputs, and the gain of the first weights
     "pile": (PLACE_INPUTS, WIDTH, 2**0.5),
-    "context": (WIDTH + PLACE_INPUTS + len(TABLE), 2 * WIDTH, 2**0.5),
+    "context": (WIDTH + PLACE_INPUTS + len(TABLE) + 2, 2 * WIDTH, 2**0.5),
     "value_hidden": (2 * WIDTH, WIDTH, 2**0.5),
     "value": (WIDTH, 1, 0.1),
     "move": (2 * PLACE_INPUTS + 17, WIDTH, 2**0.5),
@@ -52,11 +52,9 @@ def compare_places(numbers: Array) -> tuple[Array, Array]:
     for lowest in (rank, card):  # in any suit, and then in the run's own
         wanted = lowest + length
         inputs += [count_equal(wanted, lowest[:PILES, 0]) > 0, count_equal(lowest, wanted[:, 0]) > 0]
-    inputs += [
-        (above == rank[:, 1:]) & (above > 0),
-        above > 13,
-        count_equal(rank[:, :1], rank[:PILES, 0]) > 1,
-    ]
+    in_order = (above == rank[:, 1:]) & (above > 0)
+    inputs += [count_equal(rank, above[:, 0] * ~in_order[:, 0]) > 0, count_equal(rank, above[JOKER, :1]) > 0]
+    inputs += [in_order, above > 13, count_equal(rank[:, :1], rank[:PILES, 0]) > 1]
     inputs += [face_down == 0, runs == 1, rank[:, :1] == 0]
     return jnp.hstack(inputs), jnp.hstack([rank[:, :1], card[:, :1], length[:, :1], face_down, runs])
 
@@ -86,7 +84,9 @@ def network(weights: Weights, observation: Array, mask: Array) -> tuple[Array, A
     numbers = jnp.rint(observation * layout.FEATURE_DIVISORS).astype(int)
     places, tops = compare_places(numbers)
     pooled = jax.nn.relu(layer("pile", places[:PILES])).sum(0) / 4
-    context = jax.nn.relu(layer("context", jnp.concatenate([pooled, places[JOKER], observation[TABLE]])))
+    empty_piles, cards = (tops[:PILES, 0] == 0).sum().clip(max=3), places[:PILES, :2].sum()
+    table = jnp.hstack([pooled, places[JOKER], observation[TABLE], empty_piles / 2, cards / 10])
+    context = jax.nn.relu(layer("context", table))
     # Each place is projected once, and not once for each of its actions.
     source, target, own = jnp.split(weights["move"][0], [PLACE_INPUTS, 2 * PLACE_INPUTS])
     moves = (places @ source)[FROM] + (places @ target)[TO] + describe_moves(numbers, tops) @ own

@@ -18,6 +18,7 @@ from spider_agents.players.search import SearchAgent
 
 LISTING = Path(__file__).with_name("public.txt")
 ALGORITHMS = ("PPO", "A2C", "DQN", "BC")
+NETWORKS = ("FeatureExtractor", "Relational", "Structured")
 PARTS = (
     "Batch",
     "Between",
@@ -68,13 +69,11 @@ def surface():
     yield from spider_gym.RULES
     yield from _lines("spider_gym", spider_gym)
     yield from _lines("spider_agents", spider_agents)
-    for name in ("Algorithm", "SpiderPolicy", "SpiderVecEnv", *ALGORITHMS, *PARTS):
+    for name in ("Algorithm", "SpiderPolicy", "SpiderVecEnv", *ALGORITHMS, *NETWORKS, *PARTS):
         yield from _lines(f"spider_agents.{name}", getattr(spider_agents, name))
     # These keep the names of their modules, so that `inspect` and notebooks find their source.
-    for name in ("Algorithm", "Transition", *ALGORITHMS, *PARTS):
+    for name in ("Algorithm", "Transition", *ALGORITHMS, *NETWORKS, *PARTS):
         yield f"{getattr(spider_agents, name).__module__}.{name}"
-    for name in ("FeatureExtractor", "Relational", "Structured"):
-        yield from _lines(f"spider_agents.{name}", getattr(spider_agents, name))
     yield from _lines("FeatureExtractor()()", Features)
     # Pickles name these. The lines below say what they offer.
     for name in ("MaskedNetwork", "Mlp", "MlpCards", "StructuredCards", "Transition"):

@@ -62,10 +62,11 @@ def test_relational_works_out_what_the_move_features_say():
     places, tops = network.compare_places(numbers)
     ours = network.describe_moves(numbers, places, tops, *masks.nonzero().T)[features.actions < 230]
     columns = {11: "source_run0_fits", 18: "source_run1_fits_suit", 20: "source_takes_suit"}
-    columns |= {23: "source_run0_in_order", 27: "source_rank_twice", 54: "target_run0_in_order"}
+    columns |= {23: "source_takes_unordered", 26: "source_takes_joker", 33: "source_rank_twice"}
+    columns |= {29: "source_run0_in_order", 66: "target_run0_in_order"}
     moves = "onto_card", "whole_run", "joins_suit", "turns_card", "empties_pile", "completes_run", "count"
     on_piles = layout.ACTION_SOURCE[features.actions[features.actions < 230]] != layout.JOKER
-    for column, name in (columns | dict(enumerate([*moves, "joined_length", "length_change"], 62))).items():
+    for column, name in (columns | dict(enumerate([*moves, "joined_length", "length_change"], 74))).items():
         theirs = features.moves[features.actions < 230, layout.MOVE_COLUMNS.index(name)]
         np.testing.assert_allclose(ours[on_piles, column], theirs[on_piles], 1e-6, err_msg=name)
         assert theirs.any(), name

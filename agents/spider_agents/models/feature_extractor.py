@@ -37,8 +37,6 @@ class Features(NamedTuple):
 class FeatureExtractor(nn.Module):
     """A layer without weights: `features = extractor(observations, masks)`, on the observations' device."""
 
-    __module__ = "spider_agents"
-
     def forward(self, observations: Tensor, masks: Tensor) -> Features:
         if torch.jit.is_tracing() or torch.compiler.is_exporting():
             raise RuntimeError(

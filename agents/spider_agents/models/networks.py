@@ -32,8 +32,6 @@ class Structured(nn.Module):
     It reads `spider_gym.move_features`. To change it, subclass it and replace a layer or `forward`.
     """
 
-    __module__ = "spider_agents"
-
     def __init__(self, observation_space: Space[Any], width: int = 32) -> None:
         super().__init__()
         self.extractor = FeatureExtractor()

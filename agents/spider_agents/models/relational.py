@@ -14,7 +14,7 @@ from spider_gym import layout
 
 PILES, RANKS = 10, 13
 JOKER, OTHER, PLACES = 10, 11, 12  # OTHER has no cards. It stands for an empty pile, a packet and nowhere.
-PLACE_INPUTS, MOVE_INPUTS = 31, 17
+PLACE_INPUTS, MOVE_INPUTS = 37, 17
 COLUMN = {name: index for index, name in enumerate(layout.FEATURE_NAMES)}
 TABLE = [COLUMN[f"packet{k}_left"] for k in range(5)]
 TABLE += [COLUMN[name] for name in ("joker_free", "joker_used", "completed", "empty_bonuses", "undos")]
@@ -33,7 +33,6 @@ class Relational(nn.Module):
     Its layers are those of `Structured`. It takes "features" or "compact" observations, not normalised.
     """
 
-    __module__ = "spider_agents"
     divisors: Tensor
     actions: Tensor
 
@@ -43,7 +42,7 @@ class Relational(nn.Module):
         for name, numbers in (("divisors", layout.FEATURE_DIVISORS), ("actions", actions)):
             self.register_buffer(name, torch.tensor(numbers, device="cpu").long(), persistent=False)
         self.pile = layer(PLACE_INPUTS, width)
-        self.context = layer(width + PLACE_INPUTS + len(TABLE), 2 * width)
+        self.context = layer(width + PLACE_INPUTS + len(TABLE) + 2, 2 * width)
         self.value = nn.Sequential(layer(2 * width, width), nn.ReLU(), layer(width, 1, 0.1))
         self.move = layer(2 * PLACE_INPUTS + MOVE_INPUTS, width)
         self.move_context = layer(2 * width, width, 0.5)
@@ -55,7 +54,9 @@ class Relational(nn.Module):
         games, actions = masks.nonzero().unbind(1)
         places, tops = self.compare_places(numbers)
         moves = self.describe_moves(numbers, places, tops, games, actions)
-        table = torch.cat([places[:, JOKER], observations[:, TABLE]], 1)
+        empty_piles = (tops[:, :PILES, :1] == 0).sum(1).clamp(max=3)
+        cards = places[:, :PILES, :2].sum((1, 2))[:, None]  # face down and face up
+        table = torch.cat([places[:, JOKER], observations[:, TABLE], empty_piles / 2, cards / 10], 1)
         piles, table, moves = (each.to(dtype_of(self)) for each in (places[:, :PILES], table, moves))
 
         context = self.context(torch.cat([self.pile(piles).relu().sum(1) * POOLING, table], 1)).relu()
@@ -70,7 +71,7 @@ class Relational(nn.Module):
         sizes, runs, _ = torch.cat([piles, joker], 1).split([5, 9, 2], 2)
         face_down, run_count = sizes[..., :1], sizes[..., 2:3]
         rank, suit, length = runs.unflatten(2, (3, 3)).unbind(3)  # of the top three runs' lowest cards
-        card = 16 * suit + rank
+        card = 16 * suit + rank  # So `card + length` is the card that the run fits on in its suit.
 
         inputs = [sizes / 5, rank / RANKS, length / 6]
         for lowest in (rank, card):  # in any suit, and then in the run's own
@@ -78,8 +79,11 @@ class Relational(nn.Module):
             inputs.append(count_equal(wanted, lowest[:, :PILES, 0]) > 0)  # The run fits on some pile.
             inputs.append(count_equal(lowest, wanted[..., 0]) > 0)  # Some top run fits on it.
         above = (rank + length)[..., :2]
-        inputs += [(above == rank[..., 1:]) & (above > 0), above > RANKS]  # It lies in order; it has a king.
-        inputs.append(count_equal(rank[..., :1], rank[:, :PILES, 0]) > 1)
+        in_order = (above == rank[..., 1:]) & (above > 0)  # The run lies on the next higher rank.
+        unordered = above[..., 0] * ~in_order[..., 0]
+        inputs.append(count_equal(rank, unordered) > 0)  # A top run that is not in order fits on it.
+        inputs.append(count_equal(rank, above[:, JOKER, :1]) > 0)  # The joker's card does.
+        inputs += [in_order, above > RANKS, count_equal(rank[..., :1], rank[:, :PILES, 0]) > 1]
         inputs += [face_down == 0, run_count == 1, rank[..., :1] == 0]
         tops = torch.cat([rank[..., :1], card[..., :1], length[..., :1], face_down, run_count], 2)
         return torch.cat([each.float() for each in inputs], 2), tops

@@ -56,9 +56,7 @@ class TrainingEnvs:
         self._settings, self._device, self._may_reveal = settings, device, may_reveal
         self._steps, self._ended, self._just_ended = 0, list[Array](), _NONE_ENDED
         self._rules, self._allowed = settings.game_rules, AllowedStarts(settings)
-        self._pending: dict[
-            int, int | Array
-        ] = {}  # This holds a game's next start: a deal, or a game's bytes.
+        self._pending: dict[int, int | Array] = {}  # a game's next start: a deal, or a game's bytes
         self._may_start = False  # whether one of those may be for a game that has made no move
 
     def __len__(self) -> int:

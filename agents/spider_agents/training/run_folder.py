@@ -30,15 +30,8 @@ FORMAT = 1
 CHECKPOINT_FORMAT = 4
 RESULT_FILE, SETTINGS_FILE = "result.json", "settings.json"
 
-_CHANGEABLE = (
-    "steps",
-    "minutes",
-    "threads",
-    "device",
-    "eval_games",
-    "dataset",
-    *VALIDATION,
-)  # Datasets move.
+# The dataset is among these, because it may move.
+_CHANGEABLE = ("steps", "minutes", "threads", "device", "eval_games", "dataset", *VALIDATION)
 
 
 def fixed_settings(settings: RunSettings) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import os
 import re
+import reprlib
 import sys
 from collections.abc import Callable, Mapping
 from functools import lru_cache
@@ -84,7 +85,9 @@ class Recipe(NamedTuple):
             return agent
         options, models = dict(options or {}), _LoadedModels(uuid4().hex)
         if not isinstance(agent, str | os.PathLike):
-            recipe = cls(type(agent).__name__, options, checked_agent(agent, repr(agent)), {}, trust, models)
+            recipe = cls(
+                type(agent).__name__, options, checked_agent(agent, reprlib.repr(agent)), {}, trust, models
+            )
             recipe.check_named(bool(options))
             return recipe
         source = _source(agent)
@@ -157,7 +160,7 @@ def checked_agent(agent: Any, name: str) -> Agent:
     if isinstance(agent, type) or not all(callable(getattr(agent, each, None)) for each in ("reset", "act")):
         raise ValueError(
             f"{name} is no agent: that is an object with reset() and act(view). "
-            "spider_agents.from_policy makes one of a function"
+            "spider_agents.from_policy makes one of a function, and a loaded model has one as model.agent()"
         )
     return agent
 

@@ -29,13 +29,15 @@ def move_features(observations: ArrayLike, masks: ArrayLike) -> MoveFeatures:
 
     The actions are those that `masks` [n, 236] allows, in the order of `masks.nonzero()`.
     """
-    given, masks = np.asarray(observations), np.ascontiguousarray(masks, np.bool_)
+    given, masks = np.asarray(observations), np.asarray(masks)
     if given.shape[1:] not in ((_FEATURES,), (COMPACT,)) or masks.shape != (len(given), ACTIONS):
         raise ValueError(
             f'move_features takes a batch of observations, "features" [n, {_FEATURES}] or "compact" '
             f"[n, {COMPACT}], and masks [n, {ACTIONS}], not {list(given.shape)} and {list(masks.shape)}"
         )
-    is_compact = given.shape[1] == COMPACT
+    if masks.dtype != np.bool_ and (masks < 0).any():
+        raise ValueError("masks must be 1 for a legal action and 0 for any other, and never negative")
+    masks, is_compact = np.ascontiguousarray(masks, np.bool_), given.shape[1] == COMPACT
     with np.errstate(invalid="ignore"):
         observations = np.ascontiguousarray(given, np.uint8 if is_compact else np.float32)
     size, moves = len(masks), np.count_nonzero(masks)

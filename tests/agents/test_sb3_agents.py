@@ -1,5 +1,7 @@
 """A model of Stable-Baselines3 is an agent as it is."""
 
+from io import BytesIO
+
 import gymnasium
 import numpy as np
 import pytest
@@ -47,6 +49,8 @@ def by_hand(model, normalize=lambda observations: observations, **keys):
 def test_it_plays_by_the_protocols_rule_with_the_masks_that_it_learned_with(make, prune):
     model = make(prune=prune, observation="compact").learn(4)
     assert games(model) == games(by_hand(model, observation="compact", prune=prune))
+    model.save(archive := BytesIO())
+    assert games(type(model).load(archive, model.get_env())) == games(model)
 
 
 def test_it_plays_under_its_envs_rules_and_a_replay_shows_its_choices():
@@ -58,7 +62,9 @@ def test_it_plays_under_its_envs_rules_and_a_replay_shows_its_choices():
 
 @pytest.mark.parametrize(("algo", "kind"), [("ppo", MaskablePPO), ("dqn", DQN)])
 def test_a_runs_archive_plays_as_the_run_does(toys, algo, kind):
-    spider_agents.train("run", algo=algo, steps=1, num_envs=8, batch_size=8, eval_games=0)
+    spider_agents.train(
+        "run", algo=algo, suits=2, prune=False, steps=1, num_envs=8, batch_size=8, eval_games=0
+    )
     assert games(kind.load("run/model.zip")) == games("run")
 
 
@@ -70,8 +76,9 @@ def test_it_gets_observations_normalised_as_in_training_or_is_refused(cli):
     assert np.array_equal(envs.obs_rms.mean, mean)
     model.save("model")
     assert games(MaskablePPO.load("model", envs)) == games(model)
-    with pytest.raises(ValueError, match="Load it with its VecNormalize"):
-        games(MaskablePPO.load("model"))
+    for other in (None, SpiderVecEnv(), VecNormalize(SpiderVecEnv())):
+        with pytest.raises(ValueError, match=r"VecNormalize\.load"):
+            games(MaskablePPO.load("model", other))
 
 
 @pytest.mark.parametrize(

@@ -230,6 +230,11 @@ def test_one_observation_of_no_game_is_refused(batch, kind, change):
         move_features(observations, batch[2])
 
 
+def test_a_mask_that_is_to_be_added_to_logits_is_refused(batch):
+    with pytest.raises(ValueError, match="never negative"):
+        move_features(batch[1], np.where(batch[2], 0, -np.inf))
+
+
 def test_other_shapes_are_refused(batch):
     games, observations, masks = batch
     for given in (

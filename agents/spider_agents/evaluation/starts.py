@@ -5,7 +5,7 @@ from typing import Any
 
 from spider_agents.variants import name_of
 from spider_gym import Game, Rules
-from spider_gym.kernels import GAME, state_of
+from spider_gym.kernels import GAME, OtherRules, state_of
 
 Start = Game | str | bytes
 
@@ -37,7 +37,8 @@ def games_of(starts: Sequence[Start], rules: Rules) -> tuple[Game, ...]:
         try:
             game = start if isinstance(start, Game) else Game.from_text(start, rules, index)
         except ValueError as error:
-            raise ValueError(f"start {index}: {error}") from None
+            hint = ". Name its id as env" * isinstance(error, OtherRules)
+            raise ValueError(f"start {index}: {error}{hint}") from None
         if game.rules != rules:
             raise ValueError(f"start {index} is a game of {name_of(game.rules)}, and not of {name_of(rules)}")
         if game.outcome:

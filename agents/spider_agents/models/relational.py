@@ -43,10 +43,10 @@ class Relational(nn.Module):
             self.register_buffer(name, torch.tensor(numbers, device="cpu").long(), persistent=False)
         self.pile = layer(PLACE_INPUTS, width)
         self.context = layer(width + PLACE_INPUTS + len(TABLE) + 2, 2 * width)
-        self.value = nn.Sequential(layer(2 * width, width), nn.ReLU(), layer(width, 1, 0.1))
+        self.value_hidden, self.value = layer(2 * width, width), layer(width, 1, 0.1)
         self.move = layer(2 * PLACE_INPUTS + MOVE_INPUTS, width)
         self.move_context = layer(2 * width, width, 0.5)
-        self.score = nn.Sequential(layer(width, width // 2), nn.ReLU(), layer(width // 2, 1, 0.01))
+        self.move_hidden, self.score = layer(width, width // 2), layer(width // 2, 1, 0.01)
 
     def forward(self, observations: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
         observations = as_features(observations)
@@ -60,8 +60,10 @@ class Relational(nn.Module):
         piles, table, moves = (each.to(dtype_of(self)) for each in (places[:, :PILES], table, moves))
 
         context = self.context(torch.cat([self.pile(piles).relu().sum(1) * POOLING, table], 1)).relu()
-        scores = self.score((self.move(moves) + self.move_context(context).index_select(0, games)).relu())
-        return scatter(scores, games, actions, masks.shape[0]), self.value(context).squeeze(1) * VALUE_SCALE
+        values = self.value(self.value_hidden(context).relu()) * VALUE_SCALE
+        hidden = (self.move(moves) + self.move_context(context).index_select(0, games)).relu()
+        scores = self.score(self.move_hidden(hidden).relu())
+        return scatter(scores, games, actions, masks.shape[0]), values.squeeze(1)
 
     def compare_places(self, numbers: Tensor) -> tuple[Tensor, Tensor]:
         """Return each place's inputs, and the numbers of its top run that moves depend on."""

@@ -48,28 +48,45 @@ class _WithoutEnv(ModelAgent):
 
 
 def sb3_agent(model: Any) -> ModelAgent:
-    """Return the agent, with the masks and the normalisation of the model's env.
+    """Return the agent, with the rules, the masks and the normalisation that the model learned with.
 
-    Without an env it gets pruned masks, since they hold no kind of move that it never saw in training.
+    If those masks are unknown, it gets pruned ones, which hold no kind of move that it never saw in training.
     """
-    name, policy, envs = f"this {type(model).__name__}", model.policy, model.get_env()
+    name, policy = type(model).__name__, model.policy
     kinds = [kind for kind in OBSERVATIONS if model.observation_space.shape == observation_space(kind).shape]
     if not kinds or model.action_space != Discrete(ACTIONS):
-        raise ValueError(f"{name} learned on other observations or actions than an env gives. {_INSTEAD}")
-    if hasattr(policy, "lstm_actor") or not (hasattr(policy, "q_net") or hasattr(policy, "get_distribution")):
-        raise ValueError(f"{name} is recurrent, or gives neither logits nor Q-values. {_INSTEAD}")
-    normalizer = model.get_vec_normalize_env()
-    normalize = normalizer.normalize_obs if normalizer and normalizer.norm_obs else None
-    latest = model._last_obs  # noqa: SLF001 (SB3 saves it with the model)
-    if not normalize and latest is not None and not is_raw(torch.as_tensor(latest)):
-        raise ValueError(
-            f"{name} learned on normalised or scaled observations. Load it with its VecNormalize as `env`. "
-            f"Or else: {_INSTEAD}"
-        )
+        raise ValueError(f"this {name} learned on other observations or actions than an env's. {_INSTEAD}")
     has_q_values = hasattr(policy, "q_net")
-    known = envs is not None and envs.has_attr("_rules_and_prune")
-    rules, prune = envs.get_attr("_rules_and_prune", 0)[0] if known else (Rules(), True)
-    stored = Model(
-        _Scores(policy, normalize), type(model).__name__, None, rules, prune, has_q_values, kinds[0]
-    )
+    if hasattr(policy, "lstm_actor") or not (has_q_values or hasattr(policy, "get_distribution")):
+        raise ValueError(f"this {name} is recurrent, or gives neither logits nor Q-values. {_INSTEAD}")
+    known = _rules_and_prune(model)
+    rules, prune = known or (Rules(), True)
+    stored = Model(_Scores(policy, _normalizer(model)), name, None, rules, prune, has_q_values, kinds[0])
     return ModelAgent(stored) if known else _WithoutEnv(stored)
+
+
+def _rules_and_prune(model: Any) -> tuple[Rules, bool] | None:
+    """Return those of the model's env, or else of the run that exported it, if it has not learned since."""
+    envs, run = model.get_env(), getattr(model, "spider_run", None)
+    if envs is not None and envs.has_attr("_rules_and_prune"):
+        return envs.get_attr("_rules_and_prune", 0)[0]
+    return (Rules(**run["rules"]), run["prune"]) if run and run["steps"] == model.num_timesteps else None
+
+
+def _normalizer(model: Any) -> Any:
+    """Return the function that normalised its observations, if any. Refuse a model that has lost that."""
+    envs, name = model.get_vec_normalize_env(), type(model).__name__
+    # SB3 saves both, the second only under VecNormalize. Loading with an env drops the first.
+    latest, original = model._last_obs, model._last_original_obs  # noqa: SLF001
+    if envs and envs.norm_obs:
+        lost = original is not None and envs.obs_rms.count < 1
+    elif latest is not None:
+        lost = not is_raw(torch.as_tensor(latest))
+    else:  # DQN keeps the second in any case, so there it tells nothing.
+        lost = original is not None and not envs and not hasattr(model, "replay_buffer")
+    if lost:
+        raise ValueError(
+            f"this {name} learned on normalised or scaled observations, or under VecNormalize. Load it with "
+            f"env=VecNormalize.load(...). For any other wrapper: {_INSTEAD}"
+        )
+    return envs.normalize_obs if envs and envs.norm_obs else None

@@ -1,5 +1,6 @@
 """A trained model as Stable-Baselines3's `model.zip`, for playing with its tools."""
 
+from dataclasses import asdict
 from io import BytesIO
 from typing import Any
 
@@ -33,6 +34,7 @@ def sb3_archive(model: Model, steps: int, settings: dict[str, Any]) -> bytes:
 
     sb3.policy_kwargs = {"network": model.policy, "width": model.width, "network_kwargs": model.policy_kwargs}
     sb3.policy_kwargs["q_values"], sb3.num_timesteps = model.q_values, steps
+    sb3.spider_run = {"rules": asdict(model.rules), "prune": model.prune, "steps": steps}  # for `sb3_agent`
     if kind is MaskablePPO:
         vars(sb3).update({theirs: settings[ours] for ours, theirs in _PPO_NAMES.items() if ours in settings})
     parameters = on_cpu(sb3.get_parameters())  # Torch cannot save from every device, nor load without it.

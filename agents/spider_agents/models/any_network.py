@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from spider_agents.models import WIDTHS
 from spider_agents.models.card_networks import MlpCards, StructuredCards
+from spider_agents.models.categorical import MaskedCategorical
 from spider_agents.models.devices import device_of
 from spider_agents.models.feature_extractor import Features, cache_features, cached_features
 from spider_agents.models.networks import Mlp, Structured
@@ -130,6 +131,22 @@ def initial_state(network: Any, count: int) -> Tensor:
 
 def dense_scores(network: nn.Module, observations: Any, masks: Any, *state: Tensor) -> tuple[Tensor, ...]:
     """Return the masked scores [n, 236], the values [n], and for a recurrent network the next state."""
+    legal, scores, values, *following = _call(network, observations, masks, state)
+    scores = scores.where(legal, ILLEGAL)
+    _check_finite(network, scores, values)
+    return scores, values, *following
+
+
+def legal_policy(network: nn.Module, observations: Any, masks: Any, *state: Tensor) -> tuple[Any, ...]:
+    """Return what `dense_scores` does, but a distribution for the scores. It reads only the legal ones."""
+    legal, scores, values, *following = _call(network, observations, masks, state)
+    policy = MaskedCategorical(scores, legal)
+    _check_finite(network, policy._log_probs, values)  # noqa: SLF001 (a member would be public)
+    return policy, values, *following
+
+
+def _call(network: nn.Module, observations: Any, masks: Any, state: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    """Return the masks as a tensor, and then the network's answer, whose shapes are checked."""
     device = device_of(network)
     observations, masks = torch.as_tensor(observations, device=device), torch.as_tensor(masks, device=device)
     if masks.shape != (*observations.shape[:1], ACTIONS):
@@ -147,11 +164,13 @@ def dense_scores(network: nn.Module, observations: Any, masks: Any, *state: Tens
         inputs = cache_features(*inputs, Features(*(each.clone() for each in features))), inputs[1]
     answer = network(*inputs, *state)
     _check_shapes(network, answer, [legal.shape, legal.shape[:1], *(each.shape for each in state)])
-    scores, values = at_least_float32(answer[0]).where(legal, ILLEGAL), at_least_float32(answer[1])
+    return legal, at_least_float32(answer[0]), at_least_float32(answer[1]), *answer[2:]
+
+
+def _check_finite(network: nn.Module, scores: Tensor, values: Tensor) -> None:
     for part, numbers in (("a legal action's score", scores), ("a value", values)):
         if not (torch.compiler.is_exporting() or math.isfinite(numbers.detach().sum())):
             raise BrokenNetwork(type(network), f"returned NaN or infinity as {part}: has training diverged?")
-    return scores, values, *answer[2:]
 
 
 def _check_shapes(network: nn.Module, answer: Any, shapes: list[torch.Size]) -> None:

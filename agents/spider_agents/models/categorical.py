@@ -1,7 +1,14 @@
 """A categorical distribution that computes on the legal actions alone."""
 
+import numpy as np
 import torch
 from torch import Tensor
+
+
+def _true_indices(masks: Tensor) -> Tensor:
+    if masks.device == torch.device("cpu"):  # NumPy finds them several times as fast.
+        return torch.as_tensor(np.flatnonzero(masks.numpy(force=True)))
+    return masks.flatten().nonzero().flatten()
 
 
 class MaskedCategorical:
@@ -18,7 +25,7 @@ class MaskedCategorical:
                 f"{list(masks.shape)}"
             )
         # These tensors have an entry for each legal action: its flat index, and its position.
-        self._indices, self._shape = masks.flatten().nonzero().flatten(), logits.shape
+        self._indices, self._shape = _true_indices(masks), logits.shape
         self._rows = self._indices // logits.shape[1]
         logits = logits.flatten().gather(0, self._indices)
         shifted = logits - self._spread(self._max(logits.detach()))

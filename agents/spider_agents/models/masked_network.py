@@ -7,7 +7,14 @@ import torch
 from torch import Tensor, nn
 
 from spider_agents.models import WIDTHS
-from spider_agents.models.any_network import check_same, dense_scores, initial_state, is_recurrent, q_values
+from spider_agents.models.any_network import (
+    check_same,
+    dense_scores,
+    initial_state,
+    is_recurrent,
+    legal_policy,
+    q_values,
+)
 from spider_agents.models.categorical import MaskedCategorical
 from spider_agents.models.devices import device_of
 from spider_agents.models.feature_extractor import cache_features, extract, has_extractor
@@ -36,6 +43,8 @@ class MaskedNetwork(nn.Module):
 
     def policy(self, observations: Tensor, masks: Tensor, *state: Tensor) -> tuple[Any, ...]:
         """Return the distribution over the legal actions in place of the scores that `forward` returns."""
+        if not self._critic:
+            return legal_policy(self.network, observations, masks, *state)
         scores, *others = self(observations, masks, *state)
         return MaskedCategorical(scores, masks), *others
 

@@ -47,7 +47,7 @@ class Structured(nn.Module):
         pooled = self.pile(piles).relu().sum(1) * POOLING
         context = self.context(torch.cat([pooled, table], 1)).relu()
         values = self.value(self.value_hidden(context).relu()) * VALUE_SCALE
-        hidden = (self.move(moves) + self.move_context(context).index_select(0, features.games)).relu()
+        hidden = self.move_context(context).index_select(0, features.games).add_(self.move(moves)).relu_()
         return features.scatter(self.score(self.move_hidden(hidden).relu())), values.squeeze(1)
 
     def __setstate__(self, state: dict[str, Any]) -> None:

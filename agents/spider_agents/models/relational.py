@@ -61,7 +61,7 @@ class Relational(nn.Module):
 
         context = self.context(torch.cat([self.pile(piles).relu().sum(1) * POOLING, table], 1)).relu()
         values = self.value(self.value_hidden(context).relu()) * VALUE_SCALE
-        hidden = (self.move(moves) + self.move_context(context).index_select(0, games)).relu()
+        hidden = self.move_context(context).index_select(0, games).add_(self.move(moves)).relu_()
         scores = self.score(self.move_hidden(hidden).relu())
         return scatter(scores, games, actions, masks.shape[0]), values.squeeze(1)
 

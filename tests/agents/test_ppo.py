@@ -234,7 +234,10 @@ def test_what_a_step_adds_or_changes_reaches_the_loss():
         ({"algo": Misspelt}, "entropy_wieght: did you mean entropy_weight"),
         ({"algo": Slips, "slip": "column"}, r"rewards must have shape \[\d+\], not \[\d+, 1\]"),
         ({"algo": Slips, "slip": "no step"}, "does your `step` return it"),
-        ({"algo": Slips, "slip": "nan"}, "check that your loss is finite"),
+        *(
+            ({"algo": Slips, "slip": "nan", "policy": policy}, "check that your loss is finite")
+            for policy in ("structured", "relational", "mlp", "spider_agents:Relational")
+        ),
         ({"algo": Undeclared}, "decorator @dataclass"),
         *(({"algo": Slips, "slip": slip}, "extra must be a tensor") for slip in ("number", "row")),
         *(({"algo": Slips, "slip": slip}, "a loss must be") for slip in ("vector", "detached", "nothing")),

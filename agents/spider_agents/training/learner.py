@@ -15,7 +15,7 @@ from spider_agents.algorithms.envs import EnvControl, TrainingEnvs
 from spider_agents.algorithms.offline_data import open_dataset
 from spider_agents.algorithms.settings import DEALS, NETWORK, UPDATE, is_offline
 from spider_agents.models import WIDTHS
-from spider_agents.models.any_network import build_network, is_recurrent
+from spider_agents.models.any_network import BrokenNetwork, build_network, is_recurrent
 from spider_agents.models.devices import torch_threads, usable_device
 from spider_agents.models.masked_network import MaskedNetwork
 from spider_agents.models.model import Model
@@ -126,6 +126,9 @@ class Learner:
             except AttributeError as error:
                 if error.obj is algorithm:
                     error.add_note("If your class has its own `setup`, does that call `super().setup()`?")
+                raise
+            except BrokenNetwork:
+                self.check_finite()  # If an earlier step has spoilt the weights, that is the cause to name.
                 raise
         self.network.eval()
         ended = self._count_steps()

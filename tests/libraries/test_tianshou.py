@@ -32,11 +32,13 @@ def collector_on(envs):
     from tianshou.algorithm.modelfree.reinforce import DiscreteActorPolicy
     from tianshou.data import Collector, VectorReplayBuffer
 
-    from examples.tianshou_ppo import Actor, Network
+    from examples.tianshou_ppo import Actor
+    from spider_agents import Relational
 
     torch.manual_seed(0)
     envs.seed([3, 4, 5, 6])
-    policy = DiscreteActorPolicy(actor=Actor(Network(8)), action_space=envs.action_space[0])
+    network = Relational(envs.observation_space[0], width=8)
+    policy = DiscreteActorPolicy(actor=Actor(network), action_space=envs.action_space[0])
     return Collector(policy, envs, VectorReplayBuffer(4000, len(envs)))
 
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from spider_agents import Benchmark
-from spider_agents.benchmarking.reports import compared, markdown, plots, style, tabulated
+from spider_agents.benchmarking.reports import compared, markdown, tabulated
+from spider_agents.benchmarking.reports.figures import plots, style
 from spider_agents.benchmarking.reports.merging import Comparison
 from spider_agents.benchmarking.reports.ranking import ALL_ENVS, gaps, groups, ranking
 from spider_agents.benchmarking.reports.sources import read_sources
@@ -81,7 +82,7 @@ def _track(track: str, results: Benchmark) -> Iterator[str]:
 
 def standings() -> dict[str, tuple[Comparison, Benchmark]]:
     comparisons = {track: compared(sent_in(track), True, track) for track in TRACKS}
-    return {track: (each, tabulated(each, PAGE)) for track, each in comparisons.items()}
+    return {track: (each, tabulated(each, PAGE)[0]) for track, each in comparisons.items()}
 
 
 def page(tracks: dict[str, tuple[Comparison, Benchmark]]) -> str:

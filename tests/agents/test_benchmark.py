@@ -10,7 +10,7 @@ from processes import is_running, started, wait_for
 import spider_agents
 from spider_agents.benchmarking.plan import make_plan
 from spider_agents.benchmarking.reports import estimates
-from spider_agents.benchmarking.reports.plots import on_grid
+from spider_agents.benchmarking.reports.figures.plots import on_grid
 from spider_agents.benchmarking.results import select
 
 ROOT = Path(__file__).parents[2]

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 import spider_agents
 from spider_agents import load_benchmark, report
 from spider_agents.benchmarking.reports import estimates, latex, style
-from spider_agents.benchmarking.reports.plots import draw_all
+from spider_agents.benchmarking.reports.figures.plots import draw_all
 from spider_agents.benchmarking.reports.sources import read_source
 from spider_agents.benchmarking.results import select
 

@@ -1,5 +1,6 @@
 """Where training games start: pools of deals, an algorithm's own choice, and level replay."""
 
+import inspect
 import json
 from collections import Counter
 from pathlib import Path
@@ -9,9 +10,9 @@ import pytest
 import torch
 
 import spider_agents
-from examples.level_replay import LevelReplay
 from spider_agents import A2C, train
 from spider_agents.algorithms import make_settings
+from spider_agents.baselines.level_replay import LevelReplay
 from spider_agents.benchmarking.plan import make_plan
 from spider_agents.benchmarking.reports.sources import published_beside, read_source
 from spider_agents.training.learner import Learner
@@ -23,7 +24,7 @@ pytestmark = pytest.mark.usefixtures("jobs_in_this_process")
 FIRST, RULES = TRAINING_DEALS[0], Rules(time_limit=3)
 SMALL = {"algo": "a2c", "num_envs": 4, "rollout_steps": 4, "width": 8, "time_limit": 3}
 RUN = SMALL | {"steps": 96, "eval_games": 0}
-REPLAY = {"algo": "examples.level_replay:LevelReplay", "batch_size": 16}
+REPLAY = {"algo": "spider_agents.baselines.level_replay:LevelReplay", "batch_size": 16}
 QUICK = {"envs": "SpiderLight-v0", "steps": 64, "seeds": 1, "games": 2, "curve_games": 1, "curve_points": 1}
 QUICK |= {"references": "none"}
 
@@ -176,7 +177,7 @@ def test_level_replay_goes_back_to_the_deals_with_the_largest_errors():
         dealt.update(learner.algorithm.games.deals.tolist())
     assert next(iter(learner.algorithm.levels)) == FIRST + 5
     assert dealt[FIRST + 5] > dealt.total() / 3
-    assert len(Path(__file__).parents[2].joinpath("examples/level_replay.py").read_text().splitlines()) <= 50
+    assert len(Path(inspect.getfile(LevelReplay)).read_text().splitlines()) <= 50
 
 
 @pytest.mark.parametrize(

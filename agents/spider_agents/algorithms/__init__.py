@@ -57,14 +57,6 @@ def built_in_base(algo: str) -> str | None:
     )
 
 
-def own_defaults(algo: str) -> set[str]:
-    """Return the names of the settings to which a user's classes give a default."""
-    ours = {base for name in ALGORITHMS for base in algorithm_class(name).__mro__}
-    classes = [vars(each) for each in algorithm_class(algo).__mro__ if each not in ours]
-    names = {name for each in classes for name in each.get("defaults", {})}
-    return names | {name for each in classes if "Settings" in each for name in vars(each["Settings"])}
-
-
 def check_spelling(algo: str, names_read: set[str]) -> None:
     """Refuse a new setting that no code reads, if the baseline has one that is spelt nearly the same."""
     if base := built_in_base(algo):

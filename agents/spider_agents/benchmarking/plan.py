@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 from spider_agents.algorithms import ALGORITHMS, make_settings, setting_names
 from spider_agents.benchmarking.entry import PRIVILEGES, Entry, code_of, evident_privileges, inputs_of
 from spider_agents.benchmarking.sweeps import KEYS, OF_THE_PROTOCOL, SEEDS, entries_of, names_in, sweeps_in
-from spider_agents.benchmarking.tracks import TUNED, check_pool, keys_on_track
+from spider_agents.benchmarking.tracks import check_pool, keys_on_track
 from spider_agents.evaluation.results import check_like
 from spider_agents.registry import Recipe, make
 from spider_agents.variants import env_id, name_of
@@ -157,7 +157,7 @@ def make_plan(given: Mapping[str, Any], trust_code: bool = False) -> Plan:
         chosen["references"] = names_in("references", given["references"]) if wanted else ()
         for name in chosen["references"]:
             make(name, trust_code=trust_code)
-    entries = entries_of(sweeps_in(given), envs, seeds, TUNED if on_track else {})
+    entries = entries_of(sweeps_in(given), envs, seeds)
     for entry in entries:
         if on_track:  # A class's defaults may hold a curriculum too.
             settings = vars(make_settings(entry.run_settings)) if entry.uses_train else entry.settings

@@ -19,6 +19,8 @@ class Benchmark:
     failures: dict[str, str]  # why each job failed
     games: Sequence[Row] = ()
     profiles: Sequence[Row] = ()
+    differences: Sequence[Row] = ()
+    settings: Sequence[Row] = ()
 
     def __repr__(self) -> str:
         return f"<Benchmark: {len(self.runs)} runs finished, {len(self.failures)} jobs failed>"

@@ -11,6 +11,7 @@ from spider_agents.algorithms.curriculum import stage_deals
 from spider_agents.algorithms.pools import pool_of
 from spider_agents.benchmarking.entry import code_of
 from spider_agents.benchmarking.inputs import dataset_checksum
+from spider_agents.benchmarking.introspection import method_of
 from spider_agents.benchmarking.plan import Plan, Run
 from spider_agents.benchmarking.provenance import Provenance, check_unedited
 from spider_agents.benchmarking.stored import GAMES_FILE, shared_settings
@@ -107,7 +108,8 @@ def learn(task: Task, place: Place) -> None:
     played = replace(played, agent=run.entry.name, notes=notes)
     write_atomically(folder.path / GAMES_FILE, rows_as_csv([played]))
     about = {"env": run.env, "name": run.entry.name, "settings": run.entry.settings, "number": run.number}
-    about |= {"budget": plan.steps, "versions": imported_versions()}
+    about |= {"budget": plan.steps, "method": method_of(run.entry, agent, run.rules)}
+    about |= {"versions": imported_versions()}
     result = {**task.provenance, **result}
     write_json(folder.result, {**result, "evaluation": played.summary(), **about, "curve": curve.points})
     curve.file.unlink(missing_ok=True)

@@ -212,8 +212,9 @@ def _check_numbers(stored: Any, *keys: str) -> None:
 
 
 def _check_optional(stored: dict[str, Any]) -> None:
-    optional = {"versions": {}, "all_settings": {}, "modules": {}, "inputs": {}, "code": ""}
+    optional = {"versions": {}, "all_settings": {}, "modules": {}, "inputs": {}, "code": "", "method": {}}
     check_like(optional | stored, optional)
+    check_like({"defaults": {}} | stored.get("method", {}), {"defaults": {}})
 
 
 def _checked_games(plan: Plan, rules: Rules, played: dict[str, Any]) -> dict[str, Any]:

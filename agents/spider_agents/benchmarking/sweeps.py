@@ -8,15 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from spider_agents.algorithms import (
-    ALGORITHMS,
-    built_in_base,
-    is_algorithm,
-    make_settings,
-    own_defaults,
-    setting_names,
-    settings_class,
-)
+from spider_agents.algorithms import ALGORITHMS, is_algorithm, make_settings, setting_names, settings_class
 from spider_agents.algorithms.pools import checked_deals
 from spider_agents.algorithms.settings import VALIDATION, checks_of
 from spider_agents.benchmarking.entry import PRIVILEGES, Entry, code_of, evident_privileges, inputs_of
@@ -36,8 +28,6 @@ KEYS = (
     *("games", "curve_games", "curve_points", "references", "track"),
 )
 OF_THE_PROTOCOL = ("env", "steps", "minutes", "seed", "eval_games")
-
-Tuned = Mapping[str, Mapping[str, Any]]  # by algorithm, the settings that hold where a sweep gives no other
 
 
 def names_in(key: str, value: Any) -> tuple[str, ...]:
@@ -71,15 +61,12 @@ def sweeps_in(given: Mapping[str, Any]) -> list[dict[str, Any]]:
     return [{"algo": algos, **sweep} for sweep in (*plain_runs, *sweeps)]
 
 
-def entries_of(
-    sweeps: Sequence[dict[str, Any]], envs: Sequence[str], seeds: int, tuned: Tuned
-) -> tuple[Entry, ...]:
+def entries_of(sweeps: Sequence[dict[str, Any]], envs: Sequence[str], seeds: int) -> tuple[Entry, ...]:
     entries: dict[str, Entry] = {}
     for sweep in map(dict, sweeps):
         counts = dict.fromkeys(envs, whole_number("a sweep's seeds", sweep.pop("seeds", seeds), *SEEDS))
         for name, settings in _crossed(sweep):
-            algo = settings.pop("algo")
-            entry = Entry(name, algo, {**_inherited(tuned, algo), **settings}, counts)
+            entry = Entry(name, settings.pop("algo"), settings, counts)
             identity = _checked_identity(entry)
             first = entries.setdefault(identity, entry._replace(uses=_privileges(entry)))
             entries[identity] = first._replace(seeds=max(first.seeds, counts, key=lambda each: each[envs[0]]))
@@ -90,15 +77,6 @@ def entries_of(
         if names.count(name) > 1:
             raise ValueError(f"two different algorithms or settings are both named {name!r}")
     return tuple(entries.values())
-
-
-def _inherited(tuned: Tuned, algo: str) -> dict[str, Any]:
-    """Return the tuned settings of a built-in algorithm. A subclass gets those that it does not set."""
-    if not (tuned and (algo in ALGORITHMS or (names_code(algo) and is_algorithm(imported(algo))))):
-        return {}
-    base = built_in_base(algo) or algo
-    own = own_defaults(algo)
-    return {name: value for name, value in tuned.get(base, {}).items() if name not in own}
 
 
 def _crossed(sweep: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -5,18 +5,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from spider_agents.algorithms.curriculum import leaves_pool
-from spider_agents.benchmarking.sweeps import Tuned, sweeps_in
+from spider_agents.benchmarking.sweeps import sweeps_in
 from spider_gym.support.checks import one_of
-
-# The best of benchmarks/tuning.toml, where that is not the default.
-TUNED: Tuned = {
-    "ppo": {"gamma": 0.99},
-    "a2c": {"learning_rate": 0.002},
-    "bc": {"learning_rate": 0.006, "batch_size": 128},
-}
 
 _LIGHT, _TWO_SUITS = "SpiderLight-v0", "SpiderTwoSuit-v0"
 _CURRICULUM = {"0": {"suits": 1}, "0.1": {"suits": 2}, "0.5": {}}
+_MASKABLE_PPO = "spider_agents.baselines.maskable_ppo:train"
+_LEVEL_REPLAY = "spider_agents.baselines.level_replay:LevelReplay"
 
 
 class Track(NamedTuple):
@@ -30,9 +25,11 @@ TRACKS = {
     "standard": Track(
         {"envs": [_LIGHT, _TWO_SUITS], "steps": 1_000_000, "seeds": 10},
         [
-            {"algo": ["ppo", "a2c", "dqn", "bc"]},
-            {"algo": "ppo", "policy": "mlp", "seeds": 5},
-            {"algo": "ppo", "reward": ["score", "win"], "seeds": 5},
+            {"algo": ["ppo", "a2c", "dqn"], "seeds": 30},
+            {"algo": "bc"},
+            {"algo": "ppo", "policy": ["relational", "mlp"]},
+            {"algo": "ppo", "reward": ["score", "win"]},
+            {"name": "sb3 MaskablePPO", "algo": _MASKABLE_PPO},
         ],
         ["random", "greedy", "pretrained", "search"],
         {},
@@ -44,13 +41,13 @@ TRACKS = {
         {},
     ),
     "generalisation": Track(
-        {"envs": [_TWO_SUITS], "steps": 1_000_000, "seeds": 5},
-        [{"algo": "ppo"}],
+        {"envs": [_TWO_SUITS], "steps": 1_000_000, "seeds": 10},
+        [{"algo": "ppo"}, {"name": "level replay", "algo": _LEVEL_REPLAY}],
         ["random", "greedy"],
-        {"deals": [1, 100, 10_000]},
+        {"deals": [1, 10, 100]},
     ),
     "sparse": Track(
-        {"envs": [_LIGHT], "steps": 1_000_000, "seeds": 5},
+        {"envs": [_LIGHT], "steps": 1_000_000, "seeds": 10},
         [{"algo": ["ppo", "dqn"]}],
         ["random", "greedy"],
         {"reward": ["win"]},

@@ -6,6 +6,7 @@ from typer import Argument, Exit, Option
 
 import spider_agents
 from spider_agents.benchmarking.plan import DEFAULT_SEEDS, Plan
+from spider_agents.benchmarking.reports import write_report
 from spider_agents.benchmarking.reports.ranking import COLUMNS, cells, gaps, groups, ranking
 from spider_agents.benchmarking.sweeps import STANDARD_ALGOS, names_in
 from spider_agents.benchmarking.tracks import TRACKS
@@ -96,15 +97,24 @@ def report(
     track: Annotated[
         str | None, Option(help=f"Add the published runs of this track: {', '.join(TRACKS)}.")
     ] = None,
+    only: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Report on these entries alone, published ones too.")
+    ] = None,
+    baseline: Annotated[
+        str | None,
+        Option(help="The entry to compare the others with.", show_default="the nearest built-in one"),
+    ] = None,
 ) -> None:
     """Compare the runs of benchmark folders, and train nothing. With no folder: the standard track."""
-    results = spider_agents.report(*folders or (), out=out, published=published, track=track)
+    _, results = write_report(folders or (), out, published, track, only, baseline)
     _print_ranks(results, out)
     for name, cause in results.failures.items():
         print(f"Left out, since it failed: {name}: {cause}", file=sys.stderr)
 
 
 def _print_ranks(results: spider_agents.Benchmark, out: Path) -> None:
+    from spider_agents.benchmarking.reports.verdicts import verdicts  # SciPy is slow to import.
+
     for title, env in groups(results).items():
         rows = []
         for section in ranking(results, env):
@@ -115,4 +125,6 @@ def _print_ranks(results: spider_agents.Benchmark, out: Path) -> None:
     if rows:
         display.print_rows(header, rows)
         print()
+    for heading, sentences in verdicts(results):
+        print(heading, *sentences, sep="\n  ", end="\n\n")
     print(f"Report: {out / results.report.name}")

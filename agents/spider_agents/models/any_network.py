@@ -38,6 +38,12 @@ class BrokenNetwork(ValueError):
         return ValueError, self.args
 
 
+def built_in_name(network: Any) -> str | None:
+    """Return the name of the built-in network that this one is, or derives from."""
+    kinds = (*_BUILT_IN.items(), *_FOR_CARDS.items())
+    return next((name for name, kind in kinds if isinstance(network, kind)), None)
+
+
 def own_class(policy: str, width: int | None, keywords: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
     """Return the class that `policy` names, and the arguments that follow its observation space."""
     kind = imported(policy)

@@ -50,6 +50,14 @@ class ScoredAgent(BatchedAgent):
         state = renamed(state)
         vars(self).update(state, _guard=CycleGuard.restored(state["_guard"]))
 
+    @property
+    def observation(self) -> str:
+        return self._observation
+
+    @property
+    def prune(self) -> bool:
+        return self._prune
+
     def reset(self) -> None:
         self._guard, self._state, self._latest = CycleGuard(), None, None
 

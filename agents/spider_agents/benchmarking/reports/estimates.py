@@ -1,18 +1,24 @@
-"""The estimates of Agarwal et al. (2021) for few seeds, with 95% bootstrap intervals.
+"""The estimates of Agarwal et al. (2021), with intervals and tests that keep their level.
 
-Each function takes one sample of runs for each env, and resamples every sample apart from the others.
+Each function takes one sample of runs for each env. `benchmarks/simulation.py` measures those levels.
 """
 
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 from spider_gym.support import Array
 
-RESAMPLES = 2000
+ALPHA = 0.05
+RESAMPLES = 5000
+# Fewer runs too often miss all failures of an algorithm that fails one time in three, as some here do.
+FEWEST_RUNS = 8  # on each env, for any interval
+MOST_SEEDS = 1000  # that `seeds_needed` considers
+_POWER = 0.8
 _PERMUTATIONS = 20_000  # enough for an exact test with up to eight seeds each
 _MOST_EXACT = 100  # the most runs, in both samples together, for the exact formula without ties
 
@@ -21,46 +27,82 @@ Samples = Sequence[Sequence[float]]
 
 class Estimate(NamedTuple):
     value: float
-    low: float | None  # a single seed gives no interval
+    low: float | None = None
+    high: float | None = None
+
+
+class Difference(NamedTuple):
+    """A difference of interquartile means. Its interval decides, or without one its p-value."""
+
+    value: float
+    low: float | None
     high: float | None
+    p_value: float | None
+
+    @property
+    def significant(self) -> bool:
+        if self.low is None or self.high is None:
+            return self.p_value is not None and self.p_value < ALPHA
+        return self.low > 0 or self.high < 0
 
 
 def interquartile_mean(samples: Samples) -> Estimate:
-    """Return the mean of the middle half of each env's runs, averaged over the envs."""
+    """Return the mean of the middle half of all envs' runs together, as rliable's `aggregate_iqm` does."""
+    value, runs = _iqm(samples), _fewest(samples)
+    return Estimate(value, *_percentiles(_bootstrap(samples, 0), runs) if runs >= FEWEST_RUNS else ())
 
-    def statistic(*drawn: Array, axis: int = -1) -> Array:
-        return np.asarray(np.mean([stats.trim_mean(runs, 0.25, axis) for runs in drawn], 0))
 
-    return _estimate(samples, statistic)
+def difference(first: Samples, second: Samples, comparisons: int = 1) -> Difference:
+    """Return the first interquartile mean less the second, corrected for so many comparisons (Bonferroni)."""
+    value, runs = _iqm(first) - _iqm(second), _fewest([*first, *second])
+    if runs >= FEWEST_RUNS:
+        ends = _percentiles(_bootstrap(first, 0) - _bootstrap(second, 1), runs)
+        # Percentiles further out would stop at the most extreme runs, so the ends move as Student's do.
+        stretch = _t(runs, comparisons) / _t(runs)
+        low, high = (float(value + stretch * (end - value)) for end in ends)
+        return Difference(value, low, high, None)
+    if runs == 1 or len(first) > 1:
+        return Difference(value, None, None, None)
+    # The rank test is exact for equal algorithms. Welch's holds when the few runs vary more than the many.
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # All runs may score the same.
+        welch = stats.ttest_ind(first[0], second[0], equal_var=False).pvalue
+    return Difference(
+        value, None, None, min(1.0, comparisons * float(np.fmax(p_value(*first, *second), welch)))
+    )
+
+
+def seeds_needed(first: Samples, second: Samples, comparisons: int = 1) -> int | None:
+    """Return the seeds of each that would show the observed difference four times in five, or None."""
+    if (runs := _fewest([*first, *second])) == 1:
+        return None
+    seeds = np.arange(max(runs + 1, FEWEST_RUNS), MOST_SEEDS + 1)
+    variance = 0.0
+    for samples in (first, second):
+        n = _fewest(samples)
+        variance += _bootstrap(samples, 0).var() * n * n / (n - 1) / np.maximum(seeds, n)
+    reach = (_t(seeds, comparisons) + special.ndtri(_POWER)) * np.sqrt(variance)
+    enough = seeds[reach < abs(_iqm(first) - _iqm(second))]
+    return int(enough[0]) if len(enough) else None
 
 
 def probability_of_improvement(first: Samples, second: Samples) -> Estimate:
     """Return the probability that a run of `first` beats one of `second`, averaged over the envs.
 
-    A tie counts half.
+    A tie counts half. It varies no more than a share of as many trials as the smaller sample has runs.
     """
-
-    def statistic(*drawn: Array, axis: int = -1) -> Array:
-        pairs = zip(drawn[: len(first)], drawn[len(first) :], strict=True)
-        signs = [np.sign(a[..., :, None] - b[..., None, :]).mean((-1, -2)) for a, b in pairs]
-        return np.asarray((np.mean(signs, 0) + 1) / 2)
-
-    return _estimate([*first, *second], statistic)
+    pairs = list(zip(first, second, strict=True))
+    signs = np.mean([np.sign(np.subtract.outer(*pair)).mean() for pair in pairs])
+    return _shares(np.array([(signs + 1) / 2]), [min(map(len, pair)) for pair in pairs])[0]
 
 
 def performance_profile(samples: Samples, thresholds: Sequence[float]) -> list[Estimate]:
     """Return, for each threshold, the fraction of runs that score above it, averaged over the envs."""
-
-    def statistic(*drawn: Array, axis: int = -1) -> Array:
-        return np.asarray(np.mean([np.less.outer(thresholds, runs).mean(-1) for runs in drawn], 0))
-
-    shares = statistic(*map(np.asarray, samples)).tolist()
-    ends = _interval(samples, statistic) or [[None] * len(shares)] * 2
-    return [Estimate(*each) for each in zip(shares, *ends, strict=True)]
+    shares = np.mean([np.less.outer(thresholds, runs).mean(-1) for runs in samples], 0)
+    return _shares(shares, list(map(len, samples)))
 
 
 def p_value(first: Sequence[float], second: Sequence[float]) -> float:
-    """Return the two-sided Mann-Whitney p-value. Unlike the bootstrap, it allows for few seeds."""
+    """Return the two-sided Mann-Whitney p-value."""
     return _p_value(*sorted((tuple(first), tuple(second))))
 
 
@@ -77,22 +119,54 @@ def _p_value(first: tuple[float, ...], second: tuple[float, ...]) -> float:
     return float(stats.mannwhitneyu(first, second, method=method).pvalue)
 
 
-def _estimate(samples: Samples, statistic: Callable[..., Any]) -> Estimate:
-    value = float(statistic(*(np.asarray(sample, float) for sample in samples)))
-    return Estimate(value, *(_interval(samples, statistic) or (None, None)))
+def _fewest(samples: Samples) -> int:
+    return min(map(len, samples))
 
 
-def _interval(samples: Samples, statistic: Callable[..., Any]) -> list[Any]:
-    """Return the two ends of the bootstrap interval, or an empty list if a sample has only one run."""
-    if min(map(len, samples)) < 2:
-        return []
-    found = stats.bootstrap(
-        [np.asarray(sample, float) for sample in samples],
-        statistic,
-        n_resamples=RESAMPLES,
-        batch=500,
-        vectorized=True,
-        method="percentile",
-        rng=0,
+def _iqm(samples: Samples) -> float:
+    return float(_weighted_iqms(samples, np.ones((sum(map(len, samples)), 1)))[0])
+
+
+def _bootstrap(samples: Samples, seed: int) -> Array:
+    """Return the interquartile means of resamples, each drawn from every env's own runs."""
+    return _weighted_iqms(samples, _resampled(tuple(map(len, samples)), seed))
+
+
+@lru_cache(maxsize=16)
+def _resampled(sizes: tuple[int, ...], seed: int) -> Array:
+    """Return how often each run is in each resample: [runs, RESAMPLES]."""
+    rng = np.random.default_rng(seed)
+    return np.hstack([rng.multinomial(size, [1 / size] * size, RESAMPLES) for size in sizes]).T.astype(
+        "i2", "C"
     )
-    return [end.tolist() for end in found.confidence_interval]
+
+
+def _weighted_iqms(samples: Samples, counts: Array) -> Array:
+    """Return an interquartile mean for each column of `counts`. An env with more runs gets no more weight."""
+    runs, sizes = np.concatenate([np.sort(each) for each in samples]), np.array(list(map(len, samples)))
+    order, cut = runs.argsort(kind="stable"), len(runs) // 4
+    weights = counts[order] * np.repeat(sizes.mean() / sizes, sizes)[order, None]
+    above = (len(runs) - cut - weights.cumsum(0)[:-1]).clip(0, len(runs) - 2 * cut)
+    # A sum of the steps between runs is exact where they all score the same.
+    return np.asarray(runs.min() + np.diff(runs[order]) @ above / (len(runs) - 2 * cut))
+
+
+def _t(runs: int | Array, comparisons: int = 1) -> Array:
+    return np.asarray(special.stdtrit(runs - 1, 1 - ALPHA / 2 / comparisons))
+
+
+def _percentiles(draws: Array, runs: int) -> list[float]:
+    """Return Hesterberg's (2015) expanded percentile interval: the plain one is too narrow for few runs."""
+    tail = special.ndtr(-_t(runs) * np.sqrt(runs / (runs - 1)))
+    return list(np.quantile(draws, [tail, 1 - tail]).tolist())
+
+
+def _shares(shares: Array, runs: Sequence[int]) -> list[Estimate]:
+    """Add Clopper and Pearson's intervals to shares that are means over envs with so many runs."""
+    if min(runs) < FEWEST_RUNS:
+        return [Estimate(share) for share in shares.tolist()]
+    trials = len(runs) * stats.hmean(runs)
+    hits, misses = trials * shares, trials * (1 - shares)
+    low = np.where(hits > 0, special.betaincinv(hits, misses + 1, ALPHA / 2), 0)
+    high = np.where(misses > 0, special.betaincinv(hits + 1, misses, 1 - ALPHA / 2), 1)
+    return [Estimate(*each) for each in np.column_stack([shares, low, high]).tolist()]

@@ -10,25 +10,27 @@ from pathlib import Path
 from typing import Any
 
 from spider_agents.benchmarking.reports import latex
+from spider_agents.benchmarking.reports.figures.plots import draw_all
 from spider_agents.benchmarking.reports.merging import Comparison
 from spider_agents.benchmarking.reports.method import method
 from spider_agents.benchmarking.reports.page import CSV_FILES, page
-from spider_agents.benchmarking.reports.plots import draw_all
 from spider_agents.benchmarking.results import Benchmark, Row
 from spider_agents.benchmarking.stored import ARCHIVE
 from spider_agents.evaluation.results import text_cell
 from spider_agents.support.folders import set_aside
 from spider_gym.support.files import notify, read_json, remove_drafts, write_atomically, write_json
 
-FORMAT = 1  # of the CSV files and the manifest
+FORMAT = 2  # of the CSV files and the manifest
 MANIFEST = "report.json"  # the checksums of the files, as they were written
 
 
-def report_files(comparison: Comparison, results: Benchmark) -> dict[str, bytes]:
-    texts = {f"{name}.csv": _csv(getattr(results, name)) for name in CSV_FILES}
+def report_files(tables: Benchmark, comparison: Comparison, results: Benchmark) -> dict[str, bytes]:
+    """Return the CSV files of `tables`, and all other files for the part of them that is shown."""
+    texts = {f"{name}.csv": _csv(getattr(tables, name)) for name in CSV_FILES}
     if results.runs:
         texts |= {
             "ranks.tex": latex.ranks_file(results),
+            "settings.tex": latex.settings_file(results),
             "method.tex": latex.method_file(method(comparison, results)),
         }
     texts[results.report.name] = page(comparison, results)

@@ -1,9 +1,10 @@
-"""The table of ranks and the method in LaTeX. Each needs no package, and compiles alone or by `\\input`."""
+"""Tables and the method in LaTeX. Each file needs no package, and compiles alone or by `\\input`."""
 
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 
+from spider_agents.benchmarking.reports.estimates import FEWEST_RUNS
 from spider_agents.benchmarking.reports.ranking import (
     ALL_ENVS,
     cells,
@@ -11,12 +12,17 @@ from spider_agents.benchmarking.reports.ranking import (
     groups,
     metrics_beside,
     ranking,
+    score_style,
 )
+from spider_agents.benchmarking.reports.settings import side_by_side
+from spider_agents.benchmarking.reports.verdicts import correction
 from spider_agents.benchmarking.results import Benchmark, Row, select
 
 # The columns' widths in em. A name has the rest.
 _RANKS = {"rank": 1.0, "name": 0, "score": 9.3, "won": 3.4, "runs": 2.1}
 _GAPS = {"": 0, "pool": 3.0, "test": 3.0, "gap": 9.8}
+_DIFFERENCES = {"": 0, "difference": 12.5, "verdict": 4.6}
+_SIDE_BY_SIDE = 3  # entries in a table of settings
 _NAMES = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu mu nu xi pi rho sigma tau upsilon "
     "phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega pm times to le ge approx infty"
@@ -80,15 +86,43 @@ def ranks_file(results: Benchmark) -> str:
             rows += [section.title] * bool(section.title)
             rows += cells(section, list(_RANKS))
         tables += _table(title, _RANKS, rows)
+        if differences := select(results.differences, env=env):
+            tables += _table("Differences in score", _DIFFERENCES, list(map(_difference_row, differences)))
         if env != ALL_ENVS and (pooled := select(results.summary, env=env, metric="gap")):
             rows = [_gap_row(results, gap) for gap in pooled]
             tables += _table("Scores in the pool of deals, and on test deals", _GAPS, rows)
+    note = (
+        f"Interquartile means, with 95% bootstrap intervals where there are at least {FEWEST_RUNS} runs on "
+        f"each environment. {correction(results)}"
+    )
+    return _tables_file("The ranks", *tables, rf"\noindent {text(note)}\par")
+
+
+def settings_file(results: Benchmark) -> str:
+    """Return the LaTeX file of all settings: first those that differ, a few entries at a time."""
+    names = list(dict.fromkeys(row["name"] for row in results.settings))
+    shared, differing = side_by_side(results, names)
+    tables: list[str] = []
+    for start in range(0, len(names) * bool(differing), _SIDE_BY_SIDE):
+        part = slice(start, start + _SIDE_BY_SIDE)
+        rows = [[setting, *values[part]] for setting, *values in differing if any(values[part])]
+        tables += _text_table(["", *names[part]], rows)
+    return _tables_file("The hyperparameters", *tables, *_text_table(["", "all entries"], shared))
+
+
+def _tables_file(content: str, *lines: str) -> str:
     return _file(
-        "Interquartile means, with 95% bootstrap intervals. Compile this file, or \\input it in a table.",
+        f"{content} of a spider-gym benchmark. Compile this file, or \\input it in a table.",
         r"{\footnotesize\setlength{\tabcolsep}{0.3em}\ifdim\linewidth>38em\setlength{\linewidth}{38em}\fi",
-        *tables,
+        *lines,
         "}",
     )
+
+
+def _difference_row(row: Row) -> list[str]:
+    size = estimate_in(row, f"+{score_style(row['env'])}", "difference")
+    test = "" if row["p_value"] is None else f", p = {row['p_value']:.2g}"
+    return [f"{row['name']} against {row['baseline']}", size + test, row["verdict"]]
 
 
 def _gap_row(results: Benchmark, gap: Row) -> list[str]:
@@ -116,6 +150,17 @@ def _table(title: str, widths: Mapping[str, float], rows: Sequence[Sequence[str]
         else:
             yield " & ".join(map(_cell, row, widths.values())) + r" \\"
     yield from (r"\hline", r"\end{tabular}\par\medskip")
+
+
+def _text_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """Yield the lines of a table as wide as the text, whose cells wrap."""
+
+    def line(row: Sequence[str]) -> str:
+        return " & ".join(rf"\raggedright {text(cell)}" for cell in row) + r" \tabularnewline"
+
+    rest = rf"p{{\dimexpr(\linewidth-8.6em)/{len(header) - 1}-0.6em}}"
+    yield rf"\noindent\begin{{tabular}}{{p{{8em}}{rest * (len(header) - 1)}}}"
+    yield from (r"\hline", line(header), r"\hline", *map(line, rows), r"\hline", r"\end{tabular}\par\medskip")
 
 
 def _cell(words: str, width: float) -> str:

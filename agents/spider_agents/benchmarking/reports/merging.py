@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import count, product
 from typing import Any
 
+from spider_agents.algorithms import ALGORITHMS
 from spider_agents.benchmarking import provenance
 from spider_agents.benchmarking.entry import PRIVILEGES, Entry
 from spider_agents.benchmarking.plan import Plan
@@ -13,15 +14,14 @@ from spider_agents.benchmarking.reports.sources import PUBLISHED, Finished, Sour
 from spider_agents.benchmarking.results import Row
 from spider_agents.support.own_code import names_code
 
-_NETWORK = ("init", "dataset", "policy", "policy_kwargs", "observation", "width")
 
-
-@dataclass
+@dataclass(eq=False)
 class Line:
     """An entry, with its runs from all sources."""
 
     entry: Entry
     published: bool
+    curve_games: int  # the fewest of any source
     sources: list[str] = field(default_factory=list)
     runs: dict[tuple[str, int], Finished] = field(default_factory=dict)  # by task and seed
     provenances: list[Provenance] = field(default_factory=list)  # of its runs, without repeats
@@ -65,13 +65,68 @@ class Line:
     def add(self, other: "Line") -> None:
         uses = tuple(each for each in PRIVILEGES if each in self.entry.uses + other.entry.uses)
         self.entry = self.entry._replace(uses=uses)
+        self.curve_games = min(self.curve_games, other.curve_games)
         self.sources += [name for name in other.sources if name not in self.sources]
         self.provenances += [each for each in other.provenances if each not in self.provenances]
         self.runs |= {key: run for key, run in other.runs.items() if key not in self.runs}
 
     @property
-    def all_settings(self) -> dict[str, Any]:
-        return dict(next(iter(self.runs.values())).result.get("all_settings", {}))
+    def tasks(self) -> set[str]:
+        return {task for task, _ in self.runs}
+
+    @property
+    def results(self) -> list[dict[str, Any]]:
+        return [finished.result for finished in self.runs.values()]
+
+    @property
+    def _method(self) -> dict[str, Any]:
+        """What a run has recorded of its code and its agent. Version 0.2.0 and before recorded nothing."""
+        return next((dict(result["method"]) for result in self.results if "method" in result), {})
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Its settings with their defaults, and what its agent was seen to read."""
+        method, recorded = self._method, self.results[0].get("all_settings", {})
+        network = {"policy": method["network"]} if method.get("network") else {}
+        seen = {key: method[key] for key in ("observation", "prune") if key in method}
+        given = self.entry.hyperparameters
+        return {"algo": self.entry.algo, **network, **method.get("defaults", {}), **recorded, **given, **seen}
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.entry.algo in ALGORITHMS and not names_code(self.settings.get("policy"))
+
+    @property
+    def base(self) -> Any:
+        """The built-in algorithm that it is or derives from, or None."""
+        return self.entry.algo if self.entry.algo in ALGORITHMS else self._method.get("base")
+
+    @property
+    def network(self) -> Any:
+        """The built-in network that it has or derives from, or else its own."""
+        return self._method.get("network") or self.settings.get("policy")
+
+    @property
+    def move_features(self) -> bool | None:
+        """Whether its agent reads the move features, or None if that is not known."""
+        if "move_features" in self._method:
+            return bool(self._method["move_features"])
+        structured = self.network == "structured" and self.settings.get("observation") != "cards"
+        return structured if self.is_built_in else None
+
+    @property
+    def own_rule(self) -> bool:
+        """Whether its agents choose their actions by another rule than the protocol's."""
+        return any(result["evaluation"]["notes"] for result in self.results)
+
+    @property
+    def snapshots(self) -> int:
+        return min(len(result["curve"]) for result in self.results)
+
+    @property
+    def versions(self) -> list[str]:
+        found = {str(result.get("versions", {}).get("spider-gym", "")) for result in self.results}
+        return sorted(found - {""})
 
 
 def _scores(finished: Finished) -> list[float]:
@@ -84,26 +139,21 @@ class Comparison:
     tasks: list[str]
     lines: list[Line]
     references: list[Row]  # `env`, `name`, and what the agent's games gave
+    baselines: dict[str, str] = field(default_factory=dict)  # by the name of the entry that is compared
+    left_out: list[str] = field(default_factory=list)  # the names of entries that only the tables hold
 
     @property
     def plan(self) -> Plan:
         """Return the first source's plan, for the settings that all sources share."""
         return self.sources[0].plan
 
-    def other_defaults(self, line: Line) -> str | None:
-        """Describe the defaults in which a line differs from its algorithm's first, or return None."""
-        first = next(each for each in self.lines if each.entry.algo == line.entry.algo)
-        given = {*first.entry.settings, *line.entry.settings}
-        if given & set(_NETWORK):  # one of them may decide the others
-            given |= set(_NETWORK)
-        theirs = {key: value for key, value in first.all_settings.items() if key not in given}
-        other = [
-            f"{key}={value}" for key, value in line.all_settings.items() if theirs.get(key, value) != value
-        ]
-        return f"has other defaults than {first.name}: {', '.join(other)}" if other else None
+    def lacks_snapshots(self, line: Line) -> bool:
+        """Return whether its area is of fewer snapshots than were due, or of fewer games than others'."""
+        most_games = max(each.curve_games for each in self.lines)
+        return line.snapshots < self.plan.curve_points or line.curve_games < most_games
 
     def results(self) -> list[dict[str, Any]]:
-        return [finished.result for line in self.lines for finished in line.runs.values()]
+        return [result for line in self.lines for result in line.results]
 
 
 def merged(sources: Sequence[Source]) -> Comparison:
@@ -119,7 +169,7 @@ def merged(sources: Sequence[Source]) -> Comparison:
     for line, name in zip(lines, names, strict=True):
         line.entry = line.entry._replace(name=name)
     references = list(_references(sources))
-    played = {task for line in lines for task, _ in line.runs} | {row["env"] for row in references}
+    played = {task for line in lines for task in line.tasks} | {row["env"] for row in references}
     tasks = dict.fromkeys(task for source in sources for task in source.plan.tasks() if task in played)
     return Comparison(sources, list(tasks), lines, references)
 
@@ -130,7 +180,9 @@ def _lines(source: Source) -> Iterator[Line]:
     for finished in source.runs:
         run, result, _ = finished
         recorded = {key: result[key] for key in provenance.KEYS if key in result}
-        new = Line(run.entry, source.published, [source.name], provenances=[recorded])
+        new = Line(
+            run.entry, source.published, source.plan.curve_games, [source.name], provenances=[recorded]
+        )
         lines[run.entry.name].setdefault(repr(recorded), new).runs[run.task, result["seed"]] = finished
     return (line for of_entry in lines.values() for line in of_entry.values())
 

@@ -8,7 +8,13 @@ from spider_agents.evaluation.statistics import with_interval
 
 ALL_ENVS = "all"
 MOST_SHOWN = 16  # in the plots, and compared pair by pair
-PRIVILEGED = "With privileged information"
+# The titles of the entries that are ranked together, by whether they are privileged and have their own rule.
+GROUPS = {
+    (False, False): "",
+    (False, True): "With their own rule for actions",
+    (True, False): "With privileged information",
+    (True, True): "With privileged information, and their own rule for actions",
+}
 FIXED = "Fixed agents"
 COLUMNS = ("rank", "score", "rank by area", "area", "games won", "CPU seconds", "runs")
 
@@ -35,7 +41,7 @@ def groups(results: Benchmark) -> dict[str, str]:
     envs = list(dict.fromkeys(run["env"] for run in results.runs))
     names = [row["name"] for row in select(results.summary, env=ALL_ENVS, metric="mean_score")]
     shared = [env for env in envs if all(select(results.runs, env=env, name=name) for name in names)]
-    overall = "All envs" if shared == envs else f"Mean of {' and '.join(shared)}"
+    overall = ("All envs" if shared == envs else " and ".join(shared)) + ", normalised"
     return {env: env for env in envs} | ({overall: ALL_ENVS} if names else {})
 
 
@@ -50,10 +56,10 @@ def ranking(results: Benchmark, env: str) -> list[Section]:
     scores = sorted(select(results.summary, env=env, metric="mean_score"), key=lambda row: row["rank"])
     fixed = sorted(select(results.references, env=env), key=lambda row: -row["mean_score"])
     sections = [
-        Section("", [_ranked(results, row) for row in scores if not row["uses"]]),
-        Section(PRIVILEGED, [_ranked(results, row) for row in scores if row["uses"]]),
-        Section(FIXED, [_fixed(row) for row in fixed]),
+        Section(group, [_ranked(results, row) for row in select(scores, group=group)])
+        for group in GROUPS.values()
     ]
+    sections.append(Section(FIXED, [_fixed(row) for row in fixed]))
     return [section for section in sections if section.rows]
 
 
@@ -68,14 +74,15 @@ def metrics_beside(results: Benchmark, row: Row) -> dict[str, Row]:
 
 def _ranked(results: Benchmark, score: Row) -> dict[str, str]:
     own = metrics_beside(results, score)
-    steps = off_budget(select(results.runs, name=score["name"]))
-    marks = ", ".join(filter(None, (score["uses"], None if steps is None else f"{steps:,} steps")))
+    runs, style = select(results.runs, name=score["name"]), score_style(score["env"])
+    budget = None if (steps := off_budget(runs)) is None else f"{steps:,} steps"
+    marks = ", ".join(filter(None, (score["uses"], budget, runs[0]["protocol"])))
     return {
         "name": score["name"] + f" ({marks})" * bool(marks),
         "rank": str(score["rank"]),
-        "score": estimate_in(score, ",.0f"),
-        "rank by area": str(own["curve_area"]["rank"]),
-        "area": estimate_in(own["curve_area"], ",.0f"),
+        "score": estimate_in(score, style),
+        "rank by area": str(own["curve_area"]["rank"] or ""),
+        "area": estimate_in(own["curve_area"], style),
         "games won": estimate_in(own["win_rate"], ".1%"),
         "won": f"{own['win_rate']['iqm']:.1%}",
         "CPU seconds": f"{own['cpu_seconds']['iqm']:,.0f}",
@@ -96,6 +103,11 @@ def gaps(results: Benchmark) -> tuple[list[str], list[list[str]]]:
         scores = (estimate_in(own[metric], ",.0f") for metric in ("pool_mean_score", "mean_score", "gap"))
         rows += [[gap["name"], gap["env"], *scores]] * (gap["env"] != ALL_ENVS)
     return ["", "env", "score in the pool", "on test deals", "gap"], rows
+
+
+def score_style(env: str) -> str:
+    """Return the format of an env's scores. Those over all envs are normalised."""
+    return ".3f" if env == ALL_ENVS else ",.0f"
 
 
 def estimate_in(row: Row, style: str, column: str = "iqm") -> str:

@@ -9,9 +9,11 @@ import numpy as np
 
 from spider_agents.benchmarking.reports import estimates
 from spider_agents.benchmarking.reports.merging import Comparison, Line
-from spider_agents.benchmarking.reports.ranking import ALL_ENVS, best_first
+from spider_agents.benchmarking.reports.ranking import ALL_ENVS, GROUPS, best_first
+from spider_agents.benchmarking.reports.settings import protocol_differences, setting_rows
+from spider_agents.benchmarking.reports.verdicts import difference_rows
 from spider_agents.benchmarking.results import Benchmark, Row, select
-from spider_gym import RULES
+from spider_gym import EVENT_POINTS, RULES, Event, Rules
 
 _BETTER = {
     "mean_score": 1,
@@ -21,6 +23,7 @@ _BETTER = {
     "pool_mean_score": 1,
     "gap": -1,
 }
+_SCORES = ("mean_score", "curve_area", "pool_mean_score", "gap")  # These are normalised over all envs.
 _OF_A_POINT = ("steps", "cpu_seconds", "win_rate", "mean_score")
 _THRESHOLDS = 200  # of a profile, at most
 
@@ -34,6 +37,7 @@ def tables_of(comparison: Comparison, report: Path) -> Benchmark:
     for task in comparison.tasks:
         for line in comparison.lines:
             source = {"source": line.origin} if len(comparison.sources) > 1 else {}
+            protocol = {"protocol": ", ".join(protocol_differences(comparison, line))}
             for run, result, rows in (each for key, each in line.runs.items() if key[0] == task):
                 about = {"env": task, "name": line.name, "algo": line.entry.algo, "number": run.number}
                 seed = {"seed": result["seed"]}
@@ -43,6 +47,7 @@ def tables_of(comparison: Comparison, report: Path) -> Benchmark:
                     | _run_metrics(line, result, swept)
                     | _pool_metrics(result, pooled)
                     | budget
+                    | protocol
                     | source
                 )
                 curves += [
@@ -56,11 +61,21 @@ def tables_of(comparison: Comparison, report: Path) -> Benchmark:
     ]
     summary = list(_summary(comparison, runs))
     best = best_first(summary)
-    scores = list(_samples(comparison, [run for run in runs if run["name"] in best], "mean_score"))
-    improvement = [row for env, samples in scores for row in _improvement(env, samples)]
-    profiles = [row for env, samples in scores for row in _profiles(env, samples)]
-    failures = {name: cause for source in comparison.sources for name, cause in source.failures.items()}
-    return Benchmark(report, runs, curves, summary, improvement, references, failures, games, profiles)
+    scores = dict(_samples(comparison, runs, "mean_score"))
+    shown = {env: {name: each[name] for name in each if name in best} for env, each in scores.items()}
+    return Benchmark(
+        report,
+        runs,
+        curves,
+        summary,
+        _corrected([row for env, samples in shown.items() for row in _improvement(env, samples)]),
+        references,
+        {name: cause for source in comparison.sources for name, cause in source.failures.items()},
+        games,
+        [row for env, samples in shown.items() if samples for row in _profiles(env, samples)],
+        list(difference_rows(comparison.baselines, scores)),
+        list(setting_rows(comparison)),
+    )
 
 
 def _game_metrics(played: Row) -> Row:
@@ -86,9 +101,22 @@ def _pool_metrics(result: Row, any_has_pool: bool) -> Row:
     return metrics if any_has_pool else {}
 
 
+def highest_scores(comparison: Comparison) -> dict[str, int]:
+    """Return the sum of all points on offer in each task, by which its scores are normalised."""
+
+    def points(rules: Rules) -> int:
+        times = {Event.TURNED: 44, Event.COMPLETED: 8, Event.EMPTIED: 10, Event.WON: 1, Event.NO_JOKER: 1}
+        times[Event.SECONDS_LEFT] = rules.time_limit
+        return sum(EVENT_POINTS[event] * count for event, count in times.items())
+
+    return {
+        task: points(rules) for source in comparison.sources for task, rules in source.plan.tasks().items()
+    }
+
+
 def _overall_tasks(comparison: Comparison) -> list[str]:
     """Return the tasks of the env `all`: of the sets that entries played, the one most have in common."""
-    played = [{task for task, _ in line.runs} for line in comparison.lines]
+    played = [line.tasks for line in comparison.lines]
 
     def merit(tasks: set[str]) -> tuple[int, int, int]:
         return sum(tasks <= each for each in played), len(tasks), len(tasks & RULES.keys())
@@ -100,14 +128,17 @@ def _overall_tasks(comparison: Comparison) -> list[str]:
 def _samples(comparison: Comparison, runs: Sequence[Row], metric: str) -> Iterator[tuple[str, Samples]]:
     """Yield each task, and then all together, with the metric's samples for each entry that ran there."""
     values: dict[tuple[str, str], list[float]] = {}
+    highest = highest_scores(comparison) if metric in _SCORES else {}
     for run in runs:
         if run.get(metric) is not None:
             values.setdefault((run["name"], run["env"]), []).append(run[metric])
     for group, tasks in (
         {task: [task] for task in comparison.tasks} | {ALL_ENVS: _overall_tasks(comparison)}
     ).items():
+        units = {task: highest.get(task, 1) if group == ALL_ENVS else 1 for task in tasks}
         samples = {
-            line.name: [values.get((line.name, task), []) for task in tasks] for line in comparison.lines
+            line.name: [[each / units[task] for each in values.get((line.name, task), [])] for task in tasks]
+            for line in comparison.lines
         }
         if samples := {name: sample for name, sample in samples.items() if sample and all(sample)}:
             yield group, samples
@@ -115,14 +146,26 @@ def _samples(comparison: Comparison, runs: Sequence[Row], metric: str) -> Iterat
 
 def _summary(comparison: Comparison, runs: Sequence[Row]) -> Iterator[Row]:
     uses = {line.name: ", ".join(line.entry.uses) for line in comparison.lines}
+    group = {line.name: GROUPS[bool(line.entry.uses), line.own_rule] for line in comparison.lines}
+    whole = {line.name for line in comparison.lines if not comparison.lacks_snapshots(line)}
     for metric, sign in _BETTER.items():
         for env, samples in _samples(comparison, runs, metric):
             found = {name: estimates.interquartile_mean(sample) for name, sample in samples.items()}
+            ranked = [name for name in found if metric != "curve_area" or name in whole]
             for name, (value, low, high) in found.items():
-                rivals = [found[other].value for other in found if bool(uses[other]) == bool(uses[name])]
-                rank = 1 + sum(sign * other > sign * value for other in rivals)
-                about = {"env": env, "name": name, "metric": metric, "runs": sum(map(len, samples[name]))}
-                yield {**about, "iqm": value, "low": low, "high": high, "rank": rank, "uses": uses[name]}
+                rivals = [found[other].value for other in ranked if group[other] == group[name]]
+                rank = 1 + sum(sign * other > sign * value for other in rivals) if name in ranked else None
+                yield {
+                    **{"env": env, "name": name, "metric": metric, "runs": sum(map(len, samples[name]))},
+                    **{"iqm": value, "low": low, "high": high, "rank": rank},
+                    **{"uses": uses[name], "group": group[name]},
+                }
+
+
+def _corrected(pairs: Sequence[Row]) -> list[Row]:
+    """Add the p-values with Bonferroni's correction for all of these pairs, each of which is there twice."""
+    tests = sum(row["p_value"] is not None for row in pairs) // 2
+    return [row | {"corrected_p_value": row["p_value"] and min(1.0, tests * row["p_value"])} for row in pairs]
 
 
 def _improvement(env: str, samples: Samples) -> Iterator[Row]:

@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from spider_agents.benchmarking.reports.fonts import fonts_for
+from spider_agents.benchmarking.reports.figures.fonts import fonts_for
 from spider_agents.benchmarking.reports.merging import Comparison
 from spider_agents.benchmarking.reports.ranking import best_first
 from spider_agents.benchmarking.results import Benchmark
@@ -56,10 +56,9 @@ class Legend:
 
     def __init__(self, comparison: Comparison, results: Benchmark) -> None:
         best = best_first(results.summary)
-        lines = sorted(
-            (line for line in comparison.lines if line.name in best), key=lambda line: bool(line.entry.uses)
-        )
-        self.labels = {line.name: short(line.name, 100) + " †" * bool(line.entry.uses) for line in lines}
+        apart = {row["name"] for row in results.summary if row["group"]}
+        names = sorted((line.name for line in comparison.lines if line.name in best), key=apart.__contains__)
+        self.labels = {name: short(name, 100) + " †" * (name in apart) for name in names}
         self.names = list(self.labels)
 
     def look(self, name: str, **changes: Any) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Prioritised level replay (Jiang et al., 2021): PPO that goes back to the deals on which it errs most.
 
-    spider-gym train --algo examples.level_replay:LevelReplay --steps 1000000 --out runs/replay
-    spider-gym benchmark --track generalisation --algos examples.level_replay:LevelReplay --out runs/pools
+    spider-gym train --algo spider_agents.baselines.level_replay:LevelReplay --steps 1000000 --out runs/replay
 
 With the chance `replay_rate`, a new game is one of the `levels` best-scored deals so far.
 """

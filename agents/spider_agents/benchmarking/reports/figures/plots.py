@@ -10,9 +10,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, StrMethodFormatter
 
 from spider_agents.benchmarking.plan import Plan
 from spider_agents.benchmarking.reports.estimates import interquartile_mean
-from spider_agents.benchmarking.reports.merging import Comparison
-from spider_agents.benchmarking.reports.ranking import ALL_ENVS, best_first, groups
-from spider_agents.benchmarking.reports.style import (
+from spider_agents.benchmarking.reports.figures.style import (
     BLACK,
     GREY,
     LINE,
@@ -23,6 +21,9 @@ from spider_agents.benchmarking.reports.style import (
     styled,
     wrapped,
 )
+from spider_agents.benchmarking.reports.merging import Comparison
+from spider_agents.benchmarking.reports.ranking import ALL_ENVS, best_first, groups
+from spider_agents.benchmarking.reports.verdicts import shown_differences
 from spider_agents.benchmarking.results import Benchmark, Row, select
 
 _LABELS = {"mean_score": "score", "win_rate": "games won"}
@@ -40,6 +41,8 @@ def draw_all(comparison: Comparison, results: Benchmark) -> dict[str, bytes]:
             "intervals": _intervals(results, legend),
             "profiles": _profiles(results, legend),
         }
+        if differences := shown_differences(results):
+            figures["differences"] = _differences(results, differences, legend)
         if _envs_in(results.improvement):
             figures["improvement"] = _improvement(results, legend)
         return {
@@ -61,9 +64,12 @@ def curves(plan: Plan, results: Benchmark, legend: Legend, across: str, metric: 
     for axes, env in zip(panels, envs, strict=True):
         for place, name in enumerate(legend.names):
             if points := select(results.curves, env=env, name=name):
-                x, middle, low, high = _curve(plan, points, across, metric)
+                x, runs = _curves_of_runs(plan, points, across, metric)
+                middle, low, high = np.array([interquartile_mean([each]) for each in runs], float).T
                 look, every = legend.look(name), max(len(x) // 5, 1)
                 axes.fill_between(x, low, high, color=look["color"], alpha=0.16, linewidth=0)
+                if np.isnan(low).all():
+                    axes.plot(x, runs, color=look["color"], alpha=0.3, linewidth=0.4)
                 axes.plot(x, middle, markevery=(place % every, every), **look)
         fixed = select(results.references, env=env)
         top = max(row[metric] for row in (*select(results.curves, env=env), *fixed)) or 1
@@ -87,12 +93,11 @@ def on_grid(plan: Plan, points: Sequence[Row], column: str) -> list[float]:
     return [points[i][column] for i in due]
 
 
-def _curve(plan: Plan, points: Sequence[Row], across: str, metric: str) -> Any:
-    """Return four rows: x, the IQM over seeds, and the two ends of its interval."""
+def _curves_of_runs(plan: Plan, points: Sequence[Row], across: str, metric: str) -> tuple[Any, Any]:
+    """Return x, and for each x the values of all runs."""
     runs = [select(points, seed=seed) for seed in dict.fromkeys(point["seed"] for point in points)]
     x = np.mean([on_grid(plan, run, across) for run in runs], 0)
-    values = np.transpose([on_grid(plan, run, metric) for run in runs])
-    return [x, *np.array([interquartile_mean([each]) for each in values], float).T]
+    return x, np.transpose([on_grid(plan, run, metric) for run in runs])
 
 
 def _reference_lines(axes: Axes, references: Sequence[Row], metric: str, top: float) -> None:
@@ -139,6 +144,48 @@ def _intervals(results: Benchmark, legend: Legend) -> Figure:
     return figure
 
 
+def _score_ticks(axes: Axes, env: str) -> None:
+    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], integer=env != ALL_ENVS))
+    axes.xaxis.set_major_formatter("{x:,g}")
+
+
+def _differences(results: Benchmark, shown: Sequence[Row], legend: Legend) -> Figure:
+    by_env = {title: rows for title, env in groups(results).items() if (rows := select(shown, env=env))}
+    baselines = {row["baseline"] for row in shown}
+
+    def label(row: Row) -> str:
+        against = f"\nagainst {short(row['baseline'], 100)}" * (len(baselines) > 1)
+        return "\n".join(wrapped(part, 22) for part in f"{legend.labels[row['name']]}{against}".split("\n"))
+
+    heights = [[LINE * (label(row).count("\n") + 1.5) for row in rows] for rows in by_env.values()]
+    sizes = list(map(sum, heights))
+    figure, panels = stacked(list(by_env), 1, sum(sizes) + 0.5 * len(sizes) + 0.3, height_ratios=sizes)
+    for axes, rows, height in zip(panels[:, 0], by_env.values(), heights, strict=True):
+        places, env = np.cumsum(height) - np.divide(height, 2), rows[0]["env"]
+        for row, y in zip(rows, places, strict=True):
+            look = legend.look(row["name"], linestyle="", markersize=4.5)
+            if row["low"] is None:
+                (zero,) = select(results.summary, env=env, name=row["baseline"], metric="mean_score")
+                runs = [
+                    run["mean_score"] - zero["iqm"] for run in select(results.runs, env=env, name=row["name"])
+                ]
+                axes.plot(runs, [y] * len(runs), "o", color=GREY, markersize=1.8, markeredgewidth=0)
+            else:
+                axes.hlines(y, row["low"], row["high"], color=look["color"], linewidth=1.3)
+            look["markerfacecolor"] = "white" if row["verdict"] == "undecided" else None
+            axes.plot(row["difference"], y, **look)
+        axes.axvline(0, color=BLACK, linewidth=0.6, zorder=1)
+        axes.set_yticks(places, list(map(label, rows)))
+        axes.set_ylim(sum(height), 0)
+        axes.tick_params(axis="y", length=0)
+        axes.spines["left"].set_visible(False)
+        axes.grid(axis="x")
+        _score_ticks(axes, env)
+    against = short(shown[0]["baseline"], 100) if len(baselines) == 1 else "the baseline"
+    figure.supxlabel(wrapped(f"difference in score from {against}", 55), size=7)
+    return figure
+
+
 def _profiles(results: Benchmark, legend: Legend) -> Figure:
     envs = {title: env for title, env in groups(results).items() if select(results.profiles, env=env)}
     figure, panels = legend.above(list(envs), 1.4)
@@ -149,7 +196,7 @@ def _profiles(results: Benchmark, legend: Legend) -> Figure:
             x, *shares = (
                 np.array([row[key] for row in rows], float) for key in ("threshold", "share", "low", "high")
             )
-            margin = 0.04 * (x[-1] - x[0]) or 1
+            margin = 0.04 * (x[-1] - x[0] or abs(x[0]) or 1)
             x, (share, low, high) = (
                 np.r_[x[0] - margin, x, x[-1] + margin],
                 (np.r_[1, each, 0] for each in shares),
@@ -161,8 +208,7 @@ def _profiles(results: Benchmark, legend: Legend) -> Figure:
             levels = np.array([0.2, 0.5, 0.8]) + 0.05 * (place % 4 - 1.5)
             axes.plot(x[np.searchsorted(-share, -levels)], levels, **legend.look(name, linestyle=""))
         axes.set(ylabel="runs above", ylim=(-0.03, 1.03), xmargin=0)
-        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
-        axes.xaxis.set_major_formatter(_formatter("mean_score"))
+        _score_ticks(axes, env)
         axes.yaxis.set_major_formatter(_formatter("win_rate"))
         axes.grid()
     panels[-1].set_xlabel("score")

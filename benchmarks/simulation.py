@@ -40,8 +40,13 @@ def synthetic() -> list[Case]:
     return [
         Case("normal scores", [normal], [normal]),
         Case("normal scores, and a narrow baseline", [normal], [normal / 3]),
-        Case("normal scores on two envs", [normal, 3 * normal + 1], [normal, normal + 1]),
         Case("a third fail", [failing], [normal]),
+        Case("normal scores on two envs", [normal, 3 * normal + 1], [normal, normal + 1]),
+        Case(
+            "a tenth fail on the easier env",
+            [normal + 30 - 20 * (np.arange(600) % 10 == 0), normal],
+            [normal] * 2,
+        ),
         Case("a third fail on one of two envs", [normal, failing], [normal, normal]),
     ]
 
@@ -79,7 +84,7 @@ def iqm(case: Case, draw: Draw, runs: int) -> bool:
 
 
 def difference(case: Case, draw: Draw, runs: int) -> bool:
-    found = estimates.difference(draw(case.entry, runs), draw(case.baseline, BASELINE_RUNS))
+    found = estimates.difference(*draw(case.entry, runs), *draw(case.baseline, BASELINE_RUNS))
     return _covers(found, _true_iqm(case.entry) - _true_iqm(case.baseline))
 
 
@@ -96,16 +101,16 @@ def profile(case: Case, draw: Draw, runs: int) -> bool:
 
 
 def two_equal(case: Case, draw: Draw, runs: int) -> bool:
-    return estimates.difference(draw(case.entry, runs), draw(case.entry, runs)).significant
+    return estimates.difference(*draw(case.entry, runs), *draw(case.entry, runs)).significant
 
 
 def equal_to_published(case: Case, draw: Draw, runs: int) -> bool:
-    return estimates.difference(draw(case.entry, runs), draw(case.entry, BASELINE_RUNS)).significant
+    return estimates.difference(*draw(case.entry, runs), *draw(case.entry, BASELINE_RUNS)).significant
 
 
 def any_of_several(case: Case, draw: Draw, runs: int) -> bool:
     baseline = draw(case.entry, runs)
-    found = (estimates.difference(draw(case.entry, runs), baseline, ENTRIES) for _ in range(ENTRIES))
+    found = (estimates.difference(*draw(case.entry, runs), *baseline, ENTRIES) for _ in range(ENTRIES))
     return any(each.significant for each in found)
 
 
@@ -125,6 +130,7 @@ COVERAGE = {
     "a probability of improvement's": improvement,
     "a profile's": profile,
 }
+OVER_ENVS = (iqm, improvement, profile)  # A difference is of one env.
 FALSE_DIFFERENCES = {
     "two equal algorithms differ": two_equal,
     f"the same, against {BASELINE_RUNS} runs": equal_to_published,
@@ -145,7 +151,7 @@ def main() -> None:
                 if words in COVERAGE and runs < estimates.FEWEST_RUNS:
                     rows[-1].append("not shown")
                     continue
-                worst = cases
+                worst = [case for case in cases if len(case.entry) == 1 or trial in OVER_ENVS]
                 # The worst of many rates is partly bad luck, so those cases get more trials, with new draws.
                 for trials in (arguments.trials // 10, arguments.trials):
                     rates = pool.map(partial(rate, trial, runs, trials), worst)

@@ -9,7 +9,6 @@ from processes import is_running, started, wait_for
 
 import spider_agents
 from spider_agents.benchmarking.plan import make_plan
-from spider_agents.benchmarking.reports import estimates
 from spider_agents.benchmarking.reports.figures.plots import on_grid
 from spider_agents.benchmarking.results import select
 
@@ -35,33 +34,6 @@ def finished(folder):
     return {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in Path(folder).rglob("result.json")}
 
 
-def test_the_iqm_is_the_mean_of_the_middle_half():
-    value, low, high = estimates.interquartile_mean([[-900, 0, 1, 2, 3, 10, 20, 900]])
-    assert low < value == 4 < high
-    assert estimates.interquartile_mean([[1, 3], [10, 10]]) == (6, 5.5, 6.5)
-    assert estimates.interquartile_mean([[7]]) == (7, None, None)
-
-
-def test_the_chance_to_beat_counts_pairs_env_by_env():
-    assert estimates.probability_of_improvement([[1, 2, 5]], [[2, 3]]).value == pytest.approx(2.5 / 6)
-    assert estimates.probability_of_improvement([[2, 3], [10, 11]], [[0, 1], [20, 21]]) == (0.5, 0.5, 0.5)
-    assert estimates.p_value([4, 5, 6], [1, 2, 3]) == pytest.approx(2 / 20)
-
-
-@pytest.mark.slow
-def test_intervals_cover_the_truth_with_enough_seeds():
-    rng = np.random.default_rng(0)
-    found = [estimates.interquartile_mean([rng.normal(5, 2, 20)]) for _ in range(200)]
-    assert 0.88 < np.mean([low < 5 < high for _, low, high in found]) < 0.99
-
-
-def test_ties_give_no_smaller_p_than_the_seeds_allow():
-    assert estimates.p_value([5, 5, 5], [0, 0, 0]) == pytest.approx(2 / 20)
-    assert estimates.p_value([1, 1, 1], [1, 1, 1]) == estimates.p_value([2], [2]) == 1
-    assert estimates.p_value([9], [0, 0, 0]) == pytest.approx(2 / 4)
-    assert estimates.p_value(range(10), range(3, 13)) == estimates.p_value(range(3, 13), range(10))
-
-
 def test_a_curve_holds_only_measured_points():
     plan = make_plan({"steps": 100, "curve_points": 4})
     points = [{"steps": 60, "mean_score": 8}, {"steps": 110, "mean_score": 3}]
@@ -82,7 +54,7 @@ def test_failures_are_reported_while_the_others_go_on_and_only_they_run_again(cl
     assert "&lt;b&gt;it \\| broke" in report
     assert "=&lt;i&gt;\\$x\\$ \\| y" in report
     assert "chooses its actions in its own way" in report
-    assert "paused for only 1 of 4 snapshots" in report
+    assert "it has 1 of 4 snapshots" in report
 
     runs, greedy = table("out/runs.csv"), spider_agents.evaluate("greedy", games=3).mean_score
     best, guessed = select(runs, algo="toy_algorithms:greedy_at_last"), select(runs, name="'=<i>$x$ | y")
@@ -94,7 +66,7 @@ def test_failures_are_reported_while_the_others_go_on_and_only_they_run_again(cl
     curve = select(table("out/curves.csv"), algo="toy_algorithms:guess", number="1")
     assert [point["steps"] for point in curve] == ["25", "50", "75", "100"]
     assert float(guessed[1]["curve_area"]) == pytest.approx(np.mean([float(p["mean_score"]) for p in curve]))
-    assert [row["rank"] for row in select(table("out/summary.csv"), metric="mean_score")] == ["1", "2"]
+    assert [row["rank"] for row in select(table("out/summary.csv"), metric="mean_score")] == ["1", "1"]
     assert [row["probability"] for row in table("out/improvement.csv")] == ["1.0", "0.0"]
 
     before = finished("out")

@@ -97,7 +97,7 @@ def test_new_seeds_keep_the_defaults_that_the_first_ones_had(stored_in, monkeypa
     }
     assert widths == {"p": 8, "new": 32}
     assert "keep them: width=8" in caplog.text
-    assert "**new** has other defaults than p: width=32" in Path("out/report.md").read_text()
+    assert "new differs from p in width and epochs." in Path("out/report.md").read_text()
 
 
 def test_any_setting_of_a_generator_counts():
@@ -151,7 +151,7 @@ def test_a_generator_on_a_pool_gets_its_gap():
     from toy_algorithms import _agent
 
     results = benchmark(track="generalisation", algos=ANY_RULES, envs=TWO_SUITS)
-    assert [run["set_deals"] for run in results.runs] == [1, 100, 10_000]
+    assert [run["set_deals"] for run in results.runs] == [1, 10, 100]
     for run, gap, size in zip(results.runs, select(results.summary, metric="gap"), (1, 2, 2), strict=True):
         pool = spider_agents.evaluate(_agent(run["seed"]), TWO_SUITS, deals=TRAINING_DEALS[:size])
         assert gap["iqm"] == pool.mean_score - run["mean_score"]

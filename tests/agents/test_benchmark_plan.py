@@ -37,10 +37,11 @@ def test_a_track_sets_its_keys_and_own_entries_replace_its_baselines():
     hard = make_plan({"track": "hard", "algos": "a2c", "seeds": 2})
     assert (hard.steps, hard.envs, hard.references) == (10**7, ("SpiderFourSuit-v0", "SpiderClassic-v0"), ())
     assert [run.entry.name for run in hard.runs()] == ["a2c"] * 4
-    assert names(track="generalisation", algos="dqn") == [f"dqn deals={size}" for size in (1, 100, 10_000)]
+    assert names(track="generalisation", algos="dqn") == [f"dqn deals={size}" for size in (1, 10, 100)]
+    assert names(track="generalisation", sweep={"algo": "dqn", "deals": 10_000}) == ["dqn deals=10000"]
     assert names(track="sparse", sweep={"algo": "a2c", "gamma": 1}) == ["a2c gamma=1 reward=win"]
-    assert len(make_plan({"track": "standard"}).runs()) == 2 * (4 * 10 + 3 * 5)
-    assert len(make_plan({"track": "standard", "seeds": 1}).runs()) == 2 * 7
+    assert len(make_plan({"track": "standard"}).runs()) == 2 * (3 * 30 + 6 * 10)
+    assert len(make_plan({"track": "standard", "seeds": 1}).runs()) == 2 * 9
 
 
 def test_without_a_track_the_defaults_are_those_of_the_first_release():

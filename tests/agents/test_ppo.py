@@ -196,12 +196,8 @@ def test_an_empty_subclass_trains_to_the_same_bytes(subclass, changes):
     assert model("base") == model("subclass")
 
 
-def test_a_subclass_gets_the_tuned_settings_of_a_track_unless_it_has_its_own():
-    algos = ["ppo", SamePPO, Patient, Declared, "bc", SameBC]
-    entries = make_plan({"track": "standard", "algos": algos}).entries
-    assert [make_settings(each.run_settings).gamma for each in entries[:4]] == [0.99, 0.99, 0.9, 0.8]
-    assert entries[4][2:] == entries[5][2:]
-    assert entries[5].needs_teacher
+def test_a_subclass_of_bc_gets_a_teacher():
+    assert make_plan({"track": "standard", "algos": [SameBC]}).entries[0].needs_teacher
 
 
 @pytest.mark.parametrize("algo", [Patient, Declared])

@@ -39,15 +39,12 @@ def test_a_published_track_is_whole_and_is_what_its_command_trains(track):
     assert not list(objections(source, track))
     for run, result, _ in source.runs:
         assert result["seed"] == plan.seed_of(run)
-        # Version 0.2.0 trained them, whose rule for stalled games was another, and whose clipping was fixed.
-        rule = {} if run.entry.offline else {"stall_is_loss": False}
-        rule |= {"stall_limit": 100} if run.entry.algo == "ppo" else {}
-        settings = shared_settings(vars(make_settings(plan.settings(run) | rule)))
-        assert result["all_settings"] | {"max_grad_norm": settings["max_grad_norm"]} == settings
+        if run.entry.uses_train:
+            assert result["all_settings"] == shared_settings(vars(make_settings(plan.settings(run))))
 
 
 def test_the_published_runs_are_small_and_hold_no_model_and_no_path():
-    assert sum(published_file(track).stat().st_size for track in TRACKS) < 2_000_000
+    assert sum(published_file(track).stat().st_size for track in TRACKS) < 5_000_000
     for track in TRACKS:
         with zipfile.ZipFile(published_file(track)) as archive:
             assert {Path(name).suffix for name in archive.namelist()} == {".json", ".csv"}
@@ -56,8 +53,8 @@ def test_the_published_runs_are_small_and_hold_no_model_and_no_path():
 
 @pytest.mark.slow
 def test_with_no_folder_the_standard_track_is_reported(cli):
-    assert re.search(r"^a2c .* 10$", cli("report --published --out out"), re.MULTILINE)
-    assert "110 of 110 runs finished" in Path("out/report.md").read_text()
+    assert re.search(r"^a2c .* 30$", cli("report --published --out out"), re.MULTILINE)
+    assert "300 of 300 runs finished" in Path("out/report.md").read_text()
 
 
 @pytest.mark.parametrize(
@@ -65,7 +62,10 @@ def test_with_no_folder_the_standard_track_is_reported(cli):
     [
         ({"envs": "SpiderClassic-v0", "steps": 10**7}, {"ppo", "dqn", "ppo with curriculum"}),
         ({"track": "sparse"}, {"ppo reward=win", "dqn reward=win"}),
-        ({"track": "generalisation"}, {f"ppo deals={size}" for size in (1, 100, 10_000)}),
+        (
+            {"track": "generalisation"},
+            {f"{name} deals={size}" for name in ("ppo", "level replay") for size in (1, 10, 100)},
+        ),
     ],
 )
 def test_only_the_runs_that_match_are_added(keys, names):
@@ -77,7 +77,7 @@ def test_only_the_runs_that_match_are_added(keys, names):
 def test_a_users_name_stays_apart_from_a_published_one():
     folder = benchmark(algos=(), sweep={"algo": RESIGNS, "name": "ppo"}, envs=LIGHT)
     results = spider_agents.load_benchmark(folder, published=True)
-    assert [len(select(results.runs, name=name)) for name in ("ppo", "ppo (published)", "dqn")] == [1, 10, 10]
+    assert [len(select(results.runs, name=name)) for name in ("ppo", "ppo (published)", "dqn")] == [1, 30, 30]
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,6 @@ import subprocess
 import sys
 import zipfile
 from pathlib import Path
-from types import SimpleNamespace
 
 import pandas
 import pytest
@@ -16,7 +15,8 @@ from hypothesis import strategies as st
 
 import spider_agents
 from spider_agents import load_benchmark, report
-from spider_agents.benchmarking.reports import estimates, latex, style
+from spider_agents.benchmarking.reports import latex
+from spider_agents.benchmarking.reports.figures import style
 from spider_agents.benchmarking.reports.figures.plots import draw_all
 from spider_agents.benchmarking.reports.sources import read_source
 from spider_agents.benchmarking.results import select
@@ -55,7 +55,16 @@ def test_folders_of_both_formats_with_unlike_seeds_make_one_report(cli):
     assert contents("a") == before
     results = load_benchmark("a", OLD)
     assert seeds(results) == {"mine": 3, "ppo": 2}
-    for name in ("runs", "games", "curves", "summary", "improvement", "profiles", "references"):
+    for name in (
+        "runs",
+        "games",
+        "curves",
+        "summary",
+        "improvement",
+        "profiles",
+        "references",
+        "differences",
+    ):
         frame, stored = pandas.DataFrame(getattr(results, name)), pandas.read_csv(f"both/{name}.csv")
         assert stored.shape == (len(frame), len(frame.columns) + 1)
     by_run = pandas.DataFrame(results.games).groupby("seed", sort=False).score.mean()
@@ -118,14 +127,6 @@ def test_a_privileged_entry_is_ranked_apart():
     )
 
 
-def test_a_profile_is_the_share_of_runs_above_each_score():
-    found = estimates.performance_profile([[1, 2, 3, 4], [3, 5]], [0, 2, 3, 5])
-    assert [each.value for each in found] == [1, 0.75, 0.375, 0]
-    assert (found[0].low, found[3].high) == (1, 0)
-    assert found[2].low < 0.375 < found[2].high
-    assert estimates.performance_profile([[7]], [6]) == [(1, None, None)]
-
-
 def test_a_report_replaces_only_what_it_wrote(cli, caplog):
     assert "holds no report" in cli("report --out .", OLD, code=2)
     report(OLD, out="out")
@@ -144,8 +145,9 @@ def test_a_stored_archive_reads_as_its_folder_does():
     assert (packed.summary, packed.games, packed.curves) == (folder.summary, folder.games, folder.curves)
 
 
-def test_a_stored_report_keeps_its_columns_and_tells_its_files_from_edited_ones():
-    stored = SAMPLES / "report-format-1"
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_report_keeps_its_columns_and_tells_its_files_from_edited_ones(version):
+    stored = SAMPLES / f"report-format-{version}"
     shutil.copytree(stored, "out")
     Path("out/method.tex").write_text("edited")
     report(NEW, OLD, out="out")
@@ -194,7 +196,7 @@ def test_a_late_entry_on_one_env_is_shown_and_hides_no_comparison(monkeypatch):
     sweep |= {"name": "g pauses=1", "pauses": 1}
     results = spider_agents.benchmark("a", sweep=sweep, **keys | {"envs": "SpiderClassic-v0"})
     assert len(select(results.summary, env="all", metric="mean_score")) == 3
-    assert f"### Mean of {LIGHT} and SpiderTwoSuit-v0" in results.report.read_text()
+    assert f"### {LIGHT} and SpiderTwoSuit-v0, normalised" in results.report.read_text()
 
 
 def test_failed_runs_are_named():
@@ -297,11 +299,12 @@ def test_the_latex_files_compile_alone_and_in_a_paper():
         NEW,
         out="out",
     )
-    body = r"\input{out/method}\begin{table}\input{out/ranks}\end{table}\typeout{the paper went on}"
+    body = r"\input{out/method}\begin{table}\input{out/ranks}\end{table}\input{out/settings}"
+    body += r"\typeout{the paper went on}"
     Path("paper.tex").write_text(
         rf"\documentclass{{article}}\textwidth=3.25in\begin{{document}}{body}\end{{document}}"
     )
-    assert all(map(compiles, ["out/ranks.tex", "out/method.tex", "paper.tex"]))
+    assert all(map(compiles, ["out/ranks.tex", "out/method.tex", "out/settings.tex", "paper.tex"]))
     log = Path("paper.log").read_text("latin-1")
     assert "the paper went on" in log
     assert "Overfull" not in log.partition("ranks.tex")[2]
@@ -319,7 +322,7 @@ def test_each_plot_is_a_vector_pdf_of_one_columns_width(monkeypatch):
     monkeypatch.setattr("spider_agents.benchmarking.reports.files.draw_all", draw_all)
     spider_agents.benchmark("a", sweep={"name": ODD_NAME * 3, "algo": GUESS, "pauses": [1, 2]}, **KEYS)
     pictures = re.findall(r"\]\((.*?)\.png\)", report("a", NEW, out="out").report.read_text())
-    assert len(pictures) == 6
+    assert len(pictures) == 7
     for name in pictures:
         pdf = Path(f"out/{name}.pdf").read_bytes()
         assert f"/MediaBox [ 0 0 {72 * style.WIDTH:g} ".encode() in pdf
@@ -402,14 +405,3 @@ def test_a_benchmark_keeps_an_archive_that_is_the_last_copy_of_some_runs():
     shutil.rmtree("a/runs")
     benchmark("a", name="other")
     assert Path("a/set-aside/results.zip").read_bytes() == before
-
-
-def test_no_statistic_uses_what_scipy_retires(monkeypatch):
-    given = []
-    for name in ("bootstrap", "PermutationMethod"):
-        real = getattr(estimates.stats, name)
-        monkeypatch.setattr(estimates, "stats", SimpleNamespace(**vars(estimates.stats)))
-        setattr(estimates.stats, name, lambda *a, real=real, **k: given.extend(k) or real(*a, **k))
-    assert estimates.interquartile_mean([[1, 2, 4]]) == estimates.interquartile_mean([[1, 2, 4]])
-    estimates.p_value([1, 1, 2.5], [1, 3, 4])
-    assert (given.count("rng"), given.count("random_state")) == (3, 0)

@@ -75,11 +75,21 @@ def keys_on_track(name: str, given: Mapping[str, Any]) -> dict[str, Any]:
     for sweep in sweeps:
         for key, values in track.conditions.items():
             wanted = sweep.setdefault(key, values)
-            if any(each not in values for each in (wanted if isinstance(wanted, list | tuple) else [wanted])):
-                choices = " or ".join(map(repr, values))
-                raise ValueError(f"on the {name} track, {key} is {choices}, and not {wanted!r}")
+            for each in wanted if isinstance(wanted, list | tuple) else [wanted]:
+                if condition := unmet_condition(name, {key: each}):
+                    raise ValueError(f"on the {name} track, {condition}, and not {each!r}")
     others = {key: value for key, value in given.items() if key != "algos"}
     return {**track.protocol, "references": references, **others, "sweep": sweeps}
+
+
+def unmet_condition(track: str, settings: Mapping[str, Any]) -> str | None:
+    """Describe the track's condition that these settings miss. A pool may have any size."""
+    for key, values in TRACKS[track].conditions.items():
+        if key == "deals" and not isinstance(settings.get(key), int | float):
+            return "deals is the size of a pool"
+        if key != "deals" and settings.get(key) not in values:
+            return f"{key} is {' or '.join(map(repr, values))}"
+    return None
 
 
 def check_pool(track: str, name: str, settings: Mapping[str, Any]) -> None:

@@ -1,6 +1,6 @@
 """The estimates of Agarwal et al. (2021), with intervals and tests that keep their level.
 
-Each function takes one sample of runs for each env. `benchmarks/simulation.py` measures those levels.
+`Samples` has the runs of each env. `benchmarks/simulation.py` measures those levels.
 """
 
 import warnings
@@ -48,40 +48,47 @@ class Difference(NamedTuple):
 
 def interquartile_mean(samples: Samples) -> Estimate:
     """Return the mean of the middle half of all envs' runs together, as rliable's `aggregate_iqm` does."""
-    value, runs = _iqm(samples), _fewest(samples)
-    return Estimate(value, *_percentiles(_bootstrap(samples, 0), runs) if runs >= FEWEST_RUNS else ())
+    value, runs = _iqm(samples), min(map(len, samples))
+    if runs < FEWEST_RUNS:
+        return Estimate(value)
+    if len(samples) == 1:
+        return Estimate(value, *_expanded_percentiles(_bootstrap(samples, 0), runs))
+    # A rare failure on the easier env falls into the middle half, so each end allows for a run yet unseen.
+    low, high = (
+        float(np.quantile(_bootstrap([[*each, extreme(map(extreme, samples))] for each in samples], 0), tail))
+        for extreme, tail in ((min, ALPHA / 2), (max, 1 - ALPHA / 2))
+    )
+    return Estimate(value, low, high)
 
 
-def difference(first: Samples, second: Samples, comparisons: int = 1) -> Difference:
+def difference(first: Sequence[float], second: Sequence[float], comparisons: int = 1) -> Difference:
     """Return the first interquartile mean less the second, corrected for so many comparisons (Bonferroni)."""
-    value, runs = _iqm(first) - _iqm(second), _fewest([*first, *second])
+    value, runs = _iqm([first]) - _iqm([second]), min(len(first), len(second))
     if runs >= FEWEST_RUNS:
-        ends = _percentiles(_bootstrap(first, 0) - _bootstrap(second, 1), runs)
+        ends = _expanded_percentiles(_bootstrap([first], 0) - _bootstrap([second], 1), runs)
         # Percentiles further out would stop at the most extreme runs, so the ends move as Student's do.
         stretch = _t(runs, comparisons) / _t(runs)
         low, high = (float(value + stretch * (end - value)) for end in ends)
         return Difference(value, low, high, None)
-    if runs == 1 or len(first) > 1:
+    if runs == 1:
         return Difference(value, None, None, None)
     # The rank test is exact for equal algorithms. Welch's holds when the few runs vary more than the many.
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # All runs may score the same.
-        welch = stats.ttest_ind(first[0], second[0], equal_var=False).pvalue
-    return Difference(
-        value, None, None, min(1.0, comparisons * float(np.fmax(p_value(*first, *second), welch)))
-    )
+        larger = np.fmax(p_value(first, second), stats.ttest_ind(first, second, equal_var=False).pvalue)
+    return Difference(value, None, None, min(1.0, comparisons * float(larger)))
 
 
-def seeds_needed(first: Samples, second: Samples, comparisons: int = 1) -> int | None:
+def seeds_needed(first: Sequence[float], second: Sequence[float], comparisons: int = 1) -> int | None:
     """Return the seeds of each that would show the observed difference four times in five, or None."""
-    if (runs := _fewest([*first, *second])) == 1:
+    if (runs := min(len(first), len(second))) == 1:
         return None
     seeds = np.arange(max(runs + 1, FEWEST_RUNS), MOST_SEEDS + 1)
-    variance = 0.0
-    for samples in (first, second):
-        n = _fewest(samples)
-        variance += _bootstrap(samples, 0).var() * n * n / (n - 1) / np.maximum(seeds, n)
+    variance = sum(
+        _bootstrap([each], 0).var() * len(each) ** 2 / (len(each) - 1) / np.maximum(seeds, len(each))
+        for each in (first, second)
+    )
     reach = (_t(seeds, comparisons) + special.ndtri(_POWER)) * np.sqrt(variance)
-    enough = seeds[reach < abs(_iqm(first) - _iqm(second))]
+    enough = seeds[reach < abs(_iqm([first]) - _iqm([second]))]
     return int(enough[0]) if len(enough) else None
 
 
@@ -119,10 +126,6 @@ def _p_value(first: tuple[float, ...], second: tuple[float, ...]) -> float:
     return float(stats.mannwhitneyu(first, second, method=method).pvalue)
 
 
-def _fewest(samples: Samples) -> int:
-    return min(map(len, samples))
-
-
 def _iqm(samples: Samples) -> float:
     return float(_weighted_iqms(samples, np.ones((sum(map(len, samples)), 1)))[0])
 
@@ -155,7 +158,7 @@ def _t(runs: int | Array, comparisons: int = 1) -> Array:
     return np.asarray(special.stdtrit(runs - 1, 1 - ALPHA / 2 / comparisons))
 
 
-def _percentiles(draws: Array, runs: int) -> list[float]:
+def _expanded_percentiles(draws: Array, runs: int) -> list[float]:
     """Return Hesterberg's (2015) expanded percentile interval: the plain one is too narrow for few runs."""
     tail = special.ndtr(-_t(runs) * np.sqrt(runs / (runs - 1)))
     return list(np.quantile(draws, [tail, 1 - tail]).tolist())

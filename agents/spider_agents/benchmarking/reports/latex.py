@@ -12,7 +12,6 @@ from spider_agents.benchmarking.reports.ranking import (
     groups,
     metrics_beside,
     ranking,
-    score_style,
 )
 from spider_agents.benchmarking.reports.settings import side_by_side
 from spider_agents.benchmarking.reports.verdicts import correction
@@ -47,6 +46,7 @@ _ACCENTS = dict(
 
 # Where a long name may go on in a new line.
 _BREAKS = re.compile(r"(?<=[:=_/])(?=\w)|(?<=[.,;|}\\])(?=[^\W\d])")
+_NARROW_BREAKS = re.compile(rf"{_BREAKS.pattern}|(?<=[a-z])(?=[A-Z{{])|(?<=[^\W_]{{10}})(?=[^\W_])")
 
 # LaTeX lets \@nodocument be \relax once a document has begun.
 _BEGIN = r"""\expandafter\ifx\csname @nodocument\endcsname\relax\def\spidergymend{}\else
@@ -54,9 +54,9 @@ _BEGIN = r"""\expandafter\ifx\csname @nodocument\endcsname\relax\def\spidergymen
 _END = r"\spidergymend"
 
 
-def text(words: str) -> str:
+def text(words: str, breaks: re.Pattern[str] = _BREAKS) -> str:
     """Escape text for LaTeX. A letter that might need a package or another font shows as its code."""
-    pieces = _BREAKS.split(unicodedata.normalize("NFC", " ".join(words.split())))
+    pieces = breaks.split(unicodedata.normalize("NFC", " ".join(words.split())))
     return r"\allowbreak{}".join("".join(map(_letter, piece)) for piece in pieces)
 
 
@@ -74,7 +74,8 @@ def _file(comment: str, *lines: str) -> str:
 
 
 def method_file(paragraph: str) -> str:
-    return _file("The method of a spider-gym benchmark. Compile this file, or \\input it.", text(paragraph))
+    comment = "The method of a spider-gym benchmark. Compile this file, or \\input it."
+    return _file(comment, r"{\sloppy", text(paragraph), r"\par}")
 
 
 def ranks_file(results: Benchmark) -> str:
@@ -120,7 +121,7 @@ def _tables_file(content: str, *lines: str) -> str:
 
 
 def _difference_row(row: Row) -> list[str]:
-    size = estimate_in(row, f"+{score_style(row['env'])}", "difference")
+    size = estimate_in(row, "+,.0f", "difference")
     test = "" if row["p_value"] is None else f", p = {row['p_value']:.2g}"
     return [f"{row['name']} against {row['baseline']}", size + test, row["verdict"]]
 
@@ -156,7 +157,7 @@ def _text_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterato
     """Yield the lines of a table as wide as the text, whose cells wrap."""
 
     def line(row: Sequence[str]) -> str:
-        return " & ".join(rf"\raggedright {text(cell)}" for cell in row) + r" \tabularnewline"
+        return " & ".join(rf"\raggedright {text(cell, _NARROW_BREAKS)}" for cell in row) + r" \tabularnewline"
 
     rest = rf"p{{\dimexpr(\linewidth-8.6em)/{len(header) - 1}-0.6em}}"
     yield rf"\noindent\begin{{tabular}}{{p{{8em}}{rest * (len(header) - 1)}}}"

@@ -34,7 +34,8 @@ def normalisation(comparison: Comparison) -> str:
     units = listed(f"{highest[task]:,} on {task}" for task in comparison.tasks)
     return (
         f"Over several environments, each score is divided by all the points on offer ({units}), and the "
-        "interquartile mean is that of all their runs together."
+        "interquartile mean is that of all their runs together. For each end of its interval, every "
+        "environment gets one more run, as low or as high as any."
     )
 
 

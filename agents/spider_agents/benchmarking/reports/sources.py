@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 from spider_agents.benchmarking.plan import Plan, Run
 from spider_agents.benchmarking.stored import ARCHIVE, PLAN_FILE, StoredBenchmark
-from spider_agents.benchmarking.tracks import TRACKS, check_pool, published_file, tracks_of
+from spider_agents.benchmarking.tracks import TRACKS, check_pool, published_file, tracks_of, unmet_condition
 from spider_agents.evaluation.results import GameResult
 from spider_gym import Rules
 
@@ -107,10 +107,10 @@ def published_beside(sources: Sequence[Source], track: str | None) -> list[Sourc
     if not sources:
         return [published_track(track or "standard")]
     entries = [entry for source in sources for entry in source.plan.entries]
-    for key, values in TRACKS[track].conditions.items() if track else ():
-        if other := next((entry for entry in entries if entry.settings.get(key) not in values), None):
+    for entry in entries:
+        if track and (condition := unmet_condition(track, entry.settings)):
             raise ValueError(
-                f"{other.name} is not of the {track} track, where {key} is {' or '.join(map(repr, values))}. "
+                f"{entry.name} is not of the {track} track, where {condition}. "
                 "--published adds whatever matches"
             )
     trained = [each for source in sources for each in _with_curricula(source)]

@@ -21,6 +21,11 @@ def objections(source: Source, track: str) -> Iterator[str]:
             for env in protocol["envs"]
             if tasks.count(env) < FEWEST_SEEDS
         ]
+        faults += [
+            f"its {key} is none of the track's {values}"
+            for key, values in TRACKS[track].conditions.items()
+            if entry.settings.get(key) not in values
+        ]
         if len(runs) < sum(entry.seeds.values()):
             faults.append("some of its runs have failed or not finished")
         if any(finished.result["steps"] > (1 + MOST_OVERRUN) * protocol["steps"] for finished in runs):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from spider_agents.benchmarking.reports import estimates
 from spider_agents.benchmarking.reports.estimates import FEWEST_RUNS, MOST_SEEDS, Samples
-from spider_agents.benchmarking.reports.ranking import ALL_ENVS, best_first, score_style
+from spider_agents.benchmarking.reports.ranking import ALL_ENVS, best_first
 from spider_agents.benchmarking.reports.settings import side_by_side
 from spider_agents.benchmarking.reports.words import counted, listed
 from spider_agents.benchmarking.results import Benchmark, Row, select
@@ -17,30 +17,33 @@ def difference_rows(
 ) -> Iterator[Row]:
     """Yield a row for each entry and env. `scores` holds the samples by env, and then by name."""
     pairs = {
-        (env, name, baseline): (samples[name], samples[baseline])
+        (env, name, baseline): (samples[name][0], samples[baseline][0])
         for name, baseline in baselines.items()
         for env, samples in scores.items()
-        if name in samples and baseline in samples
-        if env != ALL_ENVS or min(map(len, (*samples[name], *samples[baseline]))) >= FEWEST_RUNS
+        if env != ALL_ENVS and name in samples and baseline in samples
     }
-    for (env, name, baseline), pair in pairs.items():
-        found = estimates.difference(*pair, len(pairs))
+    for (env, name, baseline), (ours, theirs) in pairs.items():
+        found = estimates.difference(ours, theirs, len(pairs))
         row = {
-            **{"env": env, "name": name, "baseline": baseline},
-            **dict(zip(("runs", "baseline_runs"), (min(map(len, each)) for each in pair), strict=True)),
+            **{
+                "env": env,
+                "name": name,
+                "baseline": baseline,
+                "runs": len(ours),
+                "baseline_runs": len(theirs),
+            },
             **{"difference": found.value, "low": found.low, "high": found.high, "p_value": found.p_value},
             "verdict": ("ahead" if found.value > 0 else "behind") if found.significant else "undecided",
-            "seeds_needed": None if found.significant else estimates.seeds_needed(*pair, len(pairs)),
+            "seeds_needed": None if found.significant else estimates.seeds_needed(ours, theirs, len(pairs)),
         }
         yield row | {"sentence": _sentence(row)}
 
 
 def _sentence(row: Row) -> str:
-    style, overall, decided = score_style(row["env"]), row["env"] == ALL_ENVS, row["verdict"] != "undecided"
-    opening = f"{'Over all envs' if overall else 'On ' + row['env']}, {row['name']}"
-    size = f"{row['difference']:+{style}} {'in normalised score' if overall else 'points'}"
+    opening, size = f"On {row['env']}, {row['name']}", f"{row['difference']:+,.0f} points"
+    decided = row["verdict"] != "undecided"
     if row["low"] is not None:
-        size += f" (95% interval: {row['low']:+{style}} to {row['high']:+{style}})"
+        size += f" (95% interval: {row['low']:+,.0f} to {row['high']:+,.0f})"
     elif decided:
         size += f" (p = {row['p_value']:.2g}; an interval takes {FEWEST_RUNS} seeds)"
     if decided:

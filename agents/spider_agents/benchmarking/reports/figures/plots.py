@@ -150,7 +150,7 @@ def _score_ticks(axes: Axes, env: str) -> None:
 
 
 def _differences(results: Benchmark, shown: Sequence[Row], legend: Legend) -> Figure:
-    by_env = {title: rows for title, env in groups(results).items() if (rows := select(shown, env=env))}
+    by_env = {env: select(shown, env=env) for env in _envs_in(shown)}
     baselines = {row["baseline"] for row in shown}
 
     def label(row: Row) -> str:
@@ -160,8 +160,8 @@ def _differences(results: Benchmark, shown: Sequence[Row], legend: Legend) -> Fi
     heights = [[LINE * (label(row).count("\n") + 1.5) for row in rows] for rows in by_env.values()]
     sizes = list(map(sum, heights))
     figure, panels = stacked(list(by_env), 1, sum(sizes) + 0.5 * len(sizes) + 0.3, height_ratios=sizes)
-    for axes, rows, height in zip(panels[:, 0], by_env.values(), heights, strict=True):
-        places, env = np.cumsum(height) - np.divide(height, 2), rows[0]["env"]
+    for axes, (env, rows), height in zip(panels[:, 0], by_env.items(), heights, strict=True):
+        places = np.cumsum(height) - np.divide(height, 2)
         for row, y in zip(rows, places, strict=True):
             look = legend.look(row["name"], linestyle="", markersize=4.5)
             if row["low"] is None:

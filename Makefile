@@ -8,7 +8,7 @@ LIBRARIES := rllib tianshou torchrl jax
 TRACKS := track-standard track-hard track-generalisation track-sparse
 
 .PHONY: train test old-gymnasium quick lint libraries $(LIBRARIES) soak oldest leaderboard reliability
-.PHONY: install-check install-base install-wheel search-weights policies tuning $(TRACKS) scoreboard
+.PHONY: install-check install-base install-wheel search-weights policies tuning $(TRACKS) scoreboard simulation
 
 # For example: make train OUT=runs/two ARGS="--env SpiderTwoSuit-v0"
 train: .venv/train
@@ -72,6 +72,9 @@ $(TRACKS): track-%: .venv/dev
 
 scoreboard: .venv/dev
 	$(BIN)/python benchmarks/scoreboard.py
+
+simulation: .venv/dev
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/simulation.py
 
 # The recipes of what the package ships. They write to runs/, and replace nothing.
 FIT := cd runs/search && ../../$(BIN)/spider-gym fit-search --resume --jobs 0

@@ -21,7 +21,7 @@ COLUMNS = ("rank", "score", "games won", "area", "runs")
 ABOUT = {
     "standard": "Light and two suits, with 1,000,000 steps a run.",
     "hard": "Four suits and Classic, with 10,000,000 steps a run.",
-    "generalisation": "Two suits, with 1,000,000 steps a run on a pool of 1, 100 or 10,000 training deals.",
+    "generalisation": "Two suits, with 1,000,000 steps a run on a pool of 1, 10 or 100 training deals.",
     "sparse": 'Light with `reward="win"`, and 1,000,000 steps a run.',
 }
 HEAD = """# Scoreboard
@@ -29,9 +29,10 @@ HEAD = """# Scoreboard
 <!-- Written by `make scoreboard`. Change benchmarks/scoreboard.py, not this page. -->
 
 Algorithms that learn under a budget, on [the four tracks](benchmark.md#tracks). Each run's last model plays
-test deals 0 to 299. A figure is the interquartile mean over runs, with its 95% bootstrap interval, and the
-*area* is the mean score along the learning curve. Entries that train with search, a teacher or unseen cards
-are ranked apart. [The baselines](results.md) says how they were tuned and what they show. Agents with no
+test deals 0 to 299. A figure is the interquartile mean over runs, with [its 95% interval](reports.md#statistics)
+if there are at least eight, and the *area* is the mean score along the learning curve. Entries that train with
+search, a teacher or unseen cards, or that choose actions by another rule, are ranked apart.
+[The baselines](results.md) says how they were tuned and what they show. Agents with no
 budget are on the [leaderboard](leaderboard.md). You can [send in a result](#send-in-a-result)."""
 SENDING = f"""## Send in a result
 

@@ -159,7 +159,7 @@ def _t(runs: int | Array, comparisons: int = 1) -> Array:
 
 
 def _expanded_percentiles(draws: Array, runs: int) -> list[float]:
-    """Return Hesterberg's (2015) expanded percentile interval: the plain one is too narrow for few runs."""
+    """Return Hesterberg's (2014) expanded percentile interval: the plain one is too narrow for few runs."""
     tail = special.ndtr(-_t(runs) * np.sqrt(runs / (runs - 1)))
     return list(np.quantile(draws, [tail, 1 - tail]).tolist())
 

@@ -100,7 +100,7 @@ def _statistics(comparison: Comparison, results: Benchmark) -> Iterator[str]:
     if any(row["low"] is not None for row in scores):
         yield (
             "The 95% intervals of interquartile means and of their differences are expanded percentile "
-            f"intervals (Hesterberg, 2015) from {RESAMPLES:,} bootstrap resamples of the runs, stratified by "
+            f"intervals (Hesterberg, 2014) from {RESAMPLES:,} bootstrap resamples of the runs, stratified by "
             "environment. Those of probabilities are Clopper and Pearson's."
         )
     if any(row["low"] is None for row in scores):

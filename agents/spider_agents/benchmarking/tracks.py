@@ -12,6 +12,7 @@ _LIGHT, _TWO_SUITS = "SpiderLight-v0", "SpiderTwoSuit-v0"
 _CURRICULUM = {"0": {"suits": 1}, "0.1": {"suits": 2}, "0.5": {}}
 _MASKABLE_PPO = "spider_agents.baselines.maskable_ppo:train"
 _LEVEL_REPLAY = "spider_agents.baselines.level_replay:LevelReplay"
+_LATE_STARTS = "spider_agents.baselines.late_starts:LateStarts"
 
 
 class Track(NamedTuple):
@@ -36,7 +37,11 @@ TRACKS = {
     ),
     "hard": Track(
         {"envs": ["SpiderFourSuit-v0", "SpiderClassic-v0"], "steps": 10_000_000, "seeds": 5},
-        [{"algo": ["ppo", "dqn"]}, {"name": "ppo with curriculum", "algo": "ppo", "curriculum": _CURRICULUM}],
+        [
+            {"algo": ["ppo", "dqn"]},
+            {"name": "ppo with curriculum", "algo": "ppo", "curriculum": _CURRICULUM},
+            {"name": "ppo from late starts", "algo": _LATE_STARTS},
+        ],
         ["random", "greedy", "pretrained"],
         {},
     ),

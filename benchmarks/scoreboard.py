@@ -29,11 +29,12 @@ HEAD = """# Scoreboard
 <!-- Written by `make scoreboard`. Change benchmarks/scoreboard.py, not this page. -->
 
 Algorithms that learn under a budget, on [the four tracks](benchmark.md#tracks). Each run's last model plays
-test deals 0 to 299. A figure is the interquartile mean over runs, with [its 95% interval](reports.md#statistics)
-if there are at least eight, and the *area* is the mean score along the learning curve. Entries that train with
-search, a teacher or unseen cards, or that choose actions by another rule, are ranked apart.
-[The baselines](results.md) says how they were tuned and what they show. Agents with no
-budget are on the [leaderboard](leaderboard.md). You can [send in a result](#send-in-a-result)."""
+test deals 0 to 299. A figure is the interquartile mean over runs, with
+[its 95% interval](reports.md#statistics) if there are at least eight, and the *area* is the mean score along
+the learning curve. Entries that train with search, a teacher or unseen cards, or that choose actions by
+another rule, are ranked apart. [The baselines](results.md) says how they were tuned and what they show.
+Agents with no budget are on the [leaderboard](leaderboard.md). You can
+[send in a result](#send-in-a-result)."""
 SENDING = f"""## Send in a result
 
 ```console

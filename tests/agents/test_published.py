@@ -60,7 +60,10 @@ def test_with_no_folder_the_standard_track_is_reported(cli):
 @pytest.mark.parametrize(
     ("keys", "names"),
     [
-        ({"envs": "SpiderClassic-v0", "steps": 10**7}, {"ppo", "dqn", "ppo with curriculum"}),
+        (
+            {"envs": "SpiderClassic-v0", "steps": 10**7},
+            {"ppo", "dqn", "ppo with curriculum", "ppo from late starts"},
+        ),
         ({"track": "sparse"}, {"ppo reward=win", "dqn reward=win"}),
         (
             {"track": "generalisation"},

@@ -12,6 +12,7 @@ import torch
 import spider_agents
 from spider_agents import A2C, train
 from spider_agents.algorithms import make_settings
+from spider_agents.baselines.late_starts import LateStarts, late_position
 from spider_agents.baselines.level_replay import LevelReplay
 from spider_agents.benchmarking.plan import make_plan
 from spider_agents.benchmarking.reports.sources import published_beside, read_source
@@ -151,7 +152,11 @@ class Chooser(A2C):
         return step
 
 
-@pytest.mark.parametrize("changes", [{"algo": Chooser}, REPLAY], ids=["copies", "level replay"])
+@pytest.mark.parametrize(
+    "changes",
+    [{"algo": Chooser}, REPLAY, {"algo": LateStarts, "batch_size": 16}],
+    ids=["copies", "level replay", "late starts"],
+)
 def test_chosen_starts_are_logged_and_resume_exactly(changes):
     train("whole", **RUN | changes)
     while "stopped_early" in train("cut", **RUN | changes, resume=True, callback=lambda row: False):
@@ -178,6 +183,25 @@ def test_level_replay_goes_back_to_the_deals_with_the_largest_errors():
     assert next(iter(learner.algorithm.levels)) == FIRST + 5
     assert dealt[FIRST + 5] > dealt.total() / 3
     assert len(Path(inspect.getfile(LevelReplay)).read_text().splitlines()) <= 50
+
+
+@pytest.mark.parametrize("rules", [Rules(), Rules(suits=2), Rules(suits=4, jokers=0, open_stock=False)])
+@pytest.mark.parametrize("runs", range(1, 9))
+def test_a_late_start_has_the_cards_of_the_runs_that_are_left(rules, runs):
+    game = late_position(rules, runs)
+    assert sum(map(len, (*game.piles, *game.packets))) == 13 * runs
+    assert len(game.foundations) == 8 - runs
+    assert max(map(len, game.piles)) - min(map(len, game.piles)) <= 1
+
+
+@pytest.mark.parametrize(("share_done", "late"), [(0, 4), (1, 0)])
+def test_late_starts_give_way_to_whole_deals(share_done, late):
+    settings = make_settings(SMALL | {"algo": LateStarts, "batch_size": 16, "late_rate": 1.0})
+    algorithm = Learner(settings).algorithm
+    algorithm.share_done = share_done
+    for _ in range(3):
+        algorithm.step()
+    assert sum(bool(algorithm.games.game(i).foundations) for i in range(4)) == late
 
 
 @pytest.mark.parametrize(

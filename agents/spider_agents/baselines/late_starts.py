@@ -1,6 +1,6 @@
 """PPO from late starts: some games begin with runs already completed, where a win is within reach.
 
-    spider-gym train --algo spider_agents.baselines.late_starts:LateStarts --env SpiderClassic-v0 --out runs/late
+    spider-gym train --algo spider_agents.baselines.late_starts:LateStarts --env SpiderClassic-v0 --out DIR
 
 Such a position is shuffled like a deal, so no teacher and no search is needed.
 """

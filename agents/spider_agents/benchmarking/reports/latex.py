@@ -87,8 +87,9 @@ def ranks_file(results: Benchmark) -> str:
             rows += [section.title] * bool(section.title)
             rows += cells(section, list(_RANKS))
         tables += _table(title, _RANKS, rows)
-        if differences := select(results.differences, env=env):
-            tables += _table("Differences in score", _DIFFERENCES, list(map(_difference_row, differences)))
+        for baseline in dict.fromkeys(row["baseline"] for row in select(results.differences, env=env)):
+            rows = list(map(_difference_row, select(results.differences, env=env, baseline=baseline)))
+            tables += _table(f"Differences in score from {baseline}", _DIFFERENCES, rows)
         if env != ALL_ENVS and (pooled := select(results.summary, env=env, metric="gap")):
             rows = [_gap_row(results, gap) for gap in pooled]
             tables += _table("Scores in the pool of deals, and on test deals", _GAPS, rows)
@@ -123,7 +124,7 @@ def _tables_file(content: str, *lines: str) -> str:
 def _difference_row(row: Row) -> list[str]:
     size = estimate_in(row, "+,.0f", "difference")
     test = "" if row["p_value"] is None else f", p = {row['p_value']:.2g}"
-    return [f"{row['name']} against {row['baseline']}", size + test, row["verdict"]]
+    return [row["name"], size + test, row["verdict"]]
 
 
 def _gap_row(results: Benchmark, gap: Row) -> list[str]:

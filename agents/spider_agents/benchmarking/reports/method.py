@@ -122,6 +122,6 @@ def _exceptions(comparison: Comparison, results: Benchmark) -> Iterator[str]:
         if differences := protocol_differences(comparison, line):
             yield f"The protocol of {line.name} differs from the published one ({', '.join(differences)})."
     if privileged := [f"{line.name} ({', '.join(line.entry.uses)})" for line in lines if line.entry.uses]:
-        yield f"Ranked apart, for what they use in training, are {listed(privileged)}."
+        yield f"We rank {listed(privileged)} apart, for privileged information in training."
     if own_rule := [line.name for line in lines if line.own_rule]:
-        yield f"Ranked apart, for choosing actions by a rule of their own, are {listed(own_rule)}."
+        yield f"We rank {listed(own_rule)} apart, for choosing actions by another rule."

@@ -174,6 +174,8 @@ def _differences(results: Benchmark, shown: Sequence[Row], legend: Legend) -> Fi
                 axes.hlines(y, row["low"], row["high"], color=look["color"], linewidth=1.3)
             look["markerfacecolor"] = "white" if row["verdict"] == "undecided" else None
             axes.plot(row["difference"], y, **look)
+            size = f"{row['difference']:+,.0f}".replace("-", "\N{MINUS SIGN}")
+            axes.text(1.02, y, size, transform=axes.get_yaxis_transform(), size=7, va="center")
         axes.axvline(0, color=BLACK, linewidth=0.6, zorder=1)
         axes.set_yticks(places, list(map(label, rows)))
         axes.set_ylim(sum(height), 0)
@@ -202,7 +204,9 @@ def _profiles(results: Benchmark, legend: Legend) -> Figure:
                 (np.r_[1, each, 0] for each in shares),
             )
             look = legend.look(name, marker="")
-            axes.fill_between(x, low, high, step="post", color=look["color"], alpha=0.16, linewidth=0)
+            # At 0% and 100% the bands of all entries would pile up, and hide the lines.
+            falls = (share < 1) & np.r_[True, share[:-1] > 0]
+            axes.fill_between(x, low, high, falls, step="post", color=look["color"], alpha=0.16, linewidth=0)
             axes.step(x, share, where="post", **look)
             # Markers sit where a line falls, since all lines run together at the top and the bottom.
             levels = np.array([0.2, 0.5, 0.8]) + 0.05 * (place % 4 - 1.5)

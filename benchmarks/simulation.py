@@ -25,7 +25,7 @@ ENTRIES = 5  # that one report compares with the same baseline
 RETRIED = 4  # cases
 
 Population = Sequence[Array]  # an algorithm's possible scores on each env
-Draw = Callable[[Population, int], list[Array]]
+Draw = Callable[[Population, int], list[list[float]]]
 
 
 class Case(NamedTuple):
@@ -84,7 +84,7 @@ def iqm(case: Case, draw: Draw, runs: int) -> bool:
 
 
 def difference(case: Case, draw: Draw, runs: int) -> bool:
-    found = estimates.difference(*draw(case.entry, runs), *draw(case.baseline, BASELINE_RUNS))
+    found = estimates.difference(draw(case.entry, runs)[0], draw(case.baseline, BASELINE_RUNS)[0])
     return _covers(found, _true_iqm(case.entry) - _true_iqm(case.baseline))
 
 
@@ -101,25 +101,25 @@ def profile(case: Case, draw: Draw, runs: int) -> bool:
 
 
 def two_equal(case: Case, draw: Draw, runs: int) -> bool:
-    return estimates.difference(*draw(case.entry, runs), *draw(case.entry, runs)).significant
+    return estimates.difference(draw(case.entry, runs)[0], draw(case.entry, runs)[0]).significant
 
 
 def equal_to_published(case: Case, draw: Draw, runs: int) -> bool:
-    return estimates.difference(*draw(case.entry, runs), *draw(case.entry, BASELINE_RUNS)).significant
+    return estimates.difference(draw(case.entry, runs)[0], draw(case.entry, BASELINE_RUNS)[0]).significant
 
 
 def any_of_several(case: Case, draw: Draw, runs: int) -> bool:
-    baseline = draw(case.entry, runs)
-    found = (estimates.difference(*draw(case.entry, runs), *baseline, ENTRIES) for _ in range(ENTRIES))
+    (baseline,) = draw(case.entry, runs)
+    found = (estimates.difference(draw(case.entry, runs)[0], baseline, ENTRIES) for _ in range(ENTRIES))
     return any(each.significant for each in found)
 
 
 def rate(trial: Callable[[Case, Draw, int], bool], runs: int, trials: int, case: Case) -> float:
     rng = np.random.default_rng([runs, trials])
 
-    def draw(population: Population, count: int) -> list[Array]:
+    def draw(population: Population, count: int) -> list[list[float]]:
         # Real runs seldom tie, as two draws of one published run would.
-        return [rng.choice(scores, count) + rng.normal(0, 1e-9, count) for scores in population]
+        return [(rng.choice(scores, count) + rng.normal(0, 1e-9, count)).tolist() for scores in population]
 
     return float(np.mean([trial(case, draw, runs) for _ in range(trials)]))
 

@@ -31,7 +31,7 @@ def benchmark(**keys):
     return "mine"
 
 
-@pytest.mark.parametrize("track", TRACKS)
+@pytest.mark.parametrize("track", [name for name in TRACKS if name != "hard"])
 def test_a_published_track_is_whole_and_is_what_its_command_trains(track):
     source, plan = published_track(track), make_plan({"track": track})
     assert (source.plan, source.unfinished) == (plan, [])
@@ -41,6 +41,12 @@ def test_a_published_track_is_whole_and_is_what_its_command_trains(track):
         assert result["seed"] == plan.seed_of(run)
         if run.entry.uses_train:
             assert result["all_settings"] == shared_settings(vars(make_settings(plan.settings(run))))
+
+
+def test_the_hard_track_has_whole_runs_of_an_earlier_release():
+    source = published_track("hard")
+    assert not [*source.unfinished, *objections(source, "hard")]
+    assert {result["versions"]["spider-gym"] for _, result, _ in source.runs} == {"0.2.0"}
 
 
 def test_the_published_runs_are_small_and_hold_no_model_and_no_path():
@@ -53,17 +59,14 @@ def test_the_published_runs_are_small_and_hold_no_model_and_no_path():
 
 @pytest.mark.slow
 def test_with_no_folder_the_standard_track_is_reported(cli):
-    assert re.search(r"^a2c .* 30$", cli("report --published --out out"), re.MULTILINE)
-    assert "300 of 300 runs finished" in Path("out/report.md").read_text()
+    assert re.search(r"^a2c .* 10$", cli("report --published --out out"), re.MULTILINE)
+    assert "180 of 180 runs finished" in Path("out/report.md").read_text()
 
 
 @pytest.mark.parametrize(
     ("keys", "names"),
     [
-        (
-            {"envs": "SpiderClassic-v0", "steps": 10**7},
-            {"ppo", "dqn", "ppo with curriculum", "ppo from late starts"},
-        ),
+        ({"envs": "SpiderClassic-v0", "steps": 10**7}, {"ppo", "dqn", "ppo with curriculum"}),
         ({"track": "sparse"}, {"ppo reward=win", "dqn reward=win"}),
         (
             {"track": "generalisation"},
@@ -80,7 +83,7 @@ def test_only_the_runs_that_match_are_added(keys, names):
 def test_a_users_name_stays_apart_from_a_published_one():
     folder = benchmark(algos=(), sweep={"algo": RESIGNS, "name": "ppo"}, envs=LIGHT)
     results = spider_agents.load_benchmark(folder, published=True)
-    assert [len(select(results.runs, name=name)) for name in ("ppo", "ppo (published)", "dqn")] == [1, 30, 30]
+    assert [len(select(results.runs, name=name)) for name in ("ppo", "ppo (published)", "dqn")] == [1, 10, 10]
 
 
 @pytest.mark.parametrize(
@@ -111,5 +114,5 @@ def test_a_result_is_checked_and_then_listed_on_the_scoreboard(monkeypatch, capl
     shutil.copy(Path(benchmark(track="sparse", seeds=5), "results.zip"), "sparse/mine.zip")
     assert f"Sent in as mine.zip: {RESIGNS} reward=win." in scoreboard.page(scoreboard.standings())
     shutil.copy(Path(benchmark(envs=LIGHT, seeds=5), "results.zip"), "sparse/mine.zip")
-    with pytest.raises(ValueError, match="where reward is 'win'"):
+    with pytest.raises(ValueError, match="its reward is none of the track's"):
         scoreboard.page(scoreboard.standings())

@@ -231,13 +231,19 @@ def test_the_tables_keep_the_published_entries_that_the_page_leaves_out(cli):
     assert re.search("`--only` can bring in: .*dqn", Path("out/report.md").read_text())
 
 
-@pytest.mark.parametrize("sample", ["benchmark-format-1", "benchmark-format-2"])
-def test_runs_of_earlier_releases_are_marked_beside_the_published_ones(monkeypatch, sample):
+@pytest.mark.parametrize(
+    ("sample", "version", "stall_is_loss"),
+    [("benchmark-format-1", "not known", ""), ("benchmark-format-2", "0.2.0", "false")],
+)
+def test_runs_of_earlier_releases_are_marked_beside_the_published_ones(
+    monkeypatch, sample, version, stall_is_loss
+):
     monkeypatch.setattr("spider_agents.benchmarking.reports.sources._MUST_AGREE", {})  # Samples are small.
     results = report(SAMPLES / sample, published=True, out="out")
-    for run in results.runs:
-        assert bool(re.match(r"version (0\.[12]\.0|not known)", run["protocol"])) == (
-            run["source"] != "published"
-        )
+    for run in select(results.runs, env=LIGHT):
+        assert run["protocol"].startswith(f"version {version}") == (run["source"] != "published")
+    assert select(results.settings, name="ppo", setting="move features")[0]["value"] is True
     assert "differs from the published one (version" in Path("out/method.tex").read_text()
-    assert re.search(r"^\| stall_is_loss \| false \|.* true \|", results.report.read_text(), re.MULTILINE)
+    assert re.search(
+        rf"^\| stall_is_loss \| {stall_is_loss} \|.* true \|", results.report.read_text(), re.MULTILINE
+    )

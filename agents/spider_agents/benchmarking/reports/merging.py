@@ -104,7 +104,8 @@ class Line:
     @property
     def network(self) -> Any:
         """The built-in network that it has or derives from, or else its own."""
-        return self._method.get("network") or self.settings.get("policy")
+        default = "structured" if self.is_built_in else None  # for runs that recorded no settings
+        return self._method.get("network") or self.settings.get("policy", default)
 
     @property
     def move_features(self) -> bool | None:

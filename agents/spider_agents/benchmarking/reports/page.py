@@ -73,7 +73,7 @@ def _paragraphs(comparison: Comparison, results: Benchmark) -> Iterator[str]:
         yield from _gaps(results)
         yield from _curves(comparison)
         yield "## Performance profiles"
-        yield "The share of runs whose mean score is above each value. Where it falls, a band is its 95% interval."
+        yield "The share of runs that score above each value. Where it falls, a band is its 95% interval."
         yield _picture("profiles", "Performance profiles")
         yield from _improvement(results)
         yield "## Method"

@@ -83,6 +83,24 @@ def test_more_comparisons_ask_for_more(runs):
     assert [estimates.difference(first, scores, count).significant for count in (1, 100)] == [True, False]
 
 
+@given(*[st.lists(SCORES, min_size=8, max_size=12)] * 2, st.integers(1, 50))
+def test_an_interval_holds_only_differences_that_the_runs_allow(first, second, comparisons):
+    value, low, high, _ = estimates.difference(first, second, comparisons)
+    assert min(first) - max(second) <= low <= value + 1e-6
+    assert value - 1e-6 <= high <= max(first) - min(second)
+
+
+def test_runs_with_two_modes_are_behind_if_each_one_is():
+    assert estimates.difference([0] * 5 + [4900] * 5, range(5200, 5230), 16).significant
+
+
+@pytest.mark.parametrize("runs", [(1, 30), (2, 2), (3, 3), (3, 5), (4, 4), (2, 30), (7, 7), (8, 8)])
+@pytest.mark.parametrize("comparisons", [1, 4, 100])
+def test_it_is_known_whether_so_few_runs_can_give_a_verdict(runs, comparisons):
+    far_apart = estimates.difference(1e9 + np.arange(runs[0]), np.arange(runs[1]), comparisons)
+    assert estimates.can_differ(*runs, comparisons) == far_apart.significant
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("comparisons", [1, 6])
 def test_the_seeds_needed_tell_the_difference_about_four_times_in_five(comparisons):

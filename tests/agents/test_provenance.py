@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import spider_agents
+from spider_agents.benchmarking.reports.verdicts import verdicts
 from spider_agents.benchmarking.run import learn
 from spider_agents.support.source_files import own_modules
 
@@ -124,6 +125,7 @@ def test_a_changed_entry_is_refused_and_both_ways_out_work(sweep, change, named)
     assert contents("out") == before
     benchmark(sweep, "new", seed=2)
     assert names("out", "new/results.zip") == ["p (out)", "p (results.zip)"]
+    assert "no setting" not in next(verdicts(spider_agents.load_benchmark("out", "new")))[0]
     RUNS.rename("earlier")
     assert len(benchmark(sweep, seeds=2).runs) == 2
     assert names("out", "new") == ["p"] * 3

@@ -20,6 +20,7 @@ from spider_agents.benchmarking.plan import make_plan
 from spider_agents.benchmarking.reports import compared
 from spider_agents.benchmarking.reports.merging import merged
 from spider_agents.benchmarking.reports.selection import selected
+from spider_agents.benchmarking.reports.verdicts import verdicts
 from spider_agents.benchmarking.results import select
 from spider_agents.benchmarking.tracks import TRACKS
 
@@ -54,8 +55,12 @@ class Wider(spider_agents.Structured):
 @pytest.mark.parametrize(
     ("seeds", "verdict", "words"),
     [
-        (1, "undecided", "One seed decides nothing"),
-        (3, "undecided", r"cannot be told from weak: \+[\d,]+ points\. .* about 8 seeds of each\.$"),
+        (1, "undecided", "No verdict is possible with 1 seed against 1"),
+        (
+            3,
+            "undecided",
+            r"cannot be told from weak: \+[\d,]+ points\. No verdict .* about 8 seeds of each to show\.$",
+        ),
         (5, "ahead", r"ahead of weak: \+[\d,]+ points \(p = 0\.0079; an interval takes 8 seeds\)"),
         (8, "ahead", r"ahead of weak: \+[\d,]+ points \(95% interval: \+[\d,]+ to \+[\d,]+\)\.$"),
     ],
@@ -81,6 +86,7 @@ def test_p_values_are_corrected_for_the_comparisons_in_the_report():
     assert results.differences[0]["p_value"] == 2 * alone.differences[0]["p_value"]
     assert results.improvement[0]["corrected_p_value"] == 3 * results.improvement[0]["p_value"]
     assert "corrected for 2 comparisons" in Path("a/ranks.tex").read_text()
+    assert "corrected for 2 comparisons" in results.differences[0]["sentence"]
 
 
 def test_the_row_over_all_envs_is_the_iqm_of_all_normalised_scores():
@@ -94,7 +100,7 @@ def test_the_row_over_all_envs_is_the_iqm_of_all_normalised_scores():
 def test_the_same_scores_under_another_rule_are_ranked_apart():
     results = benchmark("a", {"name": "x", "algo": by_rule, "rule": ["scores", "policy"]})
     assert [row["rank"] for row in select(results.summary, metric="mean_score")] == [1, 1]
-    assert "They are ranked apart" in results.report.read_text()
+    assert "apart: x rule=policy is among those with their own rule" in results.report.read_text()
     assert re.search("own rule for actions.*\n.*rule=.*policy", Path("a/ranks.tex").read_text())
 
 
@@ -124,6 +130,21 @@ def test_every_setting_that_differs_is_in_sight_with_the_defaults():
     ) in page.read_text()
     table = Path("a/settings.tex").read_text().replace(r"\allowbreak{}", "").replace(r"\_", "_")
     assert all(f" {name} &" in table for name in vars(PPO.Settings)["__annotations__"])
+
+
+def test_of_many_differences_those_that_both_entries_have_are_named():
+    results = load_benchmark(track="standard", only="a2c", baseline="ppo")
+    assert re.fullmatch(
+        r"a2c differs from ppo in .*width.* and \d other settings\.", next(verdicts(results))[0]
+    )
+
+
+def test_the_method_names_pools_and_curricula():
+    sweeps = [{"name": "p", "deals": 5}, {"name": "c", "curriculum": {"0": {"jokers": 0}, "0.5": {}}}]
+    benchmark("a", *({"algo": "ppo", **SMALL, **sweep} for sweep in sweeps), seeds=1)
+    assert re.search(
+        "trained p on a fixed pool.*trained c with a curriculum", Path("a/method.tex").read_text()
+    )
 
 
 def test_a_generators_defaults_are_recorded():

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from spider_agents.benchmarking.entry import Entry
 from spider_agents.benchmarking.plan import Plan
 from spider_agents.offline.datasets import make_dataset
 from spider_agents.parallel.jobs import Place
@@ -15,6 +16,15 @@ _ID = "teacher-v0"
 
 def episodes(plan: Plan) -> int:
     return min(max(plan.steps // 1000, 10), 2000)
+
+
+def described(plan: Plan, entry: Entry) -> str:
+    """Return words for the dataset that an entry learns from."""
+    return (
+        "a given dataset"
+        if entry.settings.get("dataset")
+        else f"{episodes(plan):,} games of the agent {TEACHER}"
+    )
 
 
 def dataset_in(folder: Path) -> Path:

@@ -3,6 +3,7 @@
 `Samples` has the runs of each env. `benchmarks/simulation.py` measures those levels.
 """
 
+import math
 import warnings
 from collections.abc import Sequence
 from functools import lru_cache
@@ -68,7 +69,9 @@ def difference(first: Sequence[float], second: Sequence[float], comparisons: int
         ends = _expanded_percentiles(_bootstrap([first], 0) - _bootstrap([second], 1), runs)
         # Percentiles further out would stop at the most extreme runs, so the ends move as Student's do.
         stretch = _t(runs, comparisons) / _t(runs)
-        low, high = (float(value + stretch * (end - value)) for end in ends)
+        # With two modes they would move far beyond any two runs, to differences that no score allows.
+        widest = min(first) - max(second), max(first) - min(second)
+        low, high = np.clip(value + stretch * (np.array(ends) - value), *widest).tolist()
         return Difference(value, low, high, None)
     if runs == 1:
         return Difference(value, None, None, None)
@@ -78,11 +81,18 @@ def difference(first: Sequence[float], second: Sequence[float], comparisons: int
     return Difference(value, None, None, min(1.0, comparisons * float(larger)))
 
 
+def can_differ(first_runs: int, second_runs: int, comparisons: int = 1) -> bool:
+    """Return whether so many runs could give a verdict at all, even if the two lay far apart."""
+    runs, least_p = min(first_runs, second_runs), 2 / math.comb(first_runs + second_runs, first_runs)
+    return runs >= FEWEST_RUNS or (runs > 1 and comparisons * least_p < ALPHA)
+
+
 def seeds_needed(first: Sequence[float], second: Sequence[float], comparisons: int = 1) -> int | None:
     """Return the seeds of each that would show the observed difference four times in five, or None."""
     if (runs := min(len(first), len(second))) == 1:
         return None
     seeds = np.arange(max(runs + 1, FEWEST_RUNS), MOST_SEEDS + 1)
+    seeds = seeds[(seeds < 100) | (seeds % 50 == 0)]  # The estimate is rough, and should look it.
     variance = sum(
         _bootstrap([each], 0).var() * len(each) ** 2 / (len(each) - 1) / np.maximum(seeds, len(each))
         for each in (first, second)

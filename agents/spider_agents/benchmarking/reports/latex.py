@@ -10,12 +10,14 @@ from spider_agents.benchmarking.reports.ranking import (
     cells,
     estimate_in,
     groups,
+    marked,
     metrics_beside,
     ranking,
 )
 from spider_agents.benchmarking.reports.settings import side_by_side
-from spider_agents.benchmarking.reports.verdicts import correction
+from spider_agents.benchmarking.reports.verdicts import correction, interval_of
 from spider_agents.benchmarking.results import Benchmark, Row, select
+from spider_agents.evaluation.statistics import with_interval
 
 # The columns' widths in em. A name has the rest.
 _RANKS = {"rank": 1.0, "name": 0, "score": 9.3, "won": 3.4, "runs": 2.1}
@@ -88,14 +90,19 @@ def ranks_file(results: Benchmark) -> str:
             rows += cells(section, list(_RANKS))
         tables += _table(title, _RANKS, rows)
         for baseline in dict.fromkeys(row["baseline"] for row in select(results.differences, env=env)):
-            rows = list(map(_difference_row, select(results.differences, env=env, baseline=baseline)))
-            tables += _table(f"Differences in score from {baseline}", _DIFFERENCES, rows)
+            rows = [
+                _difference_row(results, row)
+                for row in select(results.differences, env=env, baseline=baseline)
+            ]
+            tables += _table(f"Differences in score from {marked(results, baseline)}", _DIFFERENCES, rows)
         if env != ALL_ENVS and (pooled := select(results.summary, env=env, metric="gap")):
             rows = [_gap_row(results, gap) for gap in pooled]
             tables += _table("Scores in the pool of deals, and on test deals", _GAPS, rows)
     note = (
         f"Interquartile means, with 95% bootstrap intervals where there are at least {FEWEST_RUNS} runs on "
         f"each environment. {correction(results)}"
+        + " The gap is the interquartile mean of the runs' own gaps."
+        * bool(select(results.summary, metric="gap"))
     )
     return _tables_file("The ranks", *tables, rf"\noindent {text(note)}\par")
 
@@ -121,10 +128,10 @@ def _tables_file(content: str, *lines: str) -> str:
     )
 
 
-def _difference_row(row: Row) -> list[str]:
-    size = estimate_in(row, "+,.0f", "difference")
+def _difference_row(results: Benchmark, row: Row) -> list[str]:
+    size = with_interval(row["difference"], None if row["low"] is None else interval_of(row), "+,.0f")
     test = "" if row["p_value"] is None else f", p = {row['p_value']:.2g}"
-    return [row["name"], size + test, row["verdict"]]
+    return [marked(results, row["name"]), size + test, row["verdict"]]
 
 
 def _gap_row(results: Benchmark, gap: Row) -> list[str]:

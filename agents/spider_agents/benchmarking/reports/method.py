@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterator
 
+from spider_agents.benchmarking import teacher
 from spider_agents.benchmarking.reports.estimates import FEWEST_RUNS, RESAMPLES
 from spider_agents.benchmarking.reports.merging import Comparison, Line
 from spider_agents.benchmarking.reports.ranking import ALL_ENVS, off_budget
@@ -73,6 +74,13 @@ def _training(comparison: Comparison) -> Iterator[str]:
         alike.setdefault(_set_up(line), []).append(line.name)
     for set_up, names in alike.items():
         yield f"{'All runs' if len(alike) == 1 else 'The runs of ' + listed(names)} used {set_up}."
+    if pooled := [line.name for line in comparison.lines if line.settings.get("deals")]:
+        yield (
+            f"We trained {listed(pooled)} on a fixed pool of deals, which the setting deals gives. A run's "
+            "gap is its score in its pool, less that on the test deals."
+        )
+    if staged := [line.name for line in comparison.lines if line.settings.get("curriculum")]:
+        yield f"We trained {listed(staged)} with a curriculum."
 
 
 def _set_up(line: Line) -> str:
@@ -92,6 +100,7 @@ def _set_up(line: Line) -> str:
 
 def _statistics(comparison: Comparison, results: Benchmark) -> Iterator[str]:
     scores = select(results.summary, metric="mean_score")
+    stratified = ", stratified by environment" * bool(select(scores, env=ALL_ENVS))
     yield (
         "Following Agarwal et al. (2021), we report the interquartile mean over runs, performance profiles "
         "and the probability of improvement."
@@ -100,14 +109,19 @@ def _statistics(comparison: Comparison, results: Benchmark) -> Iterator[str]:
     if any(row["low"] is not None for row in scores):
         yield (
             "The 95% intervals of interquartile means and of their differences are expanded percentile "
-            f"intervals (Hesterberg, 2014) from {RESAMPLES:,} bootstrap resamples of the runs, stratified by "
-            "environment. Those of probabilities are Clopper and Pearson's."
+            f"intervals (Hesterberg, 2014) from {RESAMPLES:,} bootstrap resamples of the runs{stratified}. "
+            "Those of probabilities are Clopper and Pearson's."
         )
     if any(row["low"] is None for row in scores):
         yield f"With under {FEWEST_RUNS} seeds we give no interval, since it would not keep its level."
     if any(row["p_value"] is not None for row in results.differences):
         yield "There, a difference's p is the larger one of Mann and Whitney's test and Welch's."
     yield correction(results)
+    if len(results.differences) > 1 and any(row["low"] is not None for row in results.differences):
+        yield (
+            "For that, each interval is widened by the ratio of Student's quantiles at the two levels, but "
+            "not beyond the least and the greatest difference between two runs."
+        )
 
 
 def _exceptions(comparison: Comparison, results: Benchmark) -> Iterator[str]:
@@ -116,7 +130,8 @@ def _exceptions(comparison: Comparison, results: Benchmark) -> Iterator[str]:
         yield f"The runs of {listed(published)} are those published with spider-gym."
     for line in lines:
         if line.base == "bc":
-            yield f"The steps of {line.name} are examples shown."
+            dataset = teacher.described(comparison.plan, line.entry)
+            yield f"The steps of {line.name} are examples shown, from {dataset}."
         if (steps := off_budget(select(results.runs, name=line.name))) is not None:
             yield f"A run of {line.name} took {counted(steps, 'step')}."
         if differences := protocol_differences(comparison, line):

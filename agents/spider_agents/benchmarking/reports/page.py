@@ -98,7 +98,7 @@ def _verdicts(results: Benchmark) -> Iterator[str]:
     yield _picture("differences", "Differences from the baseline")
     yield (
         "A line is the interval, and a filled marker a difference that was told from zero. Without an "
-        "interval, small dots show the entry's runs."
+        "interval, small dots show the entry's runs, and strokes below them the baseline's."
     )
 
 
@@ -107,7 +107,7 @@ def _ranks(comparison: Comparison, results: Benchmark) -> Iterator[str]:
     few = any(row["low"] is None for row in results.summary)
     yield "## Ranks"
     yield (
-        "Figures are interquartile means (IQM) over seeds, with 95% bootstrap intervals. The *score* is "
+        "Figures are interquartile means (IQM) over seeds, with any 95% bootstrap intervals. The *score* is "
         "the final model's. The *area* under the learning curve is the mean of its snapshots' scores."
         + " Entries that train with search, a teacher or unseen cards, or that choose actions by another "
         "rule, are ranked apart."
@@ -149,9 +149,8 @@ def _notes(comparison: Comparison, line: Line, results: Benchmark) -> Iterator[s
     if len(line.sources) > 1 and not line.published:
         yield f"has runs from {markdown.text(listed(line.sources))}"
     if line.base == "bc":
-        games = f"{teacher.episodes(plan):,} games of `{teacher.TEACHER}`"
         yield (
-            f"learns from a teacher ({'a given dataset' if settings.get('dataset') else games}), not "
+            f"learns from a teacher ({teacher.described(plan, line.entry)}), not "
             "from rewards. Its steps are examples shown, and the teacher's cost is not counted"
         )
     if "teacher" in line.entry.uses and settings.get("init"):
@@ -200,6 +199,6 @@ def _improvement(results: Benchmark) -> Iterator[str]:
     yield "## Probability of improvement"
     yield _picture("improvement", "The chance that one algorithm beats another")
     yield (
-        "The chance that a run of one entry ends with a higher score than a run of another. "
-        "`improvement.csv` has its intervals, and Mann and Whitney's tests."
+        "The chance that a run of one entry ends with a higher score than a run of another. It is no "
+        "verdict: with ten seeds each, luck alone gives 25 to 75%. `improvement.csv` has its intervals."
     )

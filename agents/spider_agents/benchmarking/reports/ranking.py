@@ -72,13 +72,18 @@ def metrics_beside(results: Benchmark, row: Row) -> dict[str, Row]:
     return {each["metric"]: each for each in select(results.summary, env=row["env"], name=row["name"])}
 
 
-def _ranked(results: Benchmark, score: Row) -> dict[str, str]:
-    own = metrics_beside(results, score)
-    runs, style = select(results.runs, name=score["name"]), score_style(score["env"])
+def marked(results: Benchmark, name: str) -> str:
+    """Return an entry's name, with whatever makes a comparison with it unequal."""
+    runs = select(results.runs, name=name)
     budget = None if (steps := off_budget(runs)) is None else f"{steps:,} steps"
-    marks = ", ".join(filter(None, (score["uses"], budget, runs[0]["protocol"])))
+    marks = ", ".join(filter(None, (runs[0]["uses"], budget, runs[0]["protocol"])))
+    return name + f" ({marks})" * bool(marks)
+
+
+def _ranked(results: Benchmark, score: Row) -> dict[str, str]:
+    own, style = metrics_beside(results, score), score_style(score["env"])
     return {
-        "name": score["name"] + f" ({marks})" * bool(marks),
+        "name": marked(results, score["name"]),
         "rank": str(score["rank"]),
         "score": estimate_in(score, style),
         "rank by area": str(own["curve_area"]["rank"] or ""),
@@ -110,5 +115,5 @@ def score_style(env: str) -> str:
     return ".3f" if env == ALL_ENVS else ",.0f"
 
 
-def estimate_in(row: Row, style: str, column: str = "iqm") -> str:
-    return with_interval(row[column], None if row["low"] is None else (row["low"], row["high"]), style)
+def estimate_in(row: Row, style: str) -> str:
+    return with_interval(row["iqm"], None if row["low"] is None else (row["low"], row["high"]), style)

@@ -18,7 +18,7 @@ def selected(comparison: Comparison, only: Any, baseline: Any) -> tuple[Comparis
     chosen = None if baseline is None else lines[one_of("baseline", baseline, lines)]
     kept = shown = comparison.lines
     if only is not None:
-        names = [one_of("entry of only", name, lines) for name in _names(only, lines)]
+        names = [one_of("entry", name, lines) for name in _names(only, lines)]
         kept = shown = [line for line in kept if line.name in names or line is chosen]
     elif own := [line for line in kept if not line.published]:
         related = {each.name for line in own for each in _related(line, _built_in(kept, published=True))}

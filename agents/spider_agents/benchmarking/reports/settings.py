@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from itertools import combinations
 from typing import Any
 
 from spider_agents.benchmarking.reports.merging import Comparison, Line
+from spider_agents.benchmarking.reports.ranking import off_budget
 from spider_agents.benchmarking.results import Benchmark, Row
 
 _LONGEST = 100  # letters of a value. A pool may list thousands of deals.
@@ -12,9 +14,21 @@ _NOT_SET = object()
 
 
 def setting_rows(comparison: Comparison) -> Iterator[Row]:
-    for line in comparison.lines:
-        for setting, value in (line.settings | _protocol(line)).items():
+    checksums = [_checksums(line) for line in comparison.lines]
+    changed = {
+        name for a, b in combinations(checksums, 2) for name in a.keys() & b.keys() if a[name] != b[name]
+    }
+    for line, own in zip(comparison.lines, checksums, strict=True):
+        runs = [{"steps": result["steps"], "budget": comparison.plan.steps} for result in line.results]
+        steps = {"steps": comparison.plan.steps if (taken := off_budget(runs)) is None else taken}
+        files = {f"checksum of {name}": checksum[:8] for name, checksum in own.items() if name in changed}
+        for setting, value in (line.settings | files | steps | _protocol(line)).items():
             yield {"name": line.name, "setting": setting, "value": value}
+
+
+def _checksums(line: Line) -> dict[str, str]:
+    """Return those of its modules and input files, since two entries may have two versions of one."""
+    return {**line.provenances[0].get("modules", {}), **line.provenances[0].get("inputs", {})}
 
 
 def _protocol(line: Line) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Each entry's difference from its baseline, as a row and as a sentence."""
 
+import math
 from collections.abc import Iterator, Mapping
 
 from spider_agents.benchmarking.reports import estimates
@@ -9,7 +10,7 @@ from spider_agents.benchmarking.reports.settings import side_by_side
 from spider_agents.benchmarking.reports.words import counted, listed
 from spider_agents.benchmarking.results import Benchmark, Row, select
 
-_MOST_LISTED = 6  # settings in a heading
+_MOST_LISTED = 8  # settings in a heading
 
 
 def difference_rows(
@@ -36,27 +37,43 @@ def difference_rows(
             "verdict": ("ahead" if found.value > 0 else "behind") if found.significant else "undecided",
             "seeds_needed": None if found.significant else estimates.seeds_needed(ours, theirs, len(pairs)),
         }
-        yield row | {"sentence": _sentence(row)}
+        yield row | {"sentence": _sentence(row, len(pairs))}
 
 
-def _sentence(row: Row) -> str:
+def interval_of(row: Row) -> tuple[int, int]:
+    """Return a difference's interval, rounded outwards so that one which holds zero shows it."""
+    return math.floor(row["low"]), math.ceil(row["high"])
+
+
+def corrected_for(comparisons: int) -> str:
+    return f", corrected for {comparisons:,} comparisons" * (comparisons > 1)
+
+
+def _sentence(row: Row, comparisons: int) -> str:
     opening, size = f"On {row['env']}, {row['name']}", f"{row['difference']:+,.0f} points"
     decided = row["verdict"] != "undecided"
     if row["low"] is not None:
-        size += f" (95% interval: {row['low']:+,.0f} to {row['high']:+,.0f})"
+        low, high = interval_of(row)
+        size += f" (95% interval{corrected_for(comparisons)}: {low:+,} to {high:+,})"
     elif decided:
-        size += f" (p = {row['p_value']:.2g}; an interval takes {FEWEST_RUNS} seeds)"
+        size += (
+            f" (p = {row['p_value']:.2g}{corrected_for(comparisons)}; an interval takes {FEWEST_RUNS} seeds)"
+        )
     if decided:
         return (
             f"{opening} is {row['verdict']}{' of' * (row['verdict'] == 'ahead')} {row['baseline']}: {size}."
         )
     undecided = f"{opening} cannot be told from {row['baseline']}: {size}."
+    if not estimates.can_differ(row["runs"], row["baseline_runs"], comparisons):
+        undecided += (
+            f" No verdict is possible with {counted(row['runs'], 'seed')} against {row['baseline_runs']}."
+        )
     if min(row["runs"], row["baseline_runs"]) == 1:
-        return f"{undecided} One seed decides nothing, and an interval takes {FEWEST_RUNS}."
+        return f"{undecided} An interval takes {FEWEST_RUNS}."
     seeds = row["seeds_needed"]
     count = f"about {seeds:,} seeds" if seeds else f"over {MOST_SEEDS:,} seeds"
-    of_each = " of each" * (not seeds or seeds > row["baseline_runs"])
-    return f"{undecided} A difference of that size would take {count}{of_each}."
+    whose = "each" if not seeds or seeds > row["baseline_runs"] else row["name"]
+    return f"{undecided} If that difference is real, it would take {count} of {whose} to show."
 
 
 def shown_differences(results: Benchmark) -> list[Row]:
@@ -66,15 +83,15 @@ def shown_differences(results: Benchmark) -> list[Row]:
 
 def verdicts(results: Benchmark) -> Iterator[tuple[str, list[str]]]:
     """Yield, for each entry in the figures, a sentence on what sets it apart, and then its verdicts."""
-    group = {row["name"]: row["group"] for row in results.summary}
+    group = {row["name"]: row["group"].lower() for row in results.summary}
     for name, baseline in dict.fromkeys((row["name"], row["baseline"]) for row in shown_differences(results)):
-        settings = [row[0] for row in side_by_side(results, [name, baseline])[1]]
-        few = (
-            counted(len(settings), "setting")
-            if len(settings) > _MOST_LISTED
-            else listed(settings or ["no setting"])
-        )
-        apart = " They are ranked apart." * (group[name] != group[baseline])
+        rows = side_by_side(results, [name, baseline])[1]
+        # Of many, those that both have say the most.
+        named = [row[0] for row in rows if len(rows) <= _MOST_LISTED or all(row)][:_MOST_LISTED]
+        more = [counted(len(rows) - len(named), "other setting")] * (len(rows) > len(named))
+        few = listed(named + more or ["no setting"])
+        why = "; ".join(f"{each} is among those {group[each]}" for each in (name, baseline) if group[each])
+        apart = f" They are ranked apart: {why}." * (group[name] != group[baseline])
         sentences = [row["sentence"] for row in select(results.differences, name=name)]
         yield f"{name} differs from {baseline} in {few}.{apart}", sentences
 

@@ -1,6 +1,7 @@
 """The report's figures."""
 
 from collections.abc import Sequence
+from string import ascii_uppercase
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from spider_agents.benchmarking.reports.figures.style import (
 )
 from spider_agents.benchmarking.reports.merging import Comparison
 from spider_agents.benchmarking.reports.ranking import ALL_ENVS, best_first, groups
-from spider_agents.benchmarking.reports.verdicts import shown_differences
+from spider_agents.benchmarking.reports.verdicts import corrected_for, shown_differences
 from spider_agents.benchmarking.results import Benchmark, Row, select
 
 _LABELS = {"mean_score": "score", "win_rate": "games won"}
@@ -159,17 +160,19 @@ def _differences(results: Benchmark, shown: Sequence[Row], legend: Legend) -> Fi
 
     heights = [[LINE * (label(row).count("\n") + 1.5) for row in rows] for rows in by_env.values()]
     sizes = list(map(sum, heights))
-    figure, panels = stacked(list(by_env), 1, sum(sizes) + 0.5 * len(sizes) + 0.3, height_ratios=sizes)
+    figure, panels = stacked(list(by_env), 1, sum(sizes) + 0.5 * len(sizes) + 0.4, height_ratios=sizes)
     for axes, (env, rows), height in zip(panels[:, 0], by_env.items(), heights, strict=True):
         places = np.cumsum(height) - np.divide(height, 2)
         for row, y in zip(rows, places, strict=True):
-            look = legend.look(row["name"], linestyle="", markersize=4.5)
+            look = legend.look(row["name"], linestyle="", marker="o", markersize=4)
             if row["low"] is None:
                 (zero,) = select(results.summary, env=env, name=row["baseline"], metric="mean_score")
-                runs = [
-                    run["mean_score"] - zero["iqm"] for run in select(results.runs, env=env, name=row["name"])
-                ]
-                axes.plot(runs, [y] * len(runs), "o", color=GREY, markersize=1.8, markeredgewidth=0)
+                ours, theirs = (
+                    [run["mean_score"] - zero["iqm"] for run in select(results.runs, env=env, name=name)]
+                    for name in (row["name"], row["baseline"])
+                )
+                axes.plot(ours, [y] * len(ours), "o", color=GREY, markersize=1.8, markeredgewidth=0)
+                axes.vlines(theirs, y + 0.3 * LINE, y + 0.55 * LINE, color=GREY, linewidth=0.5)
             else:
                 axes.hlines(y, row["low"], row["high"], color=look["color"], linewidth=1.3)
             look["markerfacecolor"] = "white" if row["verdict"] == "undecided" else None
@@ -184,7 +187,10 @@ def _differences(results: Benchmark, shown: Sequence[Row], legend: Legend) -> Fi
         axes.grid(axis="x")
         _score_ticks(axes, env)
     against = short(shown[0]["baseline"], 100) if len(baselines) == 1 else "the baseline"
-    figure.supxlabel(wrapped(f"difference in score from {against}", 55), size=7)
+    level = f"\n95% intervals{corrected_for(len(results.differences))}" * any(
+        row["low"] is not None for row in shown
+    )
+    figure.supxlabel(wrapped(f"difference in score from {against}", 55) + level, size=7)
     return figure
 
 
@@ -226,7 +232,8 @@ def _improvement(results: Benchmark, legend: Legend) -> Figure:
         for env in envs
     ]
     labels = [
-        [f"{wrapped(legend.labels[name], 18)} ({i})" for i, name in enumerate(names, 1)] for names in shown
+        [f"{wrapped(legend.labels[name], 18)} ({ascii_uppercase[i]})" for i, name in enumerate(names)]
+        for names in shown
     ]
     sizes = [LINE * len(each) * (max(label.count("\n") for label in each) + 1.4) for each in labels]
     figure, panels = stacked(envs, 1, sum(sizes) + 0.45 * len(envs) + 0.3, height_ratios=sizes)
@@ -242,7 +249,7 @@ def _improvement(results: Benchmark, legend: Legend) -> Figure:
         axes.pcolormesh(
             edges, edges, probs, cmap="Blues", vmin=-0.1, vmax=1.1, edgecolor="white", linewidth=1
         )
-        axes.set_xticks(range(len(names)), [f"({i + 1})" for i in range(len(names))])
+        axes.set_xticks(range(len(names)), list(ascii_uppercase[: len(names)]))
         axes.set_yticks(range(len(names)), label)
         axes.invert_yaxis()
         axes.tick_params(length=0)

@@ -65,7 +65,7 @@ class Legend:
         place = self.names.index(name)
         return {
             "color": _COLOURS[place % len(_COLOURS)],
-            "marker": _MARKERS[place % len(_MARKERS)],
+            "marker": _MARKERS[(place + 2 * (place // len(_COLOURS))) % len(_MARKERS)],
             "linestyle": (0, _DASHES[place % len(_DASHES)]),
             "linewidth": 1.1,
             "markersize": 3.6,

@@ -141,7 +141,7 @@ FALSE_DIFFERENCES = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=3000, help="of the worst cases; all get a tenth")
-    parser.add_argument("--runs", type=int, nargs="+", default=[3, 5, 8, 10, 30])
+    parser.add_argument("--runs", type=int, nargs="+", default=[3, 5, 8, 10, 11, 30])
     arguments = parser.parse_args()
     cases, rows = synthetic() + published(), []
     with ProcessPoolExecutor() as pool:

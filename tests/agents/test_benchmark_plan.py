@@ -40,7 +40,7 @@ def test_a_track_sets_its_keys_and_own_entries_replace_its_baselines():
     assert names(track="generalisation", algos="dqn") == [f"dqn deals={size}" for size in (1, 10, 100)]
     assert names(track="generalisation", sweep={"algo": "dqn", "deals": 10_000}) == ["dqn deals=10000"]
     assert names(track="sparse", sweep={"algo": "a2c", "gamma": 1}) == ["a2c gamma=1 reward=win"]
-    assert len(make_plan({"track": "standard"}).runs()) == 2 * 9 * 10
+    assert len(make_plan({"track": "standard"}).runs()) == 2 * (3 * 30 + 6 * 10)
     assert len(make_plan({"track": "standard", "seeds": 1}).runs()) == 2 * 9
 
 

@@ -59,8 +59,8 @@ def test_the_published_runs_are_small_and_hold_no_model_and_no_path():
 
 @pytest.mark.slow
 def test_with_no_folder_the_standard_track_is_reported(cli):
-    assert re.search(r"^a2c .* 10$", cli("report --published --out out"), re.MULTILINE)
-    assert "180 of 180 runs finished" in Path("out/report.md").read_text()
+    assert re.search(r"^a2c .* 30$", cli("report --published --out out"), re.MULTILINE)
+    assert "300 of 300 runs finished" in Path("out/report.md").read_text()
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ def test_only_the_runs_that_match_are_added(keys, names):
 def test_a_users_name_stays_apart_from_a_published_one():
     folder = benchmark(algos=(), sweep={"algo": RESIGNS, "name": "ppo"}, envs=LIGHT)
     results = spider_agents.load_benchmark(folder, published=True)
-    assert [len(select(results.runs, name=name)) for name in ("ppo", "ppo (published)", "dqn")] == [1, 10, 10]
+    assert [len(select(results.runs, name=name)) for name in ("ppo", "ppo (published)", "dqn")] == [1, 30, 30]
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ TRACKS = {
     "standard": Track(
         {"envs": [_LIGHT, _TWO_SUITS], "steps": 1_000_000, "seeds": 10},
         [
-            {"algo": ["ppo", "a2c", "dqn"]},
+            {"algo": ["ppo", "a2c", "dqn"], "seeds": 30},
             {"algo": "bc"},
             {"algo": "ppo", "policy": ["relational", "mlp"]},
             {"algo": "ppo", "reward": ["score", "win"]},

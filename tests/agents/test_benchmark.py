@@ -112,7 +112,7 @@ def test_every_built_in_algorithm_runs_and_bc_gets_a_teacher():
     )
     assert not results.failures
     assert [run["algo"] for run in results.runs] == ["ppo", "a2c", "dqn", "bc"]
-    assert "**bc** learns from a teacher (10 games of `pretrained`)" in results.report.read_text()
+    assert "**bc** learns from a teacher (10 games of the agent pretrained)" in results.report.read_text()
     for run in results.runs:
         again = spider_agents.evaluate(f"out/runs/SpiderLight-v0/{run['algo']}/seed-0", games=2)
         assert again.mean_score == run["mean_score"]

@@ -1,33 +1,31 @@
 """The entries' settings side by side."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import combinations
 from typing import Any
 
 from spider_agents.benchmarking.reports.merging import Comparison, Line
 from spider_agents.benchmarking.reports.ranking import off_budget
-from spider_agents.benchmarking.results import Benchmark, Row
+from spider_agents.benchmarking.results import Benchmark, Row, select
 
 _LONGEST = 100  # letters of a value. A pool may list thousands of deals.
 _NOT_SET = object()
 
 
-def setting_rows(comparison: Comparison) -> Iterator[Row]:
+def setting_rows(comparison: Comparison, runs: Sequence[Row]) -> Iterator[Row]:
     checksums = [_checksums(line) for line in comparison.lines]
-    changed = {
-        name for a, b in combinations(checksums, 2) for name in a.keys() & b.keys() if a[name] != b[name]
-    }
+    versions = Counter(name for name, _ in {pair for each in checksums for pair in each.items()})
     for line, own in zip(comparison.lines, checksums, strict=True):
-        runs = [{"steps": result["steps"], "budget": comparison.plan.steps} for result in line.results]
-        steps = {"steps": comparison.plan.steps if (taken := off_budget(runs)) is None else taken}
-        files = {f"checksum of {name}": checksum[:8] for name, checksum in own.items() if name in changed}
+        taken = off_budget(select(runs, name=line.name))
+        steps = {"steps": comparison.plan.steps if taken is None else taken}
+        files = {f"checksum of {name}": checksum[:8] for name, checksum in own.items() if versions[name] > 1}
         for setting, value in (line.settings | files | steps | _protocol(line)).items():
             yield {"name": line.name, "setting": setting, "value": value}
 
 
 def _checksums(line: Line) -> dict[str, str]:
-    """Return those of its modules and input files, since two entries may have two versions of one."""
+    """Return the checksums of an entry's modules and input files, by their names."""
     return {**line.provenances[0].get("modules", {}), **line.provenances[0].get("inputs", {})}
 
 

@@ -74,7 +74,7 @@ def tables_of(comparison: Comparison, report: Path) -> Benchmark:
         games,
         [row for env, samples in shown.items() if samples for row in _profiles(env, samples)],
         list(difference_rows(comparison.baselines, scores)),
-        list(setting_rows(comparison)),
+        list(setting_rows(comparison, runs)),
     )
 
 

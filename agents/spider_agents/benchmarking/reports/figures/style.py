@@ -65,6 +65,7 @@ class Legend:
         place = self.names.index(name)
         return {
             "color": _COLOURS[place % len(_COLOURS)],
+            # Markers shift when the colours repeat. A shift of two keeps lines with the same dashes apart.
             "marker": _MARKERS[(place + 2 * (place // len(_COLOURS))) % len(_MARKERS)],
             "linestyle": (0, _DASHES[place % len(_DASHES)]),
             "linewidth": 1.1,

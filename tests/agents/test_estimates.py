@@ -1,5 +1,7 @@
 """A report's statistics, and the levels that they keep. `make simulation` measures those more exactly."""
 
+import math
+
 import numpy as np
 import pytest
 import simulation
@@ -95,10 +97,12 @@ def test_runs_with_two_modes_are_behind_if_each_one_is():
 
 
 @pytest.mark.parametrize("runs", [(1, 30), (2, 2), (3, 3), (3, 5), (4, 4), (2, 30), (7, 7), (8, 8)])
-@pytest.mark.parametrize("comparisons", [1, 4, 100])
+@pytest.mark.parametrize("comparisons", [1, 4, 100, 1000])
 def test_it_is_known_whether_so_few_runs_can_give_a_verdict(runs, comparisons):
     far_apart = estimates.difference(1e9 + np.arange(runs[0]), np.arange(runs[1]), comparisons)
     assert estimates.can_differ(*runs, comparisons) == far_apart.significant
+    # Equal algorithms too lie so far apart, in two of all the orders of their runs.
+    assert far_apart.significant * comparisons * 2 / math.comb(sum(runs), runs[0]) < 0.05
 
 
 @pytest.mark.slow

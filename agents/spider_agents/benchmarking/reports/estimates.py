@@ -65,7 +65,7 @@ def interquartile_mean(samples: Samples) -> Estimate:
 def difference(first: Sequence[float], second: Sequence[float], comparisons: int = 1) -> Difference:
     """Return the first interquartile mean less the second, corrected for so many comparisons (Bonferroni)."""
     value, runs = _iqm([first]) - _iqm([second]), min(len(first), len(second))
-    if runs >= FEWEST_RUNS:
+    if runs >= FEWEST_RUNS and can_differ(len(first), len(second), comparisons):
         ends = _expanded_percentiles(_bootstrap([first], 0) - _bootstrap([second], 1), runs)
         # Percentiles further out would stop at the most extreme runs, so the ends move as Student's do.
         stretch = _t(runs, comparisons) / _t(runs)
@@ -84,7 +84,7 @@ def difference(first: Sequence[float], second: Sequence[float], comparisons: int
 def can_differ(first_runs: int, second_runs: int, comparisons: int = 1) -> bool:
     """Return whether so many runs could give a verdict at all, even if the two lay far apart."""
     runs, least_p = min(first_runs, second_runs), 2 / math.comb(first_runs + second_runs, first_runs)
-    return runs >= FEWEST_RUNS or (runs > 1 and comparisons * least_p < ALPHA)
+    return runs > 1 and comparisons * least_p < ALPHA
 
 
 def seeds_needed(first: Sequence[float], second: Sequence[float], comparisons: int = 1) -> int | None:

@@ -31,7 +31,7 @@ def benchmark(**keys):
     return "mine"
 
 
-@pytest.mark.parametrize("track", [name for name in TRACKS if name != "hard"])
+@pytest.mark.parametrize("track", TRACKS)
 def test_a_published_track_is_whole_and_is_what_its_command_trains(track):
     source, plan = published_track(track), make_plan({"track": track})
     assert (source.plan, source.unfinished) == (plan, [])
@@ -41,12 +41,6 @@ def test_a_published_track_is_whole_and_is_what_its_command_trains(track):
         assert result["seed"] == plan.seed_of(run)
         if run.entry.uses_train:
             assert result["all_settings"] == shared_settings(vars(make_settings(plan.settings(run))))
-
-
-def test_the_hard_track_has_whole_runs_of_an_earlier_release():
-    source = published_track("hard")
-    assert not [*source.unfinished, *objections(source, "hard")]
-    assert {result["versions"]["spider-gym"] for _, result, _ in source.runs} == {"0.2.0"}
 
 
 def test_the_published_runs_are_small_and_hold_no_model_and_no_path():
@@ -66,7 +60,10 @@ def test_with_no_folder_the_standard_track_is_reported(cli):
 @pytest.mark.parametrize(
     ("keys", "names"),
     [
-        ({"envs": "SpiderClassic-v0", "steps": 10**7}, {"ppo", "dqn", "ppo with curriculum"}),
+        (
+            {"envs": "SpiderClassic-v0", "steps": 10**7},
+            {"ppo", "dqn", "ppo with curriculum", "ppo from late starts"},
+        ),
         ({"track": "sparse"}, {"ppo reward=win", "dqn reward=win"}),
         (
             {"track": "generalisation"},

@@ -27,10 +27,10 @@ old-gymnasium: .venv/dev .venv/old-gymnasium
 quick: .venv/dev
 	$(PARALLEL) -m "not slow"
 
-lint: .venv/dev
+lint: .venv/dev .venv/jax
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/mypy
+	PYTHONPATH="$(CURDIR)/.venv/jax" $(BIN)/mypy
 	$(BIN)/lint-imports
 
 libraries: .venv/dev
@@ -39,10 +39,11 @@ libraries: .venv/dev
 rllib: .venv/old-gymnasium
 rllib: AHEAD := $(OLD_GYMNASIUM):
 $(LIBRARIES): %: .venv/dev .venv/%
-	SPIDER_GYM_LIBRARIES=1 PYTHONPATH="$(AHEAD)$(CURDIR)/.venv/$@" $(PYTEST) tests/libraries/test_$@.py
+	SPIDER_GYM_LIBRARIES=1 PYTHONPATH="$(AHEAD)$(CURDIR)/.venv/$@" $(PYTEST) tests/libraries/test_$@*.py
 
-soak: .venv/dev
+soak: .venv/dev .venv/jax
 	NUMBA_BOUNDSCHECK=1 $(BIN)/python tests/env/soak.py 100000000
+	PYTHONPATH="$(CURDIR)/.venv/jax:tests/env" $(BIN)/python tests/libraries/jax_lockstep.py 10000000
 
 oldest:
 	PYTHON=$(PYTHON) .ci/oldest
@@ -135,7 +136,7 @@ $(BIN)/pip:
 NEEDS_rllib := dm_tree lz4 ormsgpack pyarrow tensorboardX wrapt
 NEEDS_tianshou := tianshou deepdiff ordered-set overrides pettingzoo sensai-utils
 NEEDS_torchrl := torchrl tensordict hoptorch pyvers
-NEEDS_jax := jax jaxlib optax ml_dtypes opt_einsum
+NEEDS_jax := jax jaxlib optax ml_dtypes opt_einsum gymnax flax seaborn mctx chex toolz pgx svgwrite
 $(LIBRARIES:%=.venv/%): constraints.txt | $(BIN)/pip
 	rm -rf $@
 	$(BIN)/pip install --no-deps --no-compile -c constraints.txt --target $@ $(NEEDS_$(@F))

@@ -1,70 +1,40 @@
-"""Masked PPO in JAX, which steps the native vector env through `io_callback`.
+"""Masked PPO on `spider_gym.jax`. A whole run is one compiled function, which is mapped over seeds.
 
-    python examples/jax_ppo.py --steps 300000
+    python examples/jax_ppo.py --steps 300000 --seeds 2
+    spider-gym benchmark --track standard --algos examples.jax_ppo:train --out runs/jax
 
-docs/libraries.md says what to install.
+docs/jax.md says what to install.
 """
 
 import sys
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import gymnasium
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
-from jax.experimental import io_callback
 
 sys.path.insert(0, str(Path(__file__).parents[1]))  # for a run as a script
 
 import spider_agents
 from examples import common
 from examples.jax_relational import Weights, network, new_weights
-from spider_gym import layout
-from spider_gym.wrappers import join_deal, split_deal
+from spider_gym.jax import Env, State, make
 
-GAMES, ROLLOUT, MINIBATCH, EPOCHS, GAMMA, LAMBDA = 128, 4096, 256, 2, 0.99, 0.9
-
-
-class Step(NamedTuple):
-    """The result of a step. After a game ends, only `observations` and `masks` belong to the next one."""
-
-    observations: Any
-    masks: Any
-    last_observations: Any
-    rewards: Any
-    terminated: Any
-    ended: Any
-    scores: Any
-    illegal: Any
-    deals: Any
+ROLLOUT_STEPS, MINIBATCHES, EPOCHS, GAMMA, LAMBDA = 32, 16, 2, 0.99, 0.9
 
 
-def step_on_host(envs: gymnasium.vector.VectorEnv, actions: Any) -> Step:
-    last, rewards, terminated, truncated, info = envs.step(np.asarray(actions))
-    observations, ended = last, terminated | truncated
-    if ended.any():
-        observations, _ = envs.reset(options={"reset_mask": ended})
-    # JAX has 32 bits by default, and would silently drop the top half of a deal's number.
-    about = info["score"].astype(np.int32), info["illegal"], split_deal(info["deal"])
-    return Step(
-        observations, envs.action_masks(), last, rewards.astype(np.float32), terminated, ended, *about
-    )
-
-
-def step(envs: gymnasium.vector.VectorEnv, actions: Array) -> Step:
-    """Call `envs.step` from compiled code. `ordered` keeps the calls in the order of the program."""
-
-    def rows(dtype: type, *shape: int) -> jax.ShapeDtypeStruct:
-        return jax.ShapeDtypeStruct((envs.num_envs, *shape), dtype)
-
-    obs, flags = rows(np.float32, len(layout.FEATURE_NAMES)), rows(bool)
-    masks, deals = rows(bool, len(layout.ACTION_SOURCE)), rows(np.uint32, 2)
-    shapes = Step(obs, masks, obs, rows(np.float32), flags, flags, rows(np.int32), flags, deals)
-    return io_callback(partial(step_on_host, envs), shapes, actions, ordered=True)
+class Learner(NamedTuple):
+    weights: Weights
+    optimizer_state: Any
+    states: State
+    key: Array
 
 
 def loss(weights: Weights, batch: tuple[Array, ...]) -> Array:
@@ -78,68 +48,116 @@ def loss(weights: Weights, batch: tuple[Array, ...]) -> Array:
     return (0.1 * (values - returns) ** 2 - objective - 0.005 * entropy).mean()
 
 
-@partial(jax.jit, static_argnums=(0, 1))
-def update(envs: Any, optimizer: Any, learner: Any, obs: Any, key: Array) -> tuple[Any, Any, Step]:
-    """Collect one rollout and train on it. `learner` holds the weights and the optimizer's state."""
+def gae_step(next_advantage: Array, current: tuple[Array, Array]) -> tuple[Array, Array]:
+    td_error, ended = current
+    advantage = td_error + GAMMA * LAMBDA * ~ended * next_advantage
+    return advantage, advantage
 
-    def play(obs: tuple[Array, Array], key: Array) -> tuple[Any, Any]:
-        logits, values = network(learner[0], *obs)
-        actions = jax.random.categorical(key, logits)
-        after = step(envs, actions)
+
+@dataclass(frozen=True)
+class PPO:
+    env: Env
+    steps: int
+    num_envs: int = 128
+    learning_rate: float = 0.003
+
+    @property
+    def rollout(self) -> int:
+        return self.num_envs * ROLLOUT_STEPS
+
+    @property
+    def updates(self) -> int:
+        return -(-self.steps // self.rollout)
+
+    @property
+    def optimizer(self) -> optax.GradientTransformation:
+        decay = optax.linear_schedule(self.learning_rate, 0, self.updates * EPOCHS * MINIBATCHES)
+        return optax.chain(optax.clip_by_global_norm(0.5), optax.adam(decay, eps=1e-5))
+
+    def run(self, key: Array) -> tuple[Weights, dict[str, Array]]:
+        """Train from nothing. Return the weights, and each update's statistics."""
+        learner, log = jax.lax.scan(lambda each, _: self.update(each), self.init(key), length=self.updates)
+        return learner.weights, log
+
+    def init(self, key: Array) -> Learner:
+        key, for_weights, for_games = jax.random.split(key, 3)
+        states = jax.vmap(self.env.init)(jax.random.split(for_games, self.num_envs))
+        weights = new_weights(for_weights)
+        return Learner(weights, self.optimizer.init(weights), states, key)
+
+    def update(self, learner: Learner) -> tuple[Learner, dict[str, Array]]:
+        """Collect one rollout and train on it."""
+        key, for_play, for_order = jax.random.split(learner.key, 3)
+        states, (samples, td_errors, ended, scores, illegal) = jax.lax.scan(
+            partial(self.play, learner.weights), learner.states, jax.random.split(for_play, ROLLOUT_STEPS)
+        )
+        _, advantages = jax.lax.scan(gae_step, jnp.zeros(self.num_envs), (td_errors, ended), reverse=True)
+        columns = [jax.lax.collapse(column, 0, 2) for column in (*samples, advantages)]
+
+        def learn(learner: Learner, rows: Array) -> tuple[Learner, None]:
+            gradients = jax.grad(loss)(learner.weights, tuple(column[rows] for column in columns))
+            updates, optimizer_state = self.optimizer.update(gradients, learner.optimizer_state)
+            return Learner(optax.apply_updates(learner.weights, updates), optimizer_state, states, key), None
+
+        epochs = jnp.tile(jnp.arange(self.rollout), (EPOCHS, 1))
+        rows = jax.random.permutation(for_order, epochs, axis=1, independent=True)
+        learner, _ = jax.lax.scan(learn, learner, rows.reshape(EPOCHS * MINIBATCHES, -1))
+        return learner, {"score": scores.mean(where=ended), "illegal": illegal.sum()}
+
+    def play(self, weights: Weights, states: State, key: Array) -> tuple[State, Any]:
+        for_actions, for_games = jax.random.split(key)
+        logits, values = network(weights, states.observation, states.action_mask)
+        actions = jax.random.categorical(for_actions, logits)
+        log_probs = jax.nn.log_softmax(logits)[jnp.arange(self.num_envs), actions]
+        sample = states.observation, states.action_mask, actions, log_probs, values
+        after = jax.vmap(self.env.step)(states, actions)
         # Bootstrap truncated episodes from their final state.
-        next_values = ~after.terminated * network(learner[0], after.last_observations, after.masks)[1]
-        sample = *obs, actions, jax.nn.log_softmax(logits)[jnp.arange(GAMES), actions], values
-        td_error = after.rewards + GAMMA * next_values - values
-        return (after.observations, after.masks), (sample, td_error, after)
-
-    def gae_step(next_advantage: Array, current: tuple[Array, Array]) -> tuple[Array, Array]:
-        td_error, ended = current
-        advantage = td_error + GAMMA * LAMBDA * ~ended * next_advantage
-        return advantage, advantage
-
-    def learn(learner: Any, batch: tuple[Array, ...]) -> tuple[Any, None]:
-        updates, state = optimizer.update(jax.grad(loss)(learner[0], batch), learner[1])
-        return (optax.apply_updates(learner[0], updates), state), None
-
-    keys = jax.random.split(key, 1 + ROLLOUT // GAMES)
-    obs, (samples, td_errors, rollout) = jax.lax.scan(play, obs, keys[1:])
-    _, advantages = jax.lax.scan(gae_step, jnp.zeros(GAMES), (td_errors, rollout.ended), reverse=True)
-    epochs = jnp.tile(jnp.arange(ROLLOUT), (EPOCHS, 1))
-    rows = jax.random.permutation(keys[0], epochs, axis=1, independent=True).reshape(-1, MINIBATCH)
-    batches = tuple(jax.lax.collapse(column, 0, 2)[rows] for column in (*samples, advantages))
-    return jax.lax.scan(learn, learner, batches)[0], obs, rollout
+        next_values = ~after.terminated * network(weights, after.observation, after.action_mask)[1]
+        td_error, ended = after.reward + GAMMA * next_values - values, after.terminated | after.truncated
+        states = jax.vmap(self.env.autoreset)(after, jax.random.split(for_games, self.num_envs))
+        return states, (sample, td_error, ended, after.score, after.illegal)
 
 
 def as_agent(weights: Weights) -> spider_agents.Agent:
     compiled = jax.jit(network)
 
     def scores(observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
-        # Each new batch size would be compiled anew, so it is rounded up.
-        padding = ((0, -len(masks) % 32), (0, 0))
+        # Each new batch size would be compiled anew, so it is rounded up to a power of four.
+        padding = ((0, 4 ** -(-len(masks).bit_length() // 2) - len(masks)), (0, 0))
         logits, _ = compiled(weights, np.pad(observations, padding), np.pad(masks, padding))
         return np.asarray(logits)[: len(masks)]
 
     return spider_agents.from_scores(scores, prune=True)
 
 
+def train(
+    env: str, steps: int, seed: int, num_envs: int = 128, learning_rate: float = 0.003, **keywords: Any
+) -> Iterator[tuple[int, spider_agents.Agent]]:
+    """Train one seed for `spider-gym benchmark`, which takes snapshots between updates."""
+    ppo = PPO(make(env, **common.KEYWORDS | keywords), steps, num_envs, learning_rate)
+    learner, update = jax.jit(ppo.init)(jax.random.key(seed)), jax.jit(ppo.update)
+    for done in range(1, ppo.updates + 1):
+        learner, _ = jax.block_until_ready(update(learner))
+        yield done * ppo.rollout, as_agent(learner.weights)
+
+
 def main() -> None:
-    args = common.options("JAX", steps=300_000).parse_args()
-    envs = gymnasium.make_vec(args.env, GAMES, autoreset_mode="Disabled", **common.KEYWORDS)
-    obs = envs.reset(seed=args.seed)[0], envs.action_masks()
-    keys = jax.random.split(jax.random.key(args.seed), -(-args.steps // ROLLOUT))
-    decay = optax.linear_schedule(3e-3, 0, len(keys) * EPOCHS * ROLLOUT // MINIBATCH)
-    optimizer = optax.chain(optax.clip_by_global_norm(0.5), optax.adam(decay, eps=1e-5))
-    weights = new_weights(np.random.default_rng(args.seed))
-    common.validate("untrained", as_agent(weights), args)
-    learner = weights, optimizer.init(weights)
-    for number, key in enumerate(keys, 1):
-        learner, obs, rollout = update(envs, optimizer, learner, obs, key)
-        rollout = jax.device_get(rollout)
-        common.log(number * ROLLOUT, rollout.scores[rollout.ended], rollout.illegal.sum())
-    best = np.unravel_index(rollout.scores.argmax(), rollout.scores.shape)
-    deal = join_deal(rollout.deals[best])
-    print(f"the last rollout's best score was {rollout.scores[best]}, on deal {deal}")
-    common.validate("trained", as_agent(learner[0]), args)
+    parser = common.options("JAX", steps=300_000)
+    parser.add_argument("--seeds", type=common.positive, default=1, help="runs side by side, from --seed on")
+    parser.add_argument("--num-envs", type=common.positive, default=128, help="games of each run")
+    args = parser.parse_args()
+    ppo = PPO(make(args.env, **common.KEYWORDS), args.steps, args.num_envs)
+    keys = jax.vmap(jax.random.key)(args.seed + jnp.arange(args.seeds))
+    common.validate("untrained", as_agent(new_weights(keys[0])), args)
+    print("compiling, and then training in one call", flush=True)
+    run = jax.jit(jax.vmap(ppo.run)).lower(keys).compile()
+    started = time.perf_counter()
+    weights, log = jax.device_get(run(keys))
+    print(f"{args.seeds * ppo.updates * ppo.rollout / (time.perf_counter() - started):,.0f} steps a second")
+    for done, (scores, illegal) in enumerate(zip(log["score"].T, log["illegal"].T, strict=True), 1):
+        common.log(done * ppo.rollout, scores[~np.isnan(scores)], illegal.sum())
+    for run in range(args.seeds):
+        common.validate("trained", as_agent(jax.tree.map(lambda rows, run=run: rows[run], weights)), args)
 
 
 if __name__ == "__main__":

@@ -30,11 +30,11 @@ LAYERS = {  # inputs, outputs, and the gain of the first weights
 Weights = dict[str, Any]
 
 
-def new_weights(rng: np.random.Generator) -> Weights:
-    layers = {
-        name: (rng.normal(0, gain / m**0.5, (m, n)), np.zeros(n)) for name, (m, n, gain) in LAYERS.items()
+def new_weights(key: Array) -> Weights:
+    return {
+        name: (jax.random.normal(key, (m, n)) * gain / m**0.5, jnp.zeros(n))
+        for (name, (m, n, gain)), key in zip(LAYERS.items(), jax.random.split(key, len(LAYERS)), strict=True)
     }
-    return jax.device_put(layers)
 
 
 def compare_places(numbers: Array) -> tuple[Array, Array]:

@@ -4,6 +4,8 @@ The names in `__all__` are the public surface; other modules may change between 
 """
 
 from dataclasses import asdict
+from importlib import import_module
+from typing import Any
 
 import gymnasium
 
@@ -62,6 +64,13 @@ __all__ = [
 ]
 
 _export(__name__)
+
+
+def __getattr__(name: str) -> Any:
+    if name != "jax":  # It is imported on first use, since it needs an extra.
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return import_module("spider_gym.jax")
+
 
 for _id, _rules in RULES.items():
     # The env checks the order of calls itself, so `make` adds no wrapper and `env.action_masks()` works.

@@ -85,7 +85,7 @@ def _copied(array: Array) -> Array:
     return array.view(np.uint8).copy().view(array.dtype)
 
 
-def _deal_pool(deals: int | Iterable[int] | None) -> range | Array:
+def deal_pool(deals: int | Iterable[int] | None) -> range | Array:
     if deals is None:
         return TRAINING_DEALS
     if isinstance(deals, Real):
@@ -205,7 +205,7 @@ class Batch:
     def configure(self, games: Iterable[int], changes: Mapping[str, Any]) -> None:
         """Change these games' rules or deals from their next reset on. An error changes nothing."""
         changes = {one_of("setting", name, (*RULE_NAMES, "deals")): value for name, value in changes.items()}
-        pool = _deal_pool(changes.pop("deals")) if "deals" in changes else None
+        pool = deal_pool(changes.pop("deals")) if "deals" in changes else None
         with self.lock:
             self._configure(games, changes, pool)
 

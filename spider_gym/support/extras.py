@@ -7,6 +7,7 @@ _MODULES = {
     "train": _TRAIN,
     "benchmark": (*_TRAIN, "scipy"),
     "offline": (*_TRAIN, "minari", "h5py", "PIL"),
+    "jax": ("jax",),
     "ray": ("ray",),
     "render": ("pygame", "PIL"),
 }

@@ -64,11 +64,25 @@ def _vector_runners(
     return [*runners, batch(10 * games, ours)]
 
 
-def _training_runners(env: str, threads: int, notes: list[str]) -> list[Runner]:
+def _has(extra: str, purpose: str, notes: list[str]) -> bool:
     try:
-        require("train", "Timing training")
+        require(extra, purpose)
     except MissingExtra as error:
         notes.append(str(error))
+        return False
+    return True
+
+
+def _jax_runners(watch: Stopwatch, env: str, games: int, notes: list[str]) -> list[Runner]:
+    if not _has("jax", "Timing the JAX env", notes):
+        return []
+    from spider_agents.speed.jax_envs import jax_runners
+
+    return jax_runners(watch, env, games, notes)
+
+
+def _training_runners(env: str, threads: int, notes: list[str]) -> list[Runner]:
+    if not _has("train", "Timing training", notes):
         return []
     from spider_agents.speed.training import training_runners
 
@@ -94,7 +108,8 @@ def measure_speed(
     """Steps (or copies) a second, and each row's ratio to its peer: medians over rounds of `seconds` in all.
 
     Other work on 4 MB comes before each timed step. Batches of 4 and 10 times `num_envs` are timed too, and
-    with the [train] extra so is default PPO. Only the rows that name `threads` use several cores.
+    with their extras so are the JAX env and default PPO. Only JAX and the rows that name `threads` use
+    several cores.
     """
     env, games = env_id(env), whole_number("num_envs", num_envs, 1, 2**16)
     threads, seconds = whole_number("threads", threads, 1, 256), real_number("seconds", seconds, 0.01, 3600)
@@ -104,6 +119,7 @@ def measure_speed(
     runners = [
         *_single_runners(watch, env, rng, notes),
         *_vector_runners(watch, env, games, threads, rng, notes),
+        *_jax_runners(watch, env, games, notes),
         *_training_runners(env, threads, notes),
     ]
     turn = seconds / (_ROUNDS + 1) / len(runners)

@@ -7,12 +7,13 @@ from spider_gym.engine.jit import atomic, inlined, inner
 from spider_gym.engine.lanes import copy_some, count_bits
 from spider_gym.engine.legal import write_mask
 from spider_gym.engine.moves import clear_events, play
-from spider_gym.engine.observe import write_observation
+from spider_gym.engine.observe import summarise_move, write_observation
 from spider_gym.engine.state import (
     COMPLETED,
     EVENTS,
     PACKED_RULES,
     PLAYING,
+    SPLIT,
     STUCK,
     TURNED,
     UNDONE,
@@ -84,8 +85,10 @@ def begin(state: Array, episode: Struct, deals: Array, draw: bool) -> None:
 @inlined
 def advance(g: Struct, episode: Struct, action: int) -> float:
     """Play one step and return its reward."""
-    empty, joker_used = g.empty, g.joker_used
+    empty, joker_used, stale = g.empty, g.joker_used, g.stale
     play(g, action)
+    if action < SPLIT and not (stale or g.illegal):
+        summarise_move(g)
 
     episode.steps += 1
     episode.truncated = episode.steps == episode.step_limit

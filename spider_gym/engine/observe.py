@@ -168,6 +168,30 @@ def _summarise(g: Struct, pile: int) -> None:
 
 
 @inlined
+def _lengthen_top_run(g: Struct, pile: int, count: int) -> None:
+    out, at = g.summary, pile * PILE_FEATURES
+    out[at + 1] += count
+    out[at + 4] += count
+    out[at + 5] -= count
+    out[at + 7] += count
+    g.stale ^= 1 << pile
+
+
+@inlined
+def summarise_move(g: Struct) -> None:
+    """Update a summary that is one move between piles behind, where that only split a run or joined two.
+
+    Most moves are such, and this is far quicker than `refresh_summary`, which still does the rest.
+    """
+    move = g.history[unsigned(g.latest)]
+    source, target, count = unsigned(move.source), unsigned(move.target), wide(move.count)
+    if g.summary[source * PILE_FEATURES + 7] > count:
+        _lengthen_top_run(g, source, -count)
+    if g.run[target] > count and not move.completed:
+        _lengthen_top_run(g, target, count)
+
+
+@inlined
 def _counters(g: Struct) -> tuple[int, ...]:
     """Return the game's counters, in the order of COUNTERS."""
     counts = (wide(g.joker_used), wide(g.runs), wide(g.bonuses), wide(g.undos), wide(g.score))

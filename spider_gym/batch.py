@@ -293,12 +293,12 @@ class Batch:
                 f"actions must be {self.size} integers, not {given.dtype} of shape {given.shape}"
             )
         ids = np.ascontiguousarray(given, np.int64)
-        if not batches.are_ids(ids):
+        rewards, report = out or (np.empty(self.size), self.new_report())
+        if not self.threads.run(
+            batches.step, self.size > batches.CHUNK, self._games, ids, rewards, tuple(report)
+        ):
             bad = np.argmax((given < 0) | (given >= ACTIONS))
             raise ValueError(f"an action must be from 0 to {ACTIONS - 1}, not {given[bad]} (game {bad})")
-        rewards, report = out or (np.empty(self.size), self.new_report())
-        chunks = -(-self.size // batches.CHUNK)
-        self.threads.run(batches.step, chunks, self._games, ids, rewards, tuple(report))
         return rewards, report
 
     def restart(self, ended: Array, report: Report) -> None:

@@ -5,13 +5,11 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from queue import SimpleQueue
 from typing import Any
 
-import numpy as np
-
-from spider_gym.engine.chunks import LINE, UNFINISHED, spin
+from spider_gym.engine.chunks import new_board, wait_for_call
 
 # Waking a thread takes as long as stepping a thousand games. So while calls follow each other within this
 # many seconds, a worker stays awake between them.
@@ -29,10 +27,10 @@ def cores() -> int:
 
 @cache
 def _spins_awake() -> int:
-    generation, seconds = np.zeros(LINE, np.int64), []
+    board, seconds = new_board(1), []
     for _ in range(4):
         started = time.perf_counter()
-        spin(generation, _BRIEFLY)
+        wait_for_call(board, _BRIEFLY)
         seconds.append(time.perf_counter() - started)
     return int(_BRIEFLY * _AWAKE / min(seconds))
 
@@ -41,40 +39,38 @@ class StepThreads:
     """A thread pool: the caller's thread and `size - 1` workers, which start on first use in a process."""
 
     def __init__(self, size: int) -> None:
-        self.size = size
+        self.size, self._board = size, new_board(size)
         self._queues: list[SimpleQueue[Any]] = []
-        self._generation = np.zeros(LINE, np.int64)
-        self._process = self._calls = self._spins = 0
+        self._idle: list[SimpleQueue[Any]] = []  # those whose workers have left the kernel
+        self._process = self._spins = 0
         self._returned = self._rest_until = self._wall = self._cpu = 0.0
         weakref.finalize(self, _dismiss, self._queues)
 
-    def run(self, kernel: Callable[..., int], chunks: int, *arguments: Any) -> None:
-        """Call `kernel(*arguments, pool)` on each thread until `chunks` are done: see `engine/chunks.py`."""
-        self._calls += 1
-        call = np.zeros(LINE * (self.size + 1), np.int64), self._generation, self._calls
-        started = time.perf_counter()
-        if parallel := self.size > 1 and chunks > 1 and started >= self._rest_until:
-            if self._process != os.getpid():
-                self._start()
-            spins = self._spins * (started - self._returned < _AWAKE)
-            for thread, queue in enumerate(self._queues, 1):
-                queue.put((kernel, *arguments, (*call, spins, chunks, thread)))
-            self._cpu -= time.thread_time()
-        while kernel(*arguments, (*call, _BRIEFLY, chunks, 0)) == UNFINISHED:
-            time.sleep(0)  # a worker is late with its last chunk
+    def run(self, kernel: Callable[..., bool], divisible: bool, *arguments: Any) -> bool:
+        """Return `kernel(*arguments, board, spins, thread)`, with the workers' help if it is `divisible`."""
+        if self.size == 1 or not divisible or (started := time.perf_counter()) < self._rest_until:
+            return kernel(*arguments, self._board, 0, 0)
+        if self._process != os.getpid():
+            self._start()
+        spins = self._spins * (started - self._returned < _AWAKE)
+        for _ in range(len(self._idle)):
+            self._idle.pop().put(partial(kernel, *arguments, self._board, spins))
+        self._cpu -= time.thread_time()
+        result = kernel(*arguments, self._board, spins, 0)
         self._returned = time.perf_counter()
-        if parallel:
-            self._cpu += time.thread_time()
-            self._wall += self._returned - started
-            if self._wall > _TRIAL:
-                self._rest_until = self._returned + _REST * (self._cpu < _MIN_CPU_FRACTION * self._wall)
-                self._wall = self._cpu = 0.0
+        self._cpu += time.thread_time()
+        self._wall += self._returned - started
+        if self._wall > _TRIAL:
+            self._rest_until = self._returned + _REST * (self._cpu < _MIN_CPU_FRACTION * self._wall)
+            self._wall = self._cpu = 0.0
+        return result
 
     def _start(self) -> None:
         self._queues[:], self._process = (SimpleQueue() for _ in range(1, self.size)), os.getpid()
-        self._spins = _spins_awake() if self.size <= cores() else 0
-        for queue in self._queues:
-            threading.Thread(target=_work, args=(queue,), name="spider-gym", daemon=True).start()
+        self._idle, self._spins = list(self._queues), _spins_awake() if self.size <= cores() else 0
+        for thread, queue in enumerate(self._queues, 1):
+            work = partial(_work, thread, queue, self._idle)
+            threading.Thread(target=work, name="spider-gym", daemon=True).start()
 
     def close(self) -> None:
         _dismiss(self._queues)
@@ -84,11 +80,11 @@ class StepThreads:
         return StepThreads, (self.size,)
 
 
-def _work(queue: SimpleQueue[Any]) -> None:
+def _work(thread: int, queue: SimpleQueue[Any], idle: list[SimpleQueue[Any]]) -> None:
     while call := queue.get():
-        if queue.empty():  # otherwise thread 0 has finished this call alone
-            call[0](*call[1:])
+        call(thread)
         del call  # it holds the outputs
+        idle.append(queue)
 
 
 def _dismiss(queues: list[SimpleQueue[Any]]) -> None:

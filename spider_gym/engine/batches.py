@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from spider_gym.engine.chunks import ThreadPool, first_chunk, next_chunk
+from spider_gym.engine.chunks import open_chunks, take_chunk
 from spider_gym.engine.episode import advance, begin, is_over
 from spider_gym.engine.jit import by_output, inlined, inner, kernel
-from spider_gym.engine.lanes import CACHE_LINE, copy_some, fence, prefetch, unsigned
+from spider_gym.engine.lanes import CACHE_LINE, copy_some, fence, post, posted, prefetch, unsigned
 from spider_gym.engine.legal import SOURCE, TARGET, write_mask
 from spider_gym.engine.observe import (
     REVEALED,
@@ -25,11 +25,10 @@ FLAGS = ("terminated", "truncated", "illegal", "is_success")
 BatchArrays = tuple[Array, Array, Array]  # states, episodes, and the listed deals
 Outputs = tuple[Array, ...]  # observations, masks, events, numbers, flags
 
-# Each stage of a step runs over a block of games before the next begins: its loop is then short enough for
-# the processor to work on several games at once, and reads nothing that is still being written.
-_BLOCK = 16
+# A thread takes this many games at a time, and runs each stage of a step over all of them. A stage's loop is
+# then short enough for the processor to work on several games at once.
+CHUNK = 64
 _AHEAD = 4  # games
-CHUNK = 64  # games that a thread takes at a time
 _UNCACHED_GAMES = 3000  # from this size on, cached observations would evict the games
 
 _PACKETS_AT, _CARDS_AT = (GAME.fields[name][1] for name in ("packets", "cards"))  # type: ignore[index]
@@ -44,33 +43,24 @@ def _write_info(g: Struct, episode: Struct, i: int, out: Outputs) -> None:
     flags[2, i], flags[3, i] = g.illegal, g.outcome == WON
 
 
-@inner
-def _observe_features(structs: Array, kind: int, first: int, last: int, out: Array) -> None:
-    uncached = len(structs) >= _UNCACHED_GAMES and out.ctypes.data % CACHE_LINE == 0
-    for i in range(first, last):
-        refresh_summary(structs[unsigned(i)])
-    for i in range(first, last):
-        g, row = structs[unsigned(i)], out[unsigned(i)]
-        if uncached:
-            write_features(g, row, True)
-        else:
-            write_features(g, row, False)
-        if kind & REVEALED:
-            append_unseen(g, row, uncached)
+@inlined
+def _observe_features(g: Struct, kind: int, uncached: bool, row: Array) -> None:
+    if uncached:
+        write_features(g, row, True)
+    else:
+        write_features(g, row, False)
+    if kind & REVEALED:
+        append_unseen(g, row, uncached)
 
 
-@inner
-def _observe_compact(structs: Array, kind: int, first: int, last: int, out: Array) -> None:
-    for i in range(first, last):
-        refresh_summary(structs[unsigned(i)])
-    for i in range(first, last):
-        write_compact(structs[unsigned(i)], kind, out[unsigned(i)])
+@inlined
+def _observe_compact(g: Struct, kind: int, uncached: bool, row: Array) -> None:
+    write_compact(g, kind, row)
 
 
-@inner
-def _observe_cards(structs: Array, kind: int, first: int, last: int, out: Array) -> None:
-    for i in range(first, last):
-        write_observation(structs[unsigned(i)], kind, out[unsigned(i)])
+@inlined
+def _observe_cards(g: Struct, kind: int, uncached: bool, row: Array) -> None:
+    write_observation(g, kind, row)
 
 
 _observe = by_output(float32=_observe_features, uint8=_observe_compact, int32=_observe_cards)
@@ -78,13 +68,16 @@ _observe = by_output(float32=_observe_features, uint8=_observe_compact, int32=_o
 
 @inner
 def _report(games: BatchArrays, first: int, last: int, out: Outputs) -> None:
-    structs, episodes, masks = games[0].view(GAME)[:, 0], games[1], out[1]
+    structs, episodes, observations, masks = games[0].view(GAME)[:, 0], games[1], out[0], out[1]
     kind, prune = episodes[0].observation, episodes[0].prune
-    for i in range(first, last):
-        write_mask(structs[unsigned(i)], prune, masks[unsigned(i)])
+    uncached = len(structs) >= _UNCACHED_GAMES and observations.ctypes.data % CACHE_LINE == 0
     for i in range(first, last):
         _write_info(structs[unsigned(i)], episodes[unsigned(i)], unsigned(i), out)
-    _observe(structs, kind, first, last, out[0])
+    for i in range(first, last):
+        refresh_summary(structs[unsigned(i)])
+    for i in range(first, last):
+        write_mask(structs[unsigned(i)], prune, masks[unsigned(i)])
+        _observe(structs[unsigned(i)], kind, uncached, observations[unsigned(i)])
 
 
 @kernel
@@ -106,7 +99,6 @@ def _fetch(state: Array, action: int) -> None:
         prefetch(state, at)
     for pile in (SOURCE[action], TARGET[action]):
         prefetch(state, _CARDS_AT + DECK * pile)
-        prefetch(state, _CARDS_AT + DECK * pile + 24)
 
 
 @inner
@@ -124,25 +116,30 @@ def _play(games: BatchArrays, actions: Array, first: int, last: int, rewards: Ar
 
 
 @kernel
-def are_ids(actions: Array) -> bool:
-    valid = True
-    for i in range(len(actions)):
-        valid &= (actions[i] >= 0) & (actions[i] < ACTIONS)
-    return valid
+def step(
+    games: BatchArrays, actions: Array, rewards: Array, out: Outputs, board: Array, spins: int, thread: int
+) -> bool:
+    """Step every game, or restart it if it was over. If an action is no id, do nothing and return False.
 
-
-@kernel
-def step(games: BatchArrays, actions: Array, rewards: Array, out: Outputs, pool: ThreadPool) -> int:
-    """Step every game, or restart it if it was over."""
-    chunk = first_chunk(pool)
+    The last three arguments come from `StepThreads.run`.
+    """
+    chunks = -(-len(actions) // CHUNK)
+    if thread == 0:
+        valid = True
+        for i in range(len(actions)):
+            valid &= (actions[i] >= 0) & (actions[i] < ACTIONS)
+        if not valid:
+            return False
+        post(board, (games, actions, rewards, out, spins))
+        open_chunks(board, chunks)
+    chunk, done = take_chunk(board, chunks, thread, 0, spins)
     while chunk >= 0:
-        end = min(CHUNK * (chunk + 1), len(actions))
-        for first in range(CHUNK * chunk, end, _BLOCK):
-            last = min(first + _BLOCK, end)
-            _play(games, actions, first, last, rewards)
-            _report(games, first, last, out)
-        chunk = next_chunk(pool)
-    return chunk
+        games, actions, rewards, out, spins = posted(board, (games, actions, rewards, out, spins))
+        first, last = CHUNK * chunk, min(CHUNK * (chunk + 1), len(actions))
+        _play(games, actions, first, last, rewards)
+        _report(games, first, last, out)
+        chunk, done = take_chunk(board, chunks, thread, done, spins)
+    return True
 
 
 @kernel

@@ -1,70 +1,73 @@
-"""How threads divide one kernel's work into chunks. Each makes the same call, with its own `ThreadPool`:
+"""How threads divide one kernel's work into chunks, without going back to Python between its calls.
 
-    chunk = first_chunk(pool)
-    while chunk >= 0:
-        ...
-        chunk = next_chunk(pool)
-    return chunk
-
+Thread 0 posts each call's arguments on a board and opens the chunks. A thread reads the arguments only while
+it holds a chunk, and thread 0 returns only when all are done, so the arrays outlive every use of them.
 A thread begins with its own part of the chunks and then steals from the others, so a late one delays nobody.
 """
 
+import numpy as np
+
 from spider_gym.engine.jit import inlined, inner, kernel
-from spider_gym.engine.lanes import CACHE_LINE, add_atomically, fence, read_atomically
+from spider_gym.engine.lanes import (
+    CACHE_LINE,
+    POSTED_WORDS,
+    add_atomically,
+    fence,
+    read_atomically,
+    write_atomically,
+)
 from spider_gym.support import Array
 
-# One thread's handle on the pool, for one call:
-# counters: zeros at first. Each thread has a cache line, with the chunks taken from its part and those that
-#     it has done. A last line counts the chunks done by all.
-# generation, call: the counter that holds the latest call that thread 0 has begun, and this call's number.
-# spins: how long to wait when no chunk is left. Thread 0 waits for the workers, and they for the next call.
-# chunks, thread: the number of chunks, and this thread's index.
-ThreadPool = tuple[Array, Array, int, int, int, int]
+_LINE = CACHE_LINE // 8
+_UNFINISHED = POSTED_WORDS  # The words before it hold the arguments.
+_PARTS = _UNFINISHED + _LINE  # Each thread has a cache line, with the chunks left in its part.
 
-LINE = CACHE_LINE // 8
-FINISHED, UNFINISHED = -1, -2  # in place of a chunk; after UNFINISHED, thread 0 calls again
+
+def new_board(threads: int) -> Array:
+    return np.zeros(_PARTS + _LINE * threads, np.int64)
 
 
 @inlined
-def _wait(counters: Array, at: int, wanted: int, spins: int) -> bool:
-    for _ in range(spins):
-        if read_atomically(counters, at) >= wanted:
-            break
-        fence()  # as a pause
-    return read_atomically(counters, at) >= wanted
+def _threads(board: Array) -> int:
+    return (len(board) - _PARTS) // _LINE
+
+
+@inlined
+def open_chunks(board: Array, chunks: int) -> None:
+    threads = _threads(board)
+    write_atomically(board, _UNFINISHED, chunks)
+    for part in range(threads):
+        size = chunks * (part + 1) // threads - chunks * part // threads
+        write_atomically(board, _PARTS + _LINE * part, size)
 
 
 @inner
-def _take(pool: ThreadPool) -> int:
-    counters, generation, call, spins, chunks, thread = pool
-    threads = len(counters) // LINE - 1
-    for turn in range(threads):
-        part = (thread + turn) % threads
-        chunk = chunks * part // threads + add_atomically(counters, LINE * part, 1)
-        if chunk < chunks * (part + 1) // threads:
-            return chunk
-    fence()
-    add_atomically(counters, LINE * threads, counters[LINE * thread + 1])
-    counters[LINE * thread + 1] = 0
-    # A worker waits here, and not in Python, so that it asks for the GIL just when thread 0 has let it go.
-    done = _wait(generation, 0, call + 1, spins) if thread else _wait(counters, LINE * threads, chunks, spins)
-    return FINISHED if done else UNFINISHED
+def take_chunk(board: Array, chunks: int, thread: int, done: int, spins: int) -> tuple[int, int]:
+    """Return a chunk, or -1 to leave the kernel, and the chunks that this thread has yet to report as done.
 
-
-@inlined
-def first_chunk(pool: ThreadPool) -> int:
-    if pool[5] == 0:
-        pool[1][0] = pool[2]
-    return _take(pool)
-
-
-@inlined
-def next_chunk(pool: ThreadPool) -> int:
-    pool[0][LINE * pool[5] + 1] += 1
-    return _take(pool)
+    When none is left, thread 0 waits for the others to finish, and they wait `spins` for the next call.
+    """
+    threads = _threads(board)
+    while True:
+        for turn in range(threads):
+            part = (thread + turn) % threads
+            left = add_atomically(board, _PARTS + _LINE * part, -1)
+            if left > 0:
+                return chunks * (part + 1) // threads - left, done + 1
+        fence()
+        add_atomically(board, _UNFINISHED, -done)
+        done = 0
+        while thread == 0 and read_atomically(board, _UNFINISHED) > 0:
+            fence()  # as a pause
+        if thread == 0 or not wait_for_call(board, spins):
+            return -1, 0
 
 
 @kernel
-def spin(generation: Array, spins: int) -> None:
-    """Wait in vain for the next generation, so that the caller can time `spins` spins."""
-    _wait(generation, 0, generation[0] + 1, spins)
+def wait_for_call(board: Array, spins: int) -> bool:
+    """Spin until the last part, which is never empty, has been opened. Return whether it was."""
+    for _ in range(spins):
+        if read_atomically(board, len(board) - _LINE) > 0:
+            return True
+        fence()
+    return False

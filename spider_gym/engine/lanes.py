@@ -13,6 +13,7 @@ from numba.extending import intrinsic
 
 LANES = 16
 CACHE_LINE = 64
+POSTED_WORDS = 128
 
 _BYTE, _INT, WORD = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 
@@ -207,3 +208,26 @@ def add_atomically(code: Code, counters: Any, at: Any, amount: Any) -> Any:
 @operation
 def read_atomically(code: Code, counters: Any, at: Any) -> Any:
     return code.builder.load_atomic(code.builder.gep(counters.data, [at]), "acquire", 8)
+
+
+@operation
+def write_atomically(code: Code, counters: Any, at: Any, value: Any) -> None:
+    code.builder.store_atomic(value, code.builder.gep(counters.data, [at]), "release", 8)
+
+
+@operation
+def post(code: Code, words: Any, values: Any) -> None:
+    """Write a tuple to the start of `words`. Of an array in it, that is the address and the shape."""
+    assert code.context.get_abi_sizeof(values.type) <= 8 * POSTED_WORDS
+    code.builder.store(values, code.builder.bitcast(words.data, values.type.as_pointer()))
+
+
+@intrinsic
+def posted(typing_context: Any, words: Any, like: Any) -> Any:
+    """Return the tuple that `post` wrote, which has the types of `like`."""
+
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        data = Code(context, builder).argument(words, given[0]).data
+        return builder.load(builder.bitcast(data, given[1].type.as_pointer()))
+
+    return like(words, like), generate

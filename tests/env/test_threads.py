@@ -41,6 +41,21 @@ def test_threads_play_what_one_thread_plays(size, threads):
     assert data_equivalence(play(started(size, threads=threads)), play(started(size)), exact=True)
 
 
+@pytest.mark.parametrize("threads", [2, 7])
+def test_workers_that_stay_in_the_kernel_follow_each_steps_new_arrays(threads):
+    shared, alone = started(threads=threads), started()
+    actions = np.random.default_rng(0).integers(236, size=(600, 200))
+
+    def steps(envs):
+        for i, row in enumerate(actions):
+            if i % 50 == 0:
+                envs.configure(deals=[i, i + 1])
+            row.flags.writeable = i % 3 > 0  # Numba compiles a kernel of its own for these
+            yield envs.step(row)
+
+    assert data_equivalence(list(steps(shared)), list(steps(alone)), exact=True)
+
+
 def test_a_batch_that_writes_past_the_cache_observes_like_its_games():
     envs = started(4096)
     observations = play(envs, 3)[-1][0]
@@ -105,18 +120,19 @@ def test_workers_rest_while_the_machine_is_busy(monkeypatch, cpu_fraction, paral
     clocks = SimpleNamespace(perf_counter=lambda: clock.wall, thread_time=lambda: clock.cpu)
     monkeypatch.setattr("spider_gym.threads.time", clocks)
     monkeypatch.setattr("spider_gym.threads._spins_awake", int)
-    monkeypatch.setattr("spider_gym.threads._work", id)
+    monkeypatch.setattr("spider_gym.threads._work", lambda *_: None)
     monkeypatch.setattr("spider_gym.threads.SimpleQueue", lambda: SimpleNamespace(put=asked.append))
 
-    def kernel(pool):
+    def kernel(*_):
         clock.wall, clock.cpu = clock.wall + 0.2, clock.cpu + 0.2 * cpu_fraction
+        threads._idle[:] = threads._queues
 
     threads = StepThreads(2)
     for _ in range(3):
-        threads.run(kernel, 2)
+        threads.run(kernel, True)
     assert len(asked) == (3 if parallel else 1)
     clock.wall += 2
-    threads.run(kernel, 2)
+    threads.run(kernel, True)
     assert len(asked) == (4 if parallel else 2)
 
 

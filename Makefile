@@ -38,8 +38,9 @@ libraries: .venv/dev
 
 rllib: .venv/old-gymnasium
 rllib: AHEAD := $(OLD_GYMNASIUM):
+jax: ALSO := tests/test_public.py "tests/test_docs.py::test_a_pages_examples_run_in_order[docs/jax.md]"
 $(LIBRARIES): %: .venv/dev .venv/%
-	SPIDER_GYM_LIBRARIES=1 PYTHONPATH="$(AHEAD)$(CURDIR)/.venv/$@" $(PYTEST) tests/libraries/test_$@*.py
+	SPIDER_GYM_LIBRARIES=1 PYTHONPATH="$(AHEAD)$(CURDIR)/.venv/$@" $(PYTEST) tests/libraries/test_$@*.py $(ALSO)
 
 soak: .venv/dev .venv/jax
 	NUMBA_BOUNDSCHECK=1 $(BIN)/python tests/env/soak.py 100000000

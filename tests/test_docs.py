@@ -95,6 +95,8 @@ def name(page):
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=name)
 def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
+    if page.stem == "jax":
+        pytest.importorskip("jax", reason="`make jax` runs this page")
     monkeypatch.setattr(Learner, "update", _hurried(Learner.update))
     monkeypatch.setattr(MaskablePPO, "learn", lambda model, steps, learn=MaskablePPO.learn: learn(model, 1))
     monkeypatch.setattr(LocalWorkers, "run", run_here)

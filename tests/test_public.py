@@ -2,6 +2,8 @@
 
 import dataclasses
 import inspect
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -28,6 +30,9 @@ PARTS = (
     "Rollout",
     "RunSettings",
     "gae",
+)
+PRIVATE = tuple(
+    f"spider_gym.jax.{name}" for name in ("Env(", "State(", "State.position", "State.best_", "State.stalled")
 )
 
 
@@ -88,12 +93,17 @@ def surface():
     for name, command in typer.main.get_command(app).commands.items():
         flags = [flag for each in command.params for flag in (*each.opts, *each.secondary_opts)]
         yield " ".join(["spider-gym", name, *flags])
+    if find_spec("jax"):
+        yield from (line for line in _lines("spider_gym.jax", spider_gym.jax) if not line.startswith(PRIVATE))
 
 
 @pytest.mark.slow
 def test_the_public_surface_is_the_listed_one():
-    assert list(surface()) == LISTING.read_text().splitlines()
+    listed = LISTING.read_text().splitlines()  # `make jax` checks those of JAX.
+    assert list(surface()) == [line for line in listed if find_spec("jax") or "spider_gym.jax" not in line]
 
 
 if __name__ == "__main__":
+    sys.path.append(str(LISTING.parents[1] / ".venv/jax"))
+    assert find_spec("jax"), "run `make .venv/jax` first"
     LISTING.write_text("\n".join(surface()) + "\n")

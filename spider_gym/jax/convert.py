@@ -44,7 +44,7 @@ def _table(g: Struct) -> Table:
     counts = [(len(runs) - 1, sum(0 < length == chain for _, length, chain in runs)) for runs in piles]
     numbers = *np.transpose(counts), g["height"] - g["down"], g["down"], g["stock"] >> np.arange(PACKETS) & 1
     top = Run(*np.transpose([runs[-1] for runs in piles]))
-    return Table(top, *numbers, g["joker"], g["joker_used"], g["runs"], g["bonuses"])
+    return Table._make([top, *numbers, g["joker"], g["joker_used"], g["runs"], g["bonuses"]])
 
 
 def from_game(game: Game) -> Position:
@@ -83,7 +83,8 @@ def to_game(rules: Rules, position: Any) -> Game:
     g["packets"][table.stock] = deck[position.starts[PILES:][table.stock, None] + PILE]
     g["deal"], g["rules"], g["stock"] = -1, packed(rules)[0], table.stock @ (1 << np.arange(PACKETS))
     g["joker"], g["joker_used"], g["bonuses"] = table.joker, table.joker_used, table.empty_bonuses
-    g["runs"], g["undos"], g["score"], g["time"] = table.completed, *position[-3:]
+    g["runs"], g["undos"] = table.completed, position.undos
+    g["score"], g["time"] = position.score, position.time
     cards = np.hstack([g["cards"].ravel(), g["packets"].ravel(), g["joker"]]) & FACE
     for suit in range(rules.suits):
         g["foundations"][suit] = RUNS // rules.suits - (cards == 16 * suit + RANKS).sum()

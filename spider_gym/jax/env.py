@@ -70,7 +70,7 @@ class Env:
         if self._pool is not None:
             return self._start(moves.lay_out(self.rules, jax.random.choice(key, self._pool)))
         cards = [16 * (run % self.rules.suits) + rank for run in range(RUNS) for rank in range(1, 14)]
-        return self._start(moves.lay_out(self.rules, jax.random.permutation(key, np.int8(cards))))
+        return self._start(moves.lay_out(self.rules, jax.random.permutation(key, np.array(cards, np.int8))))
 
     @_compiled
     def step(self, state: State, action: ArrayLike) -> State:
@@ -135,7 +135,7 @@ class Env:
         """Return the state that begins an episode in this position."""
         legal = legal_actions(self.rules, position)
         ends = [position.table.completed == RUNS, position.time >= self.rules.time_limit, ~legal.any()]
-        outcome = jnp.select(ends, np.int32([Outcome.WON, Outcome.TIMEOUT, Outcome.STUCK]))
+        outcome = jnp.select(ends, [np.int32(end) for end in (Outcome.WON, Outcome.TIMEOUT, Outcome.STUCK)])
         terminated = outcome != Outcome.PLAYING
         return State(
             observation=observe(self.rules, position),

@@ -23,15 +23,17 @@ class GymnaxEnv:
     """An env with gymnax's `reset` and `step`, which starts a new game as soon as one ends.
 
     With `append_mask`, the action mask follows the features in each observation, for libraries that hand a
-    network nothing else. Only the two spaces need gymnax itself.
+    network nothing else. With `legacy_step`, `step` returns one `done` in place of `terminated` and
+    `truncated`, as it did before gymnax 1. Only the two spaces need gymnax itself.
     """
 
     name, num_actions = "Spider", ACTIONS
 
-    def __init__(self, env: Env, append_mask: bool = False) -> None:
+    def __init__(self, env: Env, *, append_mask: bool = False, legacy_step: bool = False) -> None:
         if not isinstance(env, Env):
             raise ValueError(f"GymnaxEnv takes the result of spider_gym.jax.make, not {env!r}")
         self.env, self.append_mask = env, flag("append_mask", append_mask)
+        self.legacy_step = flag("legacy_step", legacy_step)
         self.default_params = EnvParams(env.rules.time_limit)
 
     @partial(jax.jit, static_argnums=0)
@@ -42,7 +44,7 @@ class GymnaxEnv:
     @partial(jax.jit, static_argnums=0)
     def step(
         self, key: Array, state: State, action: ArrayLike, params: EnvParams | None = None
-    ) -> tuple[Array, State, Array, Array, Array, dict[str, Array]]:
+    ) -> tuple[Any, ...]:
         """Play an action. Once a game ends, the observation, state and mask are already the next one's."""
         last = self.env.step(state, action)
         out_of_steps = last.time >= (params or self.default_params).max_steps_in_episode
@@ -52,14 +54,13 @@ class GymnaxEnv:
             name: getattr(last, name) for name in ("terminated", "truncated", "score", "outcome", "illegal")
         }
         info |= {"final_observation": self.get_obs(last), "action_mask": state.action_mask}
-        return self.get_obs(state), state, last.reward, last.terminated, last.truncated, info
+        ends = [last.terminated | last.truncated] if self.legacy_step else [last.terminated, last.truncated]
+        return self.get_obs(state), state, last.reward, *ends, info
 
     def get_obs(self, state: State) -> Array:
-        return (
-            jnp.concat([state.observation, state.action_mask], axis=-1)
-            if self.append_mask
-            else state.observation
-        )
+        if self.append_mask:
+            return jnp.concat([state.observation, state.action_mask], axis=-1)
+        return state.observation
 
     def action_space(self, params: EnvParams | None = None) -> Any:
         from gymnax.environments.spaces import Discrete

@@ -6,17 +6,16 @@ from jax import Array
 
 from spider_gym import layout
 from spider_gym.engine.state import (
-    ACTIONS,
     DEAL,
     EMPTY_PILE,
     JOKER,
     MAX_BONUSES,
     MAX_UNDOS,
+    PACKETS,
     PILES,
     POINTS,
     RANK,
     SPLITS,
-    UNDO,
     UNDONE,
 )
 from spider_gym.jax.position import Position, Table, row
@@ -58,7 +57,5 @@ def pruned(position: Position, legal: Array) -> Array:
     reverses = reversible & (source == last.target) & (target == last.source) & (count == last.count)
     pointless = reverses | to_empty & (unpaid | (target != table.runs.argmin()))
     worth_undoing = (position.moves.revealed & (jnp.arange(MAX_UNDOS) < position.undos)).any()
-    useful = legal & jnp.pad(~pointless, (0, ACTIONS - DEAL), constant_values=True).at[UNDO].set(
-        worth_undoing
-    )
+    useful = legal & jnp.hstack([~pointless, jnp.ones(PACKETS, bool), worth_undoing])
     return jnp.where(useful.any(), useful, legal)

@@ -59,10 +59,8 @@ def play(rules: Rules, position: Position, action: Array, legal: Array) -> tuple
     table = choose(moving, moved.table, choose(undoing, row(position.history, 0), position.table))
 
     def shift(latest: Array, kept: Array) -> Array:
-        pushed, popped = (
-            jnp.concat([latest[None], kept[:-1]]),
-            jnp.concat([kept[1:], jnp.zeros_like(kept[:1])]),
-        )
+        pushed = jnp.concat([latest[None], kept[:-1]])
+        popped = jnp.concat([kept[1:], jnp.zeros_like(kept[:1])])
         return jnp.where(moving, pushed, jnp.where(undoing, popped, kept))
 
     won = legal & (table.completed == RUNS)
@@ -133,9 +131,8 @@ def _take(table: Table, count: Array, below: Run) -> Table:
 def _turn(position: Position) -> Position:
     table, at = position.table, next_face_down(position)
     turns = (table.face_up == 0) & (table.face_down > 0)
-    table = _put(
-        table._replace(face_down=table.face_down - turns), position.deck[at], turns.astype(jnp.int32)
-    )
+    table = table._replace(face_down=table.face_down - turns)
+    table = _put(table, position.deck[at], turns.astype(jnp.int32))
     return position._replace(table=table, seen=position.seen.at[at].max(turns))
 
 

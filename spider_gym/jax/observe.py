@@ -2,6 +2,7 @@
 
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 from spider_gym import layout
 from spider_gym.engine.state import PILES, RANK
@@ -21,7 +22,11 @@ def observe(rules: Rules, position: Position) -> Array:
         piles += [*_rank_and_suit(run.card), run.length]
     piles += _rank_and_suit(known[next_face_down(position)] * (table.face_down > 0))
     packets = [table.stock, *_rank_and_suit(known[position.starts[PILES:]] * table.stock)]
-    others = [(table.joker == 0) * rules.jokers, *_rank_and_suit(table.joker), table.joker_used]
+    others: list[ArrayLike] = [
+        (table.joker == 0) * rules.jokers,
+        *_rank_and_suit(table.joker),
+        table.joker_used,
+    ]
     others += [table.completed, table.empty_bonuses, position.undos, position.score]
     others += [position.time, rules.time_limit - position.time, rules.suits, rules.jokers]
     others += [last.source + (last.count > 0), last.target + (last.count > 0), *last[2:]]

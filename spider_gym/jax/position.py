@@ -44,7 +44,7 @@ class Move(NamedTuple):
 
     source: Array
     target: Array
-    count: Array
+    count: Array  # type: ignore[assignment, unused-ignore]
     points: Array
     revealed: Array  # It showed a card for the first time.
 
@@ -71,11 +71,11 @@ def blank() -> Position:
         return np.zeros(shape, dtype)
 
     def table(*n: int) -> Table:
-        piles = [zeros(*n, PILES) for _ in range(7)]
         stock, joker_used = zeros(*n, PACKETS, dtype=bool), zeros(*n, dtype=bool)
-        return Table(Run(*piles[:3]), *piles[3:], stock, zeros(*n), joker_used, zeros(*n), zeros(*n))
+        piles = Run(*zeros(3, *n, PILES)), *zeros(4, *n, PILES)
+        return Table._make([*piles, stock, zeros(*n), joker_used, zeros(*n), zeros(*n)])
 
-    moves = Move(*zeros(4, MAX_UNDOS), zeros(MAX_UNDOS, dtype=bool))
+    moves = Move._make([*zeros(4, MAX_UNDOS), zeros(MAX_UNDOS, dtype=bool)])
     cards = zeros(PILES, DECK + 1, 3, dtype=np.int8), zeros(DECK, dtype=np.int8), zeros(DECK, dtype=bool)
     return Position(table(), *cards, zeros(PILES + PACKETS), moves, table(MAX_UNDOS), *zeros(3))
 

@@ -30,6 +30,7 @@ def test_without_the_extra_it_times_the_envs_and_says_what_is_missing(cli, monke
     printed = cli("speed --seconds 0.1 --num-envs 8")
     assert "x CartPole" in printed
     assert "pip install '.[train]'" in printed
+    assert "pip install '.[jax]'" in printed
 
 
 @pytest.mark.parametrize("env", ["SpiderLight-v0", "CartPole-v1"])

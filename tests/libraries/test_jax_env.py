@@ -1,5 +1,6 @@
 """`spider_gym.jax`, in JAX's default 32 bits. `make jax` supplies the packages."""
 
+import copy
 import os
 import subprocess
 import sys
@@ -140,7 +141,6 @@ def test_a_number_that_is_no_action_is_illegal(action):
 
 
 def test_the_wrappers_of_gymnax_take_the_wrapper():
-    from gymnax.wrappers.compat import LegacyStepAPIWrapper
     from gymnax.wrappers.purerl import LogWrapper
 
     env = LogWrapper(spider_gym.jax.GymnaxEnv(ENV, append_mask=True))
@@ -154,7 +154,15 @@ def test_the_wrappers_of_gymnax_take_the_wrapper():
     assert np.array_equal(observation[192:], info["action_mask"])
     assert env.observation_space(None).contains(observation)
     assert env.step(KEY, state, 0, env.default_params._replace(max_steps_in_episode=1))[4]
-    assert len(LegacyStepAPIWrapper(env).step(KEY, state, 0)) == 5
+
+
+def test_the_legacy_step_has_one_flag_for_both_ends():
+    env = copy.deepcopy(spider_gym.jax.GymnaxEnv(ENV, legacy_step=True))  # Rejax copies its env.
+    state, ends = env.reset(KEY)[1], []
+    for _ in range(5):
+        _, state, _, done, info = env.step(KEY, state, 0)
+        ends.append(done)
+    assert (ends, info["truncated"], info["terminated"]) == ([False] * 4 + [True], True, False)
 
 
 def test_playing_needs_no_kernel_and_no_callback_and_works_in_64_bits_too():

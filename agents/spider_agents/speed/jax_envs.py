@@ -28,13 +28,13 @@ def _steps(watch: Stopwatch, init: Any, step: Callable[..., Any], mask: str, gam
 
 
 def jax_runners(watch: Stopwatch, env_name: str, games: int, notes: list[str]) -> list[Runner]:
-    env, device, peers = make(env_name), jax.devices()[0].device_kind, []
+    env, device, peer = make(env_name), jax.devices()[0].device_kind, None
     if find_spec("pgx"):
         import pgx
 
         backgammon = pgx.make("backgammon")
         calls = _steps(watch, backgammon.init, backgammon.step, "legal_action_mask", games)
-        peers.append(Runner("Pgx backgammon", games, calls))
+        peer = Runner("Pgx backgammon", games, calls)
     else:
         notes.append("To compare with Pgx, run: pip install pgx")
 
@@ -43,4 +43,5 @@ def jax_runners(watch: Stopwatch, env_name: str, games: int, notes: list[str]) -
 
     calls = _steps(watch, env.init, step, "action_mask", games)
     notes.append(f"The first call of JAX's mapped step and autoreset took {next(calls):.1f} s")
-    return [Runner(f"JAX on {device}, {games:,} games", games, calls, *peers), *peers]
+    ours = Runner(f"JAX on {device}, {games:,} games", games, calls, peer)
+    return [ours, peer] if peer else [ours]

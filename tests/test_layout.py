@@ -52,3 +52,9 @@ def test_the_envs_help_gives_its_spaces(kind):
     env = spider_gym.SpiderEnv(observation=kind)
     assert f"Box of {env.observation_space.shape[0]} {env.observation_space.dtype}" in env.__doc__
     assert str(env.action_space) in env.__doc__
+
+
+def test_jax_is_imported_on_first_use_and_its_extra_is_named():
+    program = "import sys, spider_gym; assert sys.modules.setdefault('jax') is None; spider_gym.jax"
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert "pip install '.[jax]'" in done.stderr

@@ -16,7 +16,7 @@ from tables import small_game
 from spider_gym import EVENT_POINTS, RULES, Event, Outcome, Rules
 from spider_gym.engine.jit import inner, kernel
 from spider_gym.engine.legal import is_legal, resolve
-from spider_gym.engine.state import FACE, GAME, RANK, UNSEEN
+from spider_gym.engine.state import ALL_PILES, FACE, GAME, RANK, UNSEEN
 
 GAMES = 256
 SETTINGS = [
@@ -137,6 +137,8 @@ def soak_one(rules, steps, rng, number):
         assert np.array_equal(games["cards"][info["illegal"]], cards)
         assert np.array_equal(info["score"], (score + events @ EVENT_POINTS) * going)
         assert np.array_equal(info["time"], (time + 1) * going)
+        games["stale"] = ALL_PILES  # The step has updated the piles' features, and this counts them anew.
+        assert np.array_equal(observations, envs._batch.report().observations)
         assert observations.min() >= 0
         assert (observations <= high).all()
         assert np.isfinite(rewards).all()

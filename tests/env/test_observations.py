@@ -35,11 +35,13 @@ def assert_observed(game, reference):
 
 
 def follow(game, rng, steps):
-    reference = Onlooker(game)
+    reference, env = Onlooker(game), spider_gym.SpiderEnv()
+    env.reset(options={"game": game})
     assert_observed(game, reference)
     for _, (action, _) in zip(range(steps), drive(game, rng, whims=0.12), strict=False):
         reference.watch(action)
         assert_observed(game, reference)
+        assert np.array_equal(env.step(action)[0], game.observation())  # An env has a shortcut for these.
 
 
 @pytest.mark.parametrize("rules", ALL_RULES.values(), ids=ALL_RULES)

@@ -28,6 +28,7 @@ _MAX_DEALS = 100_000  # Python shuffles some 6,000 a second.
 _KEYWORDS = (*RULE_NAMES, "reward", "prune", "stall_limit", "deals")
 
 _compiled = partial(jax.jit, static_argnums=0)
+jax.tree_util.register_static(Rules)  # A state carries its rules, at no cost once compiled.
 
 
 class State(NamedTuple):
@@ -41,6 +42,7 @@ class State(NamedTuple):
     outcome: Array
     events: Array  # int32[7], indexed by `Event`
     illegal: Array
+    rules: Rules
     position: Position
     best_progress: Array
     stalled: Array  # the steps since then
@@ -74,11 +76,11 @@ class Env:
 
     @_compiled
     def step(self, state: State, action: ArrayLike) -> State:
-        """Play an action. Any illegal number only costs its second, and an ended game stays as it is."""
+        """Play an action. Any illegal number only costs its second, and an ended game does not move."""
+        self._check("step", state)
         action = jnp.asarray(action)
-        if not jnp.issubdtype(action.dtype, jnp.integer):
-            raise ValueError(f"an action must be an integer, not {action.dtype}")
-        _check_one_game("step", state, action.shape)
+        if action.shape or not jnp.issubdtype(action.dtype, jnp.integer):
+            raise ValueError(f"an action must be an integer, not {action.dtype}{list(action.shape)}")
         action, before = action.astype(jnp.int32), state.position
         going = ~(state.terminated | state.truncated)
         legal = going & (action >= 0) & (action < ACTIONS) & legal_actions(self.rules, before)[action]
@@ -98,13 +100,13 @@ class Env:
     @_compiled
     def autoreset(self, state: State, key: Array) -> State:
         """Return `init(key)` if the game has ended, and otherwise `state`. Only ended games are shuffled."""
-        _check_one_game("autoreset", state)
+        self._check("autoreset", state)
         return restart_if(state.terminated | state.truncated, self.init, key, state)
 
     @_compiled
     def resample(self, state: State, key: Array) -> State:
         """Shuffle the unseen cards. The result does not depend on where they were."""
-        _check_one_game("resample", state)
+        self._check("resample", state)
         return state._replace(position=moves.resample(state.position, key))
 
     def from_deals(self, deals: Iterable[int]) -> State:
@@ -123,8 +125,17 @@ class Env:
 
     def to_game(self, state: State) -> Game:
         """Return a state as a `Game`, to draw it, ask for a hint or play on. It has no deal number."""
-        _check_one_game("to_game", state)
-        return convert.to_game(self.rules, jax.device_get(state.position))
+        self._check("to_game", state)
+        return convert.to_game(self.rules, jax.tree.map(np.asarray, state.position))
+
+    def _check(self, name: str, state: State) -> None:
+        if not isinstance(state, State):
+            raise ValueError(f"the first argument of {name} must be a state")
+        if state.rules != self.rules:
+            raise ValueError(f"the state has {state.rules}, and the env {self.rules}")
+        if shape := jnp.shape(state.reward):
+            how = "take one with jax.tree.map(lambda x: x[0], state)" if name == "to_game" else "use jax.vmap"
+            raise ValueError(f"{name} is for one game, not a batch of shape {shape}: {how}")
 
     @_compiled
     def _from_decks(self, decks: ArrayLike) -> State:
@@ -146,6 +157,7 @@ class Env:
             outcome=outcome,
             events=jnp.zeros(EVENTS, jnp.int32),
             illegal=jnp.bool(False),
+            rules=self.rules,
             position=position,
             best_progress=_progress(position.table),
             stalled=jnp.int32(0),
@@ -195,12 +207,8 @@ def _progress(table: Table) -> Array:
 
 def _decks(rules: Rules, deals: int | Iterable[int]) -> np.ndarray:
     """Shuffle numbered deals on the host, since that takes 64 bits."""
+    if isinstance(deals, Array):
+        raise ValueError("deals must be a list or range: a JAX array cuts training deals down to test deals")
     numbers = at_most("deals, in JAX,", deal_pool(deals), _MAX_DEALS)
     decks = (reference.shuffled_deck(rules.suits, int(number)) for number in numbers)
     return np.array([[16 * card.suit + card.rank for card in deck] for deck in decks], np.int8)
-
-
-def _check_one_game(name: str, state: State, other: tuple[int, ...] = ()) -> None:
-    if shape := jnp.shape(state.reward) or other:
-        how = "take one with jax.tree.map(lambda x: x[0], state)" if name == "to_game" else "use jax.vmap"
-        raise ValueError(f"{name} is for one game, not a batch of shape {shape}: {how}")

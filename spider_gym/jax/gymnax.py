@@ -1,7 +1,8 @@
 """The env behind the interface of gymnax 1."""
 
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,8 +16,12 @@ from spider_gym.jax.env import Env, State
 from spider_gym.support.checks import flag
 
 
-class EnvParams(NamedTuple):
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class EnvParams:
     max_steps_in_episode: int  # Below the clock's limit, it truncates.
+
+    replace = replace
 
 
 class GymnaxEnv:

@@ -37,7 +37,7 @@ from spider_gym.rules import Rules
 _SIZES = np.array([6] * 4 + [5] * 6 + [PILES] * PACKETS, np.int32)  # of the piles and the packets
 _STARTS = _SIZES.cumsum(dtype=np.int32) - _SIZES
 _ON_TABLE = _STARTS[PILES]
-_BY_PILE = np.append(np.argsort(np.arange(_ON_TABLE) % PILES, stable=True), np.arange(_ON_TABLE, DECK))
+_BY_PILE = np.array([*sorted(range(_ON_TABLE), key=lambda i: i % PILES), *range(_ON_TABLE, DECK)], np.int32)
 
 
 def lay_out(rules: Rules, deck: Array) -> Position:

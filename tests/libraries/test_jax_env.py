@@ -153,7 +153,7 @@ def test_the_wrappers_of_gymnax_take_the_wrapper():
     assert same(state.env_state, ENV.init(key))
     assert np.array_equal(observation[192:], info["action_mask"])
     assert env.observation_space(None).contains(observation)
-    assert env.step(KEY, state, 0, env.default_params._replace(max_steps_in_episode=1))[4]
+    assert env.step(KEY, state, 0, env.default_params.replace(max_steps_in_episode=1))[4]
 
 
 def test_the_legacy_step_has_one_flag_for_both_ends():
@@ -163,6 +163,15 @@ def test_the_legacy_step_has_one_flag_for_both_ends():
         _, state, _, done, info = env.step(KEY, state, 0)
         ends.append(done)
     assert (ends, info["truncated"], info["terminated"]) == ([False] * 4 + [True], True, False)
+
+
+def test_a_state_passes_only_between_envs_with_the_same_rules():
+    state = ENV.init(KEY)
+    assert spider_gym.jax.make("SpiderTwoSuit-v0", prune=True).to_game(state).rules == TWO_SUIT
+    other = spider_gym.jax.make("SpiderTwoSuit-v0", jokers=0)
+    for name, *given in [("step", 0), ("autoreset", KEY), ("resample", KEY), ("to_game",)]:
+        with pytest.raises(ValueError, match=r"the state has .*jokers=1.* and the env .*jokers=0"):
+            getattr(other, name)(state, *given)
 
 
 def test_playing_needs_no_kernel_and_no_callback_and_works_in_64_bits_too():
@@ -190,6 +199,11 @@ print(game(state).time, "callback" in game.lower(state).as_text())
         (lambda: ENV.from_deals([-1]), "a deal must be"),
         (lambda: ENV.from_game(Game()), "suits=1.* and the env .*suits=2"),
         (lambda: ENV.from_game(Game().view()), r"view.sample\(\)"),
+        (lambda: ENV.from_deals(jax.numpy.asarray(np.array(TRAINING_DEALS[:2]))), "cuts training deals"),
+        (lambda: spider_gym.jax.make("SpiderLight-v0", deals=jax.numpy.arange(2)), "cuts training deals"),
+        (lambda: ENV.step(230, ENV.init(KEY)), "must be a state"),
+        (lambda: ENV.autoreset(KEY, ENV.init(KEY)), "must be a state"),
+        (lambda: ENV.step(ENV.init(KEY), np.arange(2)), r"not int32\[2\]"),
         (lambda: ENV.step(ENV.init(KEY), 1.0), "must be an integer"),
         (lambda: ENV.step(ENV.from_deals([1, 2]), 1), "use jax.vmap"),
         (lambda: ENV.to_game(ENV.from_deals([1, 2])), "one game, not a batch"),

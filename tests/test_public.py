@@ -94,7 +94,8 @@ def surface():
         flags = [flag for each in command.params for flag in (*each.opts, *each.secondary_opts)]
         yield " ".join(["spider-gym", name, *flags])
     if find_spec("jax"):
-        yield from (line for line in _lines("spider_gym.jax", spider_gym.jax) if not line.startswith(PRIVATE))
+        _, *lines = _lines("spider_gym.jax", spider_gym.jax)
+        yield from (line for line in lines if not line.startswith(PRIVATE))
 
 
 @pytest.mark.slow

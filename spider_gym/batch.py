@@ -294,9 +294,8 @@ class Batch:
             )
         ids = np.ascontiguousarray(given, np.int64)
         rewards, report = out or (np.empty(self.size), self.new_report())
-        if not self.threads.run(
-            batches.step, self.size > batches.CHUNK, self._games, ids, rewards, tuple(report)
-        ):
+        divisible = self.size > batches.CHUNK
+        if not self.threads.run(batches.step, divisible, self._games, ids, rewards, tuple(report)):
             bad = np.argmax((given < 0) | (given >= ACTIONS))
             raise ValueError(f"an action must be from 0 to {ACTIONS - 1}, not {given[bad]} (game {bad})")
         return rewards, report

@@ -9,12 +9,12 @@ from functools import cache, partial
 from queue import SimpleQueue
 from typing import Any
 
-from spider_gym.engine.chunks import new_board, wait_for_call
+from spider_gym.engine.chunks import new_shared, wait_for_call
 
 # Waking a thread takes as long as stepping a thousand games. So while calls follow each other within this
 # many seconds, a worker stays awake between them.
 _AWAKE = 2e-3
-_BRIEFLY = 20_000  # spins
+_TIMED_SPINS = 20_000
 # If the caller has had its core for less than this fraction of a trial, the machine is busy and workers
 # would only take turns with it, so they rest. Both times are in seconds.
 _MIN_CPU_FRACTION, _TRIAL, _REST = 0.7, 0.1, 1.0
@@ -27,19 +27,19 @@ def cores() -> int:
 
 @cache
 def _spins_awake() -> int:
-    board, seconds = new_board(1), []
+    shared, seconds = new_shared(1), []
     for _ in range(4):
         started = time.perf_counter()
-        wait_for_call(board, _BRIEFLY)
+        wait_for_call(shared, _TIMED_SPINS)
         seconds.append(time.perf_counter() - started)
-    return int(_BRIEFLY * _AWAKE / min(seconds))
+    return int(_TIMED_SPINS * _AWAKE / min(seconds))
 
 
 class StepThreads:
     """A thread pool: the caller's thread and `size - 1` workers, which start on first use in a process."""
 
     def __init__(self, size: int) -> None:
-        self.size, self._board = size, new_board(size)
+        self.size, self._shared = size, new_shared(size)
         self._queues: list[SimpleQueue[Any]] = []
         self._idle: list[SimpleQueue[Any]] = []  # those whose workers have left the kernel
         self._process = self._spins = 0
@@ -47,16 +47,16 @@ class StepThreads:
         weakref.finalize(self, _dismiss, self._queues)
 
     def run(self, kernel: Callable[..., bool], divisible: bool, *arguments: Any) -> bool:
-        """Return `kernel(*arguments, board, spins, thread)`, with the workers' help if it is `divisible`."""
+        """Return `kernel(*arguments, shared, spins, thread)`, with the workers' help if it is `divisible`."""
         if self.size == 1 or not divisible or (started := time.perf_counter()) < self._rest_until:
-            return kernel(*arguments, self._board, 0, 0)
+            return kernel(*arguments, self._shared, 0, 0)
         if self._process != os.getpid():
             self._start()
         spins = self._spins * (started - self._returned < _AWAKE)
         for _ in range(len(self._idle)):
-            self._idle.pop().put(partial(kernel, *arguments, self._board, spins))
+            self._idle.pop().put(partial(kernel, *arguments, self._shared, spins))
         self._cpu -= time.thread_time()
-        result = kernel(*arguments, self._board, spins, 0)
+        result = kernel(*arguments, self._shared, spins, 0)
         self._returned = time.perf_counter()
         self._cpu += time.thread_time()
         self._wall += self._returned - started

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from spider_gym.engine.chunks import open_chunks, take_chunk
+from spider_gym.engine.chunks import offer_chunks, take_chunk
 from spider_gym.engine.episode import advance, begin, is_over
 from spider_gym.engine.jit import by_output, inlined, inner, kernel
-from spider_gym.engine.lanes import CACHE_LINE, copy_some, fence, post, posted, prefetch, unsigned
+from spider_gym.engine.lanes import CACHE_LINE, copy_some, fence, load_tuple, prefetch, store_tuple, unsigned
 from spider_gym.engine.legal import SOURCE, TARGET, write_mask
 from spider_gym.engine.observe import (
     REVEALED,
@@ -117,7 +117,7 @@ def _play(games: BatchArrays, actions: Array, first: int, last: int, rewards: Ar
 
 @kernel
 def step(
-    games: BatchArrays, actions: Array, rewards: Array, out: Outputs, board: Array, spins: int, thread: int
+    games: BatchArrays, actions: Array, rewards: Array, out: Outputs, shared: Array, spins: int, thread: int
 ) -> bool:
     """Step every game, or restart it if it was over. If an action is no id, do nothing and return False.
 
@@ -130,15 +130,15 @@ def step(
             valid &= (actions[i] >= 0) & (actions[i] < ACTIONS)
         if not valid:
             return False
-        post(board, (games, actions, rewards, out, spins))
-        open_chunks(board, chunks)
-    chunk, done = take_chunk(board, chunks, thread, 0, spins)
+        store_tuple(shared, (games, actions, rewards, out, spins))
+        offer_chunks(shared, chunks)
+    chunk, done = take_chunk(shared, chunks, thread, 0, spins)
     while chunk >= 0:
-        games, actions, rewards, out, spins = posted(board, (games, actions, rewards, out, spins))
+        games, actions, rewards, out, spins = load_tuple(shared, (games, actions, rewards, out, spins))
         first, last = CHUNK * chunk, min(CHUNK * (chunk + 1), len(actions))
         _play(games, actions, first, last, rewards)
         _report(games, first, last, out)
-        chunk, done = take_chunk(board, chunks, thread, done, spins)
+        chunk, done = take_chunk(shared, chunks, thread, done, spins)
     return True
 
 

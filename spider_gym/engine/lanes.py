@@ -13,7 +13,7 @@ from numba.extending import intrinsic
 
 LANES = 16
 CACHE_LINE = 64
-POSTED_WORDS = 128
+TUPLE_WORDS = 128  # the most that `store_tuple` writes
 
 _BYTE, _INT, WORD = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 
@@ -216,15 +216,15 @@ def write_atomically(code: Code, counters: Any, at: Any, value: Any) -> None:
 
 
 @operation
-def post(code: Code, words: Any, values: Any) -> None:
+def store_tuple(code: Code, words: Any, values: Any) -> None:
     """Write a tuple to the start of `words`. Of an array in it, that is the address and the shape."""
-    assert code.context.get_abi_sizeof(values.type) <= 8 * POSTED_WORDS
+    assert code.context.get_abi_sizeof(values.type) <= 8 * TUPLE_WORDS
     code.builder.store(values, code.builder.bitcast(words.data, values.type.as_pointer()))
 
 
 @intrinsic
-def posted(typing_context: Any, words: Any, like: Any) -> Any:
-    """Return the tuple that `post` wrote, which has the types of `like`."""
+def load_tuple(typing_context: Any, words: Any, like: Any) -> Any:
+    """Return the tuple that `store_tuple` wrote, which has the types of `like`."""
 
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
         data = Code(context, builder).argument(words, given[0]).data

@@ -62,6 +62,9 @@ PILE_COLUMNS = [
     *(column for n in range(_RUNS_SHOWN) for column in [*_card(f"run{n}"), (f"run{n}_length", 5, RANKS)]),
     *_card("remembered"),
 ]
+_FACE_UP, _CHAIN, _TOP_RANK, _TOP_LENGTH = map(
+    [name for name, _, _ in PILE_COLUMNS].index, ("face_up", "chain", "run0_rank", "run0_length")
+)
 GLOBAL_COLUMNS = [
     *(column for k in range(PACKETS) for column in [(f"packet{k}_left", 1, 1), *_card(f"packet{k}")]),
     ("joker_free", 1, 1),
@@ -170,22 +173,22 @@ def _summarise(g: Struct, pile: int) -> None:
 @inlined
 def _lengthen_top_run(g: Struct, pile: int, count: int) -> None:
     out, at = g.summary, pile * PILE_FEATURES
-    out[at + 1] += count
-    out[at + 4] += count
-    out[at + 5] -= count
-    out[at + 7] += count
+    out[at + _FACE_UP] += count
+    out[at + _CHAIN] += count
+    out[at + _TOP_RANK] -= count
+    out[at + _TOP_LENGTH] += count
     g.stale ^= 1 << pile
 
 
 @inlined
 def summarise_move(g: Struct) -> None:
-    """Update a summary that is one move between piles behind, where that only split a run or joined two.
+    """Update the summary for the latest move, which was between piles. It must have been up to date before.
 
-    Most moves are such, and this is far quicker than `refresh_summary`, which still does the rest.
+    Most moves only split a run or join two. Any other change is left to the far slower `refresh_summary`.
     """
     move = g.history[unsigned(g.latest)]
     source, target, count = unsigned(move.source), unsigned(move.target), wide(move.count)
-    if g.summary[source * PILE_FEATURES + 7] > count:
+    if g.summary[source * PILE_FEATURES + _TOP_LENGTH] > count:
         _lengthen_top_run(g, source, -count)
     if g.run[target] > count and not move.completed:
         _lengthen_top_run(g, target, count)

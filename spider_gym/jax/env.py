@@ -24,7 +24,7 @@ from spider_gym.jax.position import Position, Table
 from spider_gym.rules import RULE_NAMES, RULES, Event, Outcome, Rules
 from spider_gym.support.checks import at_most, flag, one_of, whole_number
 
-_MAX_DEALS = 100_000  # Python shuffles some 6,000 a second.
+_MAX_DEALS = 100_000  # Python shuffles some 7,000 a second.
 _KEYWORDS = (*RULE_NAMES, "reward", "prune", "stall_limit", "deals")
 
 _compiled = partial(jax.jit, static_argnums=0)
@@ -70,9 +70,11 @@ class Env:
     def init(self, key: Array) -> State:
         """Start a game from a shuffled deck, or from one of `deals`."""
         if self._pool is not None:
-            return self._start(moves.lay_out(self.rules, jax.random.choice(key, self._pool)))
+            return self._state_of(moves.lay_out(self.rules, jax.random.choice(key, self._pool)))
         cards = [16 * (run % self.rules.suits) + rank for run in range(RUNS) for rank in range(1, 14)]
-        return self._start(moves.lay_out(self.rules, jax.random.permutation(key, np.array(cards, np.int8))))
+        return self._state_of(
+            moves.lay_out(self.rules, jax.random.permutation(key, np.array(cards, np.int8)))
+        )
 
     @_compiled
     def step(self, state: State, action: ArrayLike) -> State:
@@ -85,7 +87,8 @@ class Env:
         going = ~(state.terminated | state.truncated)
         legal = going & (action >= 0) & (action < ACTIONS) & legal_actions(self.rules, before)[action]
         position, events = moves.play(self.rules, before._replace(time=before.time + going), action, legal)
-        after, progress = self._start(position), _progress(position.table)
+        after = self._state_of(position)
+        progress = after.best_progress
         stalled = jnp.where(progress > state.best_progress, 0, state.stalled + going)
         after = after._replace(
             reward=going * self._reward(before.table, after, events),
@@ -121,7 +124,7 @@ class Env:
             raise ValueError(f"from_game takes a Game, such as view.sample(), not a {type(game).__name__}")
         if game.rules != self.rules:
             raise ValueError(f"the game has {game.rules}, and the env {self.rules}")
-        return self._start(convert.from_game(game))
+        return self._state_of(convert.from_game(game))
 
     def to_game(self, state: State) -> Game:
         """Return a state as a `Game`, to draw it, ask for a hint or play on. It has no deal number."""
@@ -139,11 +142,11 @@ class Env:
 
     @_compiled
     def _from_decks(self, decks: ArrayLike) -> State:
-        return jax.vmap(lambda deck: self._start(moves.lay_out(self.rules, deck)))(decks)
+        return jax.vmap(lambda deck: self._state_of(moves.lay_out(self.rules, deck)))(decks)
 
     @_compiled
-    def _start(self, position: Position) -> State:
-        """Return the state that begins an episode in this position."""
+    def _state_of(self, position: Position) -> State:
+        """Return this position's observation, mask and outcome, as a state with no earlier steps."""
         legal = legal_actions(self.rules, position)
         ends = [position.table.completed == RUNS, position.time >= self.rules.time_limit, ~legal.any()]
         outcome = jnp.select(ends, [np.int32(end) for end in (Outcome.WON, Outcome.TIMEOUT, Outcome.STUCK)])

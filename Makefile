@@ -4,11 +4,12 @@ BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q
 PARALLEL := $(PYTEST) -n 2 --dist worksteal
 OLD_GYMNASIUM := $(CURDIR)/.venv/old-gymnasium
-LIBRARIES := rllib tianshou torchrl jax
+LIBRARIES := jax rllib trl tianshou torchrl
 TRACKS := track-standard track-hard track-generalisation track-sparse
 
 .PHONY: train test old-gymnasium quick lint libraries $(LIBRARIES) soak oldest leaderboard reliability
 .PHONY: install-check install-base install-wheel search-weights policies tuning $(TRACKS) scoreboard simulation
+.PHONY: language-model
 
 # For example: make train OUT=runs/two ARGS="--env SpiderTwoSuit-v0"
 train: .venv/train
@@ -78,6 +79,9 @@ scoreboard: .venv/dev
 simulation: .venv/dev
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/simulation.py
 
+language-model: .venv/dev .venv/trl
+	PYTHONPATH="$(CURDIR)/.venv/trl" $(BIN)/python benchmarks/language_model.py
+
 # The recipes of what the package ships. They write to runs/, and replace nothing.
 FIT := cd runs/search && ../../$(BIN)/spider-gym fit-search --resume --jobs 0
 SLOWLY := --learning-rate 0.0005
@@ -137,6 +141,8 @@ $(BIN)/pip:
 NEEDS_rllib := dm_tree lz4 ormsgpack pyarrow tensorboardX wrapt
 NEEDS_tianshou := tianshou deepdiff ordered-set overrides pettingzoo sensai-utils
 NEEDS_torchrl := torchrl tensordict hoptorch pyvers
+NEEDS_trl := trl transformers accelerate datasets huggingface_hub tokenizers openai \
+	anyio dill h11 httpcore2 httpx2 jiter kernels multiprocess pyarrow regex sniffio tomlkit truststore xxhash
 NEEDS_jax := jax jaxlib optax ml_dtypes opt_einsum gymnax flax seaborn mctx chex toolz pgx svgwrite
 $(LIBRARIES:%=.venv/%): constraints.txt | $(BIN)/pip
 	rm -rf $@

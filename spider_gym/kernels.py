@@ -39,6 +39,9 @@ from spider_gym.games import masks_of, observations_of
 from spider_gym.batch import BATCH_LAYOUT, Batch, Report, batch_bytes, observation_space
 from spider_gym.randomness import game_seeds
 
+# A game as a language model meets it.
+from spider_gym.conversation import Conversation, Messages
+
 # Checking what users give: arguments, and typed positions and records.
 from spider_gym.engine.episode import REWARDS
 from spider_gym.engine.observe import OBSERVATIONS

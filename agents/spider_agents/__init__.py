@@ -19,9 +19,11 @@ from spider_agents.interactive.hints import Hint, hint
 from spider_agents.interactive.replays import Replay, replay
 from spider_agents.interactive.window import play
 from spider_agents.models.torch_modules import load_model, save_model
+from spider_agents.offline.chat_dataset import make_chat_dataset
 from spider_agents.offline.datasets import make_dataset
 from spider_agents.parallel.ray_session import connect_to_ray
 from spider_agents.players.agent import Agent, from_policy
+from spider_agents.players.chat import from_chat
 from spider_agents.players.scored import Appraisal, from_scores
 from spider_agents.players.solver import Solution, solve
 from spider_agents.registry import make
@@ -67,12 +69,14 @@ __all__ = [
     "difference",
     "evaluate",
     "fit_search",
+    "from_chat",
     "from_policy",
     "from_scores",
     "hint",
     "load_benchmark",
     "load_model",
     "make",
+    "make_chat_dataset",
     "make_dataset",
     "measure_speed",
     "play",

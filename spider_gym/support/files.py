@@ -9,7 +9,7 @@ import re
 import secrets
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from fnmatch import fnmatchcase
 from itertools import count
@@ -19,6 +19,7 @@ from typing import Any
 from charset_normalizer import from_bytes
 
 PathLike = str | os.PathLike[str]
+Content = str | bytes | Callable[[], Iterable[bytes]]  # A function yields a large file piece by piece.
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 _DRAFT = re.compile(r"\.(.+)\.[0-9]+\.tmp")
@@ -69,12 +70,12 @@ def write_atomically(path: PathLike, content: str | bytes) -> None:
     _write(Path(path), content, replace=True)
 
 
-def write_output(path: Path, content: str | bytes, force: bool) -> Path:
+def write_output(path: Path, content: Content, force: bool) -> Path:
     """Write a file and return its path. If it exists, without `force` the next free name is used."""
     return _write(path, content, replace=force)
 
 
-def _write(path: Path, content: str | bytes, replace: bool) -> Path:
+def _write(path: Path, content: Content, replace: bool) -> Path:
     data = content.encode() if isinstance(content, str) else content
     try:
         with _drafted(path, data) as draft:
@@ -97,11 +98,11 @@ def _replace(draft: Path, target: Path) -> Path:
 
 
 @contextmanager
-def _drafted(path: Path, data: bytes) -> Iterator[Path]:
+def _drafted(path: Path, data: bytes | Callable[[], Iterable[bytes]]) -> Iterator[Path]:
     draft = path.with_name(f".{path.name[:200]}.{secrets.randbelow(10**9)}.tmp")
     try:
         with draft.open("wb") as file:
-            file.write(data)
+            file.writelines(data() if callable(data) else [data])
             file.flush()
             os.fsync(file.fileno())
         yield draft

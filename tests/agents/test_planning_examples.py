@@ -30,7 +30,7 @@ def test_mcts_finds_the_win_that_an_untrained_policy_misses(tmp_path):
     path = spider_agents.save_model(model, tmp_path / "blank.safetensors")
     game = endgame(f"{run(13, 6)} 2 A", "", run(5, 3), rules=LIGHT)
     planned, blind = (
-        playing._play_one(agent, game.copy())[0] for agent in (Mcts(path, rounds=30), model.agent())
+        playing.play_one(agent, game.copy())[0] for agent in (Mcts(path, rounds=30), model.agent())
     )
     assert (planned.won, planned.moves) == (True, 2)
     assert blind.moves > 2

@@ -12,7 +12,7 @@ from spider_gym import RULES, VALIDATION_DEALS, Game, words_to_action
 
 
 def played(game, nodes=2000):
-    return playing._play_one(spider_agents.make("search", nodes=nodes), game)[0]
+    return playing.play_one(spider_agents.make("search", nodes=nodes), game)[0]
 
 
 def test_it_takes_the_shortest_win_and_spares_the_joker():

@@ -21,6 +21,9 @@ def dataset(
     dataset_id: Annotated[
         str | None, Option("--id", help="Its Minari id.", show_default="spider/light/AGENT-v0")
     ] = None,
+    chat: Annotated[
+        Path | None, Option(metavar="FILE", help="Write chat examples to this JSON Lines file instead.")
+    ] = None,
     env: options.ModelsEnv = None,
     episodes: Annotated[int, options.whole(help="Games to play, on training deals.")] = DEFAULT_EPISODES,
     seed: Annotated[int, options.whole(help="Decides the deals, and the agent's own choices.")] = 0,
@@ -34,21 +37,17 @@ def dataset(
     batch_size: Annotated[int, options.whole(help=BATCH_SIZE_HELP)] = DEFAULT_BATCH_SIZE,
     jobs: options.Jobs = 1,
     as_json: options.Json = False,
-    force: Annotated[bool, Option("--force", help="Replace a dataset of this id.")] = False,
+    force: Annotated[bool, Option("--force", help="Replace a dataset of this id, or the file.")] = False,
     trust_code: options.TrustCode = False,
     **rules: Any,
 ) -> None:
-    """Write an agent's games as a Minari dataset, masks included."""
+    """Write an agent's games as a Minari dataset with masks, or as chat examples for a language model."""
+    if chat and (dataset_id, root, reward, observation) != (None, None, "shaped", "features"):
+        raise ValueError("--id, --root, --reward and --observation are for a Minari dataset, not for --chat")
     with display.progress_display() as progress:
-        folder = spider_agents.make_dataset(
-            agent,
-            dataset_id,
-            env,
+        keywords = dict(
             episodes=episodes,
             seed=seed,
-            root=root,
-            reward=reward,
-            observation=observation,
             force=force,
             batch_size=batch_size,
             jobs=jobs,
@@ -56,6 +55,13 @@ def dataset(
             trust_code=trust_code,
             progress=progress,
             **rules,
+        )
+        if chat:
+            file = spider_agents.make_chat_dataset(agent, chat, env, **keywords)
+            print(json.dumps({"file": str(file)}) if as_json else f"Wrote {file}")
+            return
+        folder = spider_agents.make_dataset(
+            agent, dataset_id, env, root=root, reward=reward, observation=observation, **keywords
         )
     metadata = json.loads((folder / "data/metadata.json").read_bytes())
     if as_json:

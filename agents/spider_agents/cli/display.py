@@ -81,6 +81,7 @@ class _ProgressLines:
 
 def print_evaluations(summaries: Sequence[dict[str, Any]]) -> None:
     """Print a table of evaluation summaries, with a column for each agent."""
+    unreadable = any(each.get("unreadable_replies") for each in summaries)
     columns = [
         {
             "wins": f"{each['win_rate']:.1%}",
@@ -90,6 +91,7 @@ def print_evaluations(summaries: Sequence[dict[str, Any]]) -> None:
             "games with the joker": f"{each['joker_rate']:.1%}",
             "undos a game": f"{each['undos_per_game']:.2f}",
             "illegal actions": f"{each['illegal_actions']:,}",
+            **({"  unreadable replies": f"{each['unreadable_replies']:,}"} if unreadable else {}),
             **{f"ended: {ending}": f"{count:,}" for ending, count in each["endings"].items()},
             "CPU seconds a game": f"{each['cpu_seconds_per_game']:.3f}",
         }

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from spider_agents.evaluation.chat_games import play_at_once
 from spider_agents.evaluation.playing import (
     DEFAULT_BATCH_SIZE,
     OnMove,
@@ -28,6 +29,7 @@ from spider_agents.parallel.local_workers import run_all
 from spider_agents.parallel.ray_session import checked_for_ray
 from spider_agents.parallel.ray_workers import ray_workers
 from spider_agents.players.agent import Agent, own_rules
+from spider_agents.players.chat import ChatAgent
 from spider_agents.registry import Recipe
 from spider_agents.support.own_code import importing_from_here
 from spider_agents.support.progress import Progress, no_progress
@@ -94,8 +96,8 @@ def _play_on_ray(
 
 def _answers(
     recipe: Recipe, chunks: Sequence[_Chunk], jobs: int, ray: str | None, upload: list[Path], on_move: OnMove
-) -> Generator[_Answer, None, None]:
-    """Yield the games of all chunks, in order."""
+) -> Generator[tuple[int, _Answer], None, None]:
+    """Yield the games of all chunks in order, each with its index."""
     if ray is not None:
         lists: Iterable[Iterable[_Answer]] = _play_on_ray(ray, upload, recipe, chunks)
     elif jobs > 1 and len(chunks) > 1:
@@ -103,7 +105,15 @@ def _answers(
     else:
         lists = (_play(recipe, chunk, on_move) for chunk in chunks)
     with closing(lists):  # type: ignore[type-var]
-        yield from chain.from_iterable(lists)
+        yield from enumerate(chain.from_iterable(lists))
+
+
+def _chat_answers(
+    agent: ChatAgent, rules: Rules, deals: Sequence[int | Game]
+) -> Generator[tuple[int, _Answer], None, None]:
+    """Play in this process whatever the jobs, since a worker that is stopped loses its finished games."""
+    with closing(play_at_once(agent, rules, deals)) as games:
+        yield from ((index, (played, rules)) for index, played in games)
 
 
 @importing_from_here()
@@ -132,7 +142,8 @@ def evaluate(
     `agent` is an agent, or a name for `make`, which then gets `options` and seeds derived from `seed`, and
     `trust_code`. Models, `greedy` and agents of `from_scores` play up to `batch_size` games side by side.
     Only a name can be played in several `jobs` (0: every core), or on the Ray cluster at the address `ray`,
-    which gets your code, the files that `options` name, and those in `upload`.
+    which gets your code, the files that `options` name, and those in `upload`. An agent of `from_chat`
+    always plays in this process.
     The folder `records` gets a record of each game; `force` replaces those that are there, at the end.
     Without `env`, a model plays by the rules that it learned under, and any other agent plays Spider Light.
     Other keywords change the rules. If Ctrl-C or an error ends it early, the exception's `finished` is
@@ -151,14 +162,14 @@ def evaluate(
     played = rules_of(chosen_env(env, {recipe.name: own_rules(sample)}, rules), rules)
     positions = games_of(given, played)
     origins: Sequence[int | Game] = positions or numbers
-    size = chunk_size(sample, batch_size)
+    size, chat = chunk_size(sample, batch_size), sample if isinstance(sample, ChatAgent) else None
     del sample  # A factory's agent may hold a large model.
     chunks = [
         _Chunk(start, _chunk_seed(seed, start), played, origins[start : start + size], batch_size)
         for start in range(0, len(numbers), size)
     ]
     name, stamps = recipe.name, _modification_times(recipe)
-    results: list[Played] = []
+    results: dict[int, Played] = {}
     notes: dict[str, None] = {}
     reported = 0
 
@@ -169,25 +180,27 @@ def evaluate(
             progress(f"{name} plays", ended / len(numbers))
 
     def so_far() -> Evaluation:
-        remarks = [
-            *notes,
-            *[f"stopped after {len(results):,} of {len(numbers):,} games"] * (len(results) < len(numbers)),
-        ]
+        remarks, order = list(notes), sorted(results)
+        if len(results) < len(numbers):
+            remarks.append(f"stopped after {len(results):,} of {len(numbers):,} games")
+            remarks += ["the games that ended first are no fair sample"] * bool(chat and chat.concurrency > 1)
         now = _modification_times(recipe)
         remarks += [f"{path} changed while it played" for path in stamps if now.get(path) != stamps[path]]
-        rows, actions = zip(*results, strict=True)
-        return Evaluation(
-            name, played, seed, recipe.options, tuple(remarks), rows, actions, positions[: len(rows)]
-        )
+        rows, actions = zip(*(results[index] for index in order), strict=True)
+        starts = tuple(positions[index] for index in order if positions)
+        return Evaluation(name, played, seed, recipe.options, tuple(remarks), rows, actions, starts)
 
+    answers = (
+        _chat_answers(chat, played, origins) if chat else _answers(recipe, chunks, jobs, ray, uploads, report)
+    )
     with (
         keeping(lambda: so_far() if results else None),
         record_folders(records, [name], numbers, force, kind) as folders,
-        closing(_answers(recipe, chunks, jobs, ray, uploads, report)) as answers,
+        closing(answers),
     ):
         progress(f"{name} plays", 0.0)
-        for index, ((row, actions), learned) in enumerate(answers):
-            results.append((row, actions))
+        for index, ((row, actions), learned) in answers:
+            results[index] = row, actions
             if learned != played:
                 notes[f"trained on {name_of(learned)}, and plays other rules here"] = None
             if folders:

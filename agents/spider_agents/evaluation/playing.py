@@ -10,6 +10,7 @@ import numpy as np
 
 from spider_agents.evaluation.results import GameResult
 from spider_agents.players.agent import RESIGN, Agent, BatchedAgent, is_stateless
+from spider_agents.players.chat import ChatAgent
 from spider_agents.players.random import RandomAgent
 from spider_agents.support.clock import cpu_time
 from spider_gym import TEST_DEALS, Event, Game, Outcome, Rules
@@ -75,7 +76,7 @@ def play_deals(
     if not isinstance(agent, BatchedAgent):
         for deal in deals:
             with _lock_of(agent):
-                played = _play_one(agent, _new_game(rules, deal))
+                played = play_one(agent, new_game(rules, deal))
             yield played
         return
     for start in range(0, len(deals), batch_size):
@@ -84,7 +85,7 @@ def play_deals(
         yield from batch
 
 
-def _new_game(rules: Rules, start: int | Game) -> Game:
+def new_game(rules: Rules, start: int | Game) -> Game:
     return start.copy() if isinstance(start, Game) else Game(rules, start)
 
 
@@ -94,15 +95,16 @@ def _lock_of(agent: Any) -> Any:
         return nullcontext() if is_stateless(agent) else _agent_locks.setdefault(id(agent), RLock())
 
 
-def _play_one(agent: Agent, game: Game) -> Played:
-    started = cpu_time()
+def play_one(agent: Agent, game: Game, clock: Callable[[], float] = cpu_time) -> Played:
+    started = clock()
     if isinstance(agent, RandomAgent):
         actions = agent.play_to_end(game)
         undos, illegal = actions.count(UNDO), 0
     else:
         actions, undos, illegal = _step_to_end(agent, game)
     counts = game.score, len(actions), game.joker_used, undos, illegal
-    return GameResult(game.deal, _ENDINGS[game.outcome], *counts, cpu_time() - started), actions
+    unreadable = agent.conversation.unreadable if isinstance(agent, ChatAgent) else 0
+    return GameResult(game.deal, _ENDINGS[game.outcome], *counts, clock() - started, unreadable), actions
 
 
 def _step_to_end(agent: Agent, game: Game) -> tuple[bytes, int, int]:
@@ -148,7 +150,7 @@ def _play_batch(
     """Play these deals side by side. The games share the CPU time equally."""
     policy = agent.batch_policy(rules, len(deals))
     started = cpu_time()
-    states = np.array([state_of(_new_game(rules, deal)) for deal in deals])
+    states = np.array([state_of(new_game(rules, deal)) for deal in deals])
     clocks = states.view(GAME)["time"][:, 0].tolist()
     games, buffer, steps = np.arange(len(deals), dtype=np.int64), np.empty_like(states), []
     while len(games):

@@ -27,6 +27,9 @@ class GameResult(NamedTuple):
     undos: int
     illegal_actions: int
     cpu_seconds: float
+    unreadable_replies: int = (
+        0  # the illegal actions that were a language model's replies with no single move
+    )
 
     @property
     def won(self) -> bool:
@@ -93,6 +96,7 @@ class Evaluation:
             "joker_rate": fmean(row.joker_used for row in self.rows),
             "undos_per_game": fmean(row.undos for row in self.rows),
             "illegal_actions": sum(row.illegal_actions for row in self.rows),
+            "unreadable_replies": sum(row.unreadable_replies for row in self.rows),
             "endings": {ending: sum(row.ending == ending for row in self.rows) for ending in ENDINGS},
             "cpu_seconds_per_game": fmean(row.cpu_seconds for row in self.rows),
             "notes": list(self.notes),
@@ -122,7 +126,9 @@ def parse_result(
 def check_summary(summary: Any) -> None:
     """Raise `ValueError` unless a stored summary has the metrics that get printed and plotted."""
     row = GameResult(0, "resigned", 0, 0, False, 0, 0, 0.0)
-    check_like(summary, Evaluation("", Rules(), 0, {}, (), (row,)).summary() | {"deals": None})
+    sample = Evaluation("", Rules(), 0, {}, (), (row,)).summary() | {"deals": None}
+    del sample["unreadable_replies"]  # Earlier releases did not store it.
+    check_like(summary, sample)
 
 
 def check_like(stored: Any, sample: dict[str, Any]) -> None:
@@ -191,7 +197,8 @@ def rows_as_csv(evaluations: Iterable[Evaluation]) -> str:
 def rows_in_csv(text: str) -> list[GameResult]:
     """Return the games that `rows_as_csv` wrote."""
     rows, games = csv.DictReader(map(str.strip, text.splitlines()), restval=""), []
-    if missing := [name for name in (*GameResult._fields, "format") if name not in (rows.fieldnames or ())]:
+    needed = [name for name in (*GameResult._fields, "format") if name not in GameResult._field_defaults]
+    if missing := [name for name in needed if name not in (rows.fieldnames or ())]:
         raise ValueError(f"its first line, split at commas, has no column {missing[0]}")
     try:
         for row in (row for row in rows if any(row.values())):
@@ -204,6 +211,7 @@ def rows_in_csv(text: str) -> list[GameResult]:
                     joker_used=one_of("joker_used", str(row["joker_used"]).title(), ("True", "False"))
                     == "True",
                     cpu_seconds=float(row["cpu_seconds"]),
+                    unreadable_replies=int(row.get("unreadable_replies", 0)),
                     **counts,
                 )
             )

@@ -16,8 +16,6 @@ from spider_gym.randomness import game_seeds
 from spider_gym.support import Array
 from spider_gym.vector import SpiderVectorEnv, game_indexes
 
-__all__ = ["MaskInObservation", "TianshouVectorEnv", "VectorMaskInObservation", "join_deal", "split_deal"]
-
 
 class _Packing:
     def __init__(self, observation_key: str, mask_key: str, mask_dtype: Any) -> None:

@@ -1,0 +1,91 @@
+"""Two factories of language model agents: one for a server with OpenAI's API, and one for a local model.
+
+    spider-gym eval examples.chat:server --set model=NAME --set base_url=http://localhost:8000/v1 --games 20
+    spider-gym eval examples.chat:local --set model=HuggingFaceTB/SmolLM2-135M-Instruct --games 1
+
+The first needs `pip install openai`, and the second `pip install torch transformers`.
+"""
+
+import json
+import os
+import sqlite3
+from collections.abc import Callable
+from contextlib import closing
+from functools import cache
+from typing import Any
+
+import spider_agents
+
+Messages = list[dict[str, str]]
+
+
+def server(
+    model: str,
+    base_url: str | None = None,
+    concurrency: int = 8,
+    replies: str | None = None,
+    request: dict[str, Any] | None = None,
+) -> spider_agents.Agent:
+    """Play through a server. Its key is read from OPENAI_API_KEY, since results list an agent's options.
+
+    `request` holds further fields of each request, such as `temperature`. The SQLite file `replies` keeps
+    every reply, so that the same command goes on after a stop without paying for any move twice.
+    """
+    import openai
+
+    # The client wants a key even for a server that needs none. It retries busy servers by itself.
+    client = openai.OpenAI(
+        base_url=base_url, api_key=os.environ.get("OPENAI_API_KEY") or "none", max_retries=5
+    )
+
+    def ask(messages: Messages) -> str:
+        try:
+            completion = client.chat.completions.create(model=model, messages=messages, extra_body=request)
+        except openai.APIError as error:
+            raise ConnectionError(f"the request to {client.base_url} failed: {error}") from error
+        choice = next(iter(getattr(completion, "choices", None) or []), None)
+        if not choice or choice.finish_reason in ("error", "abort"):  # Some servers fail with status 200.
+            raise ConnectionError(f"{client.base_url} sent no reply, but {str(completion)[:500]}")
+        return choice.message.content or ""
+
+    function = stored(ask, replies, [str(client.base_url), model, request]) if replies else ask
+    return spider_agents.from_chat(function, concurrency=concurrency)
+
+
+def stored(ask: Callable[[Messages], str], file: str, settings: Any) -> Callable[[Messages], str]:
+    """Return a function that asks only for the replies that the file lacks under these settings."""
+
+    def run(statement: str, *values: str) -> Any:
+        with closing(sqlite3.connect(file, timeout=60)) as database, database:
+            return database.execute(statement, values).fetchone()
+
+    def reply(messages: Messages) -> str:
+        request = json.dumps([settings, messages], sort_keys=True)
+        if row := run("SELECT reply FROM replies WHERE request = ?", request):
+            return row[0]
+        run("INSERT OR IGNORE INTO replies VALUES (?, ?)", request, answer := ask(messages))
+        return answer
+
+    run("CREATE TABLE IF NOT EXISTS replies (request TEXT PRIMARY KEY, reply TEXT)")
+    return reply
+
+
+def local(model: str, device: str = "cpu", max_new_tokens: int = 256) -> spider_agents.Agent:
+    """Play with a model from the Hugging Face Hub or a folder, always taking its most likely token."""
+    tokenizer, network = _loaded(model, device)
+
+    def ask(messages: Messages) -> str:
+        prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt")
+        output = network.generate(**prompt.to(device), max_new_tokens=max_new_tokens, do_sample=False)
+        return tokenizer.decode(output[0, prompt["input_ids"].shape[1] :], skip_special_tokens=True)
+
+    return spider_agents.from_chat(ask)
+
+
+@cache
+def _loaded(model: str, device: str) -> tuple[Any, Any]:
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    dtype = "float32" if device == "cpu" else "auto"  # Most CPUs are slow in 16 bits.
+    network = AutoModelForCausalLM.from_pretrained(model, dtype=dtype)
+    return AutoTokenizer.from_pretrained(model), network.to(device)

@@ -28,7 +28,7 @@ from spider_gym.wrappers import TextEnv
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 OUT = Path("runs/language-model")
-GAMES, STEPS, BATCH_SIZE, LEARNING_RATE = 200, 240, 8, 2e-4
+GAMES, STEPS, BATCH_SIZE, LEARNING_RATE = 200, 200, 8, 2e-4
 TRAINED_LAYERS = 15  # the last ones, since a backward pass through all 30 is slow on a CPU
 POSITIONS, MAX_REPLY_TOKENS = 300, 48
 PLAYED, STALL_LIMIT = 5, 30  # whole games, which are cut off since a move takes a second or more

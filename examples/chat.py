@@ -17,6 +17,7 @@ from typing import Any
 import spider_agents
 
 Messages = list[dict[str, str]]
+FAILED = ("error", "abort", "content_filter")
 
 
 def server(
@@ -25,6 +26,7 @@ def server(
     concurrency: int = 8,
     replies: str | None = None,
     request: dict[str, Any] | None = None,
+    legal_moves: bool = True,
 ) -> spider_agents.Agent:
     """Play through a server. Its key is read from OPENAI_API_KEY, since results list an agent's options.
 
@@ -41,23 +43,29 @@ def server(
     def ask(messages: Messages) -> str:
         try:
             completion = client.chat.completions.create(model=model, messages=messages, extra_body=request)
-        except openai.APIError as error:
-            raise ConnectionError(f"the request to {client.base_url} failed: {error}") from error
-        choice = next(iter(getattr(completion, "choices", None) or []), None)
-        if not choice or choice.finish_reason in ("error", "abort"):  # Some servers fail with status 200.
+            reason, reply = completion.choices[0].finish_reason, completion.choices[0].message.content or ""
+        except (openai.APIError, ValueError, LookupError, TypeError, AttributeError) as error:
+            raise ConnectionError(f"{client.base_url} sent no chat completion: {error!r}") from error
+        # Some servers fail with status 200. A reply that the model ended, or made too long, is its own fault.
+        if not isinstance(reply, str) or reason in FAILED or not (reply or reason):
             raise ConnectionError(f"{client.base_url} sent no reply, but {str(completion)[:500]}")
-        return choice.message.content or ""
+        return reply
 
-    function = stored(ask, replies, [str(client.base_url), model, request]) if replies else ask
-    return spider_agents.from_chat(function, concurrency=concurrency)
+    function = stored(ask, replies, [str(client.base_url), model, request])
+    return spider_agents.from_chat(function, legal_moves=legal_moves, concurrency=concurrency)
 
 
-def stored(ask: Callable[[Messages], str], file: str, settings: Any) -> Callable[[Messages], str]:
+def stored(ask: Callable[[Messages], str], file: str | None, settings: Any) -> Callable[[Messages], str]:
     """Return a function that asks only for the replies that the file lacks under these settings."""
+    if file is None:
+        return ask
 
     def run(statement: str, *values: str) -> Any:
-        with closing(sqlite3.connect(file, timeout=60)) as database, database:
-            return database.execute(statement, values).fetchone()
+        try:
+            with closing(sqlite3.connect(file, timeout=60)) as database, database:
+                return database.execute(statement, values).fetchone()
+        except sqlite3.Error as error:
+            raise OSError(f"cannot keep replies in {file}: {error}") from error
 
     def reply(messages: Messages) -> str:
         request = json.dumps([settings, messages], sort_keys=True)
@@ -70,7 +78,13 @@ def stored(ask: Callable[[Messages], str], file: str, settings: Any) -> Callable
     return reply
 
 
-def local(model: str, device: str = "cpu", max_new_tokens: int = 256) -> spider_agents.Agent:
+def local(
+    model: str,
+    device: str = "cpu",
+    max_new_tokens: int = 256,
+    replies: str | None = None,
+    legal_moves: bool = True,
+) -> spider_agents.Agent:
     """Play with a model from the Hugging Face Hub or a folder, always taking its most likely token."""
     tokenizer, network = _loaded(model, device)
 
@@ -79,7 +93,7 @@ def local(model: str, device: str = "cpu", max_new_tokens: int = 256) -> spider_
         output = network.generate(**prompt.to(device), max_new_tokens=max_new_tokens, do_sample=False)
         return tokenizer.decode(output[0, prompt["input_ids"].shape[1] :], skip_special_tokens=True)
 
-    return spider_agents.from_chat(ask)
+    return spider_agents.from_chat(stored(ask, replies, [model, max_new_tokens]), legal_moves=legal_moves)
 
 
 @cache

@@ -65,7 +65,9 @@ class Conversation:
             move = find_move(reply)
         except ValueError as error:
             self.unreadable += 1
-            return self._refuse(NO_MOVE, f"Your reply was unreadable: {error}. {HOW_TO_REPLY}")
+            return self._refuse(
+                NO_MOVE, f'Your reply was unreadable: {error}. Give one, such as "pile 3 to pile 7".'
+            )
         try:
             return self.note(view, _action(view, move))
         except ValueError as error:

@@ -10,7 +10,7 @@ from spider_gym.support.files import decode
 
 MAX_LINES = 250_000
 
-_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060\ufe0e\ufe0f\ufeff\x1a]")
+INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060\ufe0e\ufe0f\ufeff\x1a]")
 
 
 class Line(NamedTuple):
@@ -64,7 +64,7 @@ def read_lines(text: str | bytes, max_size: int, is_content: Callable[[str], obj
         raise ValueError(f"too long: over {MAX_LINES:,} lines")
     lines: list[Line] = []
     for number, typed in enumerate(rows, start=1):
-        content = unicodedata.normalize("NFKC", _INVISIBLE.sub("", typed)).partition("#")[0]
+        content = unicodedata.normalize("NFKC", INVISIBLE.sub("", typed)).partition("#")[0]
         content = " ".join(re.sub("[,;]", " ", content).split())
         key, colon, value = content.partition(":")
         if colon and plain_words(key):

@@ -6,9 +6,10 @@ from dataclasses import asdict
 from typing import Any
 
 import gymnasium
-from gymnasium.error import ResetNeeded
+from gymnasium.error import CustomSpaceError, ResetNeeded
 from gymnasium.spaces import Text
 from gymnasium.utils import RecordConstructorArgs
+from gymnasium.vector.utils import create_shared_memory
 
 from spider_gym.conversation import NO_MOVE, Conversation, system_prompt
 from spider_gym.env import SpiderEnv
@@ -16,7 +17,16 @@ from spider_gym.support.checks import flag
 from spider_gym.text.prompts import rules_text
 from spider_gym.text.replies import MAX_REPLY_SIZE
 
-_MAX_OBSERVATION_SIZE = 10_000  # room for a list of all actions
+
+class _Observations(Text):
+    def __init__(self) -> None:
+        super().__init__(10_000, charset=string.printable)  # room for a list of all actions
+
+
+@create_shared_memory.register(_Observations)
+def _refuse_shared_memory(*arguments: Any, **keywords: Any) -> None:
+    """Have `AsyncVectorEnv` ask for `shared_memory=False`. It reads shared text only when it is made."""
+    raise CustomSpaceError("Gymnasium does not update text in shared memory")
 
 
 class TextEnv(gymnasium.Wrapper, RecordConstructorArgs):
@@ -32,16 +42,17 @@ class TextEnv(gymnasium.Wrapper, RecordConstructorArgs):
             raise ValueError(f"TextEnv takes one env, such as gymnasium.make('SpiderLight-v0'), not {env!r}")
         RecordConstructorArgs.__init__(self, legal_moves=flag("legal_moves", legal_moves))
         gymnasium.Wrapper.__init__(self, env)
-        self.observation_space = Text(_MAX_OBSERVATION_SIZE, charset=string.printable)
+        self.observation_space = _Observations()
         self.action_space = Text(MAX_REPLY_SIZE, min_length=0, charset=string.printable)
         self._spider: Any = env.unwrapped
         self._conversation, self._started, self._playing = Conversation(legal_moves), False, False
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_conversation": asdict(self._conversation)}
+        return vars(self) | {"_conversation": asdict(self._conversation), "_observation_space": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _conversation=Conversation(**state["_conversation"]))
+        self.observation_space = _Observations()
 
     @property
     def system_prompt(self) -> str:
@@ -102,7 +113,9 @@ class ToolEnv:
         """
         observation, _ = self.env.reset(options=None if deal is None else {"deal": deal})
         self._return, rules = 0.0, rules_text(self.env._spider.game.rules)  # noqa: SLF001
-        return f"{rules}\nPlay by calling the tool move, until the game has ended.\n\n{observation}"
+        limit = self.env.spec and self.env.spec.max_episode_steps
+        until = f"It is cut off after {limit} moves." if limit else "Go on until it has ended."
+        return f"{rules}\nPlay the game by calling the tool move. {until}\n\n{observation}"
 
     def move(self, move: str) -> str:
         """Play one move of Spider.

@@ -12,7 +12,7 @@ import pytest
 from patience import PATIENCE
 
 import spider_agents
-from spider_agents import difference, evaluate, from_chat, make_chat_dataset
+from spider_agents import difference, evaluate, from_chat
 from spider_agents.evaluation.results import rows_as_csv, rows_in_csv
 from spider_gym import TRAINING_DEALS, Game, Rules
 from spider_gym.wrappers import TextEnv
@@ -232,6 +232,7 @@ def test_a_stopped_dataset_keeps_its_games_without_illegal_moves_and_replaces_no
     assert [line["messages"][2]["content"] for line in lines] == ["Move: deal packet 0"] * 2
 
 
-def test_chat_examples_can_leave_the_legal_moves_out(tmp_path):
-    file = make_chat_dataset("random", tmp_path / "a.jsonl", episodes=1, legal_moves=False, time_limit=5)
+def test_chat_examples_can_leave_the_legal_moves_out(cli):
+    cli("dataset random --episodes 1 --no-legal-moves --time-limit 5 --chat", file := Path("a.jsonl"))
+    assert "is for --chat" in cli("dataset random --no-legal-moves", code=2)
     assert (file.read_text().count("\n"), file.read_text().count("legal moves")) == (5, 0)

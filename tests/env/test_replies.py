@@ -70,6 +70,17 @@ FORMS = [
     "I am going to play @",
     "Sure! Here's my move: @",
     "Action: @",
+    "\ufeffMove:\u200b @",
+    "Recommended move: @",
+    "I'll go with the following move: @",
+    "It fits \u2705 **Move: @**",
+    "[THINK]I'll play #. No.[/THINK]Move: @",
+    "~~Move: #~~\nMove: @",
+    "Move:\n- @",
+    "@ is the best move.",
+    "I'll play @ rather than #.",
+    "@. This frees a card. But no pile is emptied.",
+    "Move: @. Wait, is that legal? Yes.\nMove: @",
     "I'll make the move @.",
     "Let me play: @",
     '{"thought": "# is worse", "move": "@"}',
@@ -162,6 +173,8 @@ def test_other_words_for_a_move(reply, words):
         "<answer>@\n#</answer>",
         "Move: @. Wait, actually I'll play #.",
         "I choose @. I choose #.",
+        "Move:\n- @\n- #",
+        "Move: @ and pile 2 to 3",
         "Move: 9 from pile 0 to pile 4\nMove: 8 from pile 0 to pile 4",
         "Move: pile 0 to pile 4\nMove: top 2 of pile 0 to pile 4 or top 1 of pile 0 to pile 4",
     ],
@@ -188,6 +201,20 @@ def test_two_answers_are_not_guessed_between(form):
         "Let me consider @, which would",
         "I choose @.\nMove: none",
         "Move: not @",
+        "Move: @\n\nActually, # is better.",
+        "Move: @\nCorrection: #",
+        "Move: @\nOr: #",
+        "Move: @\nSorry, I meant #.",
+        "Move: @\n\nWait, that is illegal. Let me look at",
+        "Move: @. No, scratch that.",
+        "Move: @? That blocks the 9.",
+        "Move: @ is illegal, so I need another.",
+        "I'll play @. Hmm, on second thought # is stronger.",
+        "@. That would be a mistake.",
+        "I considered this:\n@\nBut # is stronger.",
+        "Moves to avoid:\n- @",
+        "Let's see.\n1. **@**\n   - The 9 goes on the",
+        "1. @\n2. pile 2 to",
         "Move: I cannot undo",
         "Move: that is a big deal",
         "Move: pile 0 to pile 1.5",
@@ -197,7 +224,7 @@ def test_two_answers_are_not_guessed_between(form):
     ],
 )
 def test_a_reply_that_settles_on_no_move_is_unreadable(form):
-    position, refusal, unreadable = answer(form.replace("@", PLAYED))
+    position, refusal, unreadable = answer(form.replace("@", PLAYED).replace("#", OTHER))
     assert "unreadable" in refusal
     assert unreadable == 1
     assert Game.from_text(position).piles == Game.from_text(POSITION).piles

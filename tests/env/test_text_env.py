@@ -3,6 +3,7 @@
 import inspect
 import pickle
 import re
+from contextlib import closing
 from copy import deepcopy
 
 import gymnasium
@@ -63,7 +64,7 @@ def test_an_observation_has_the_table_the_last_moves_and_the_legal_ones():
         "packet 3: 5S [9 hidden]",
         "packet 4: 6S [9 hidden]",
         "joker: free",
-        "score 50, seconds left 591, complete runs 4 (S S H H), piles emptied 0, undos 0",
+        "score 50, seconds left 591, complete runs 4 (S S H H), piles emptied 0, moves kept for undo 0",
         "last moves: pile 0 to pile 1, undo",
         "legal moves: pile 0 to pile 1, "
         + "".join(f"pile {i} to joker, " for i in range(10))
@@ -186,11 +187,19 @@ def test_gymnasium_takes_it():
     assert envs.step(("deal packet 0", "?"))[4]["illegal"].tolist() == [False, True]
 
 
+@pytest.mark.slow
+def test_the_async_vector_env_gives_true_observations_or_an_error():
+    with pytest.raises(ValueError, match="shared_memory=False"):
+        gymnasium.vector.AsyncVectorEnv([text_env])
+    with closing(gymnasium.vector.AsyncVectorEnv([text_env], shared_memory=False)) as envs:
+        assert envs.reset(seed=3)[0] == (text_env().reset(seed=3)[0],)
+
+
 def test_a_copy_goes_on_with_the_game():
     env = text_env()
     env.reset(options=DEAL)
     env.step("deal packet 0"), env.step("?")
-    assert b"spider_gym.conversation" not in pickle.dumps(env)
+    assert not re.search(rb"spider_gym\.(conversation|wrappers\.)", pickle.dumps(env))
     copies = [deepcopy(env), pickle.loads(pickle.dumps(env)), env]
     assert len({(each.step("?")[0], each.unreadable_replies) for each in copies}) == 1
 
@@ -203,6 +212,7 @@ def test_the_tool_env_offers_one_tool_and_deals_by_its_row():
     assert prompt.endswith(text_env("SpiderTwoSuit-v0", False).reset(options=DEAL)[0])
     assert "the suits S and H" in prompt
     assert prompt != env.reset()
+    assert "cut off after 7 moves" in ToolEnv(max_episode_steps=7).reset()
 
 
 def test_a_rollout_that_stops_or_loses_early_earns_no_more_than_one_that_waits():

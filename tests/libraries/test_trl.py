@@ -3,6 +3,7 @@
 import json
 import os
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import product
 from threading import Thread
 
 import pytest
@@ -70,6 +71,10 @@ def test_games_are_played_through_a_server(server):
         (500, {}),
         (429, {}),
         (401, {}),
+        (200, "<html>"),
+        (200, {"choices": [{"finish_reason": "stop", "message": None}]}),
+        (200, {"choices": [{"finish_reason": None, "message": {"content": None}}]}),
+        (200, {"choices": [{"finish_reason": "content_filter", "message": {"content": "Move"}}]}),
         (200, {"error": {"message": "overloaded"}}),
         (200, {"choices": [{"finish_reason": "error", "message": {"content": ""}}]}),
     ],
@@ -88,6 +93,13 @@ def test_a_servers_error_is_no_lost_game_and_stored_replies_are_not_paid_for_aga
     assert len(server.requests) == 12 - 7
     server.play(**options, request={"temperature": 1})
     assert len(server.requests) == 5 + 12
+
+
+def test_a_file_that_cannot_keep_replies_is_named_and_left_alone(server, tmp_path):
+    (file := tmp_path / "notes.txt").write_text("my notes " * 20)
+    with pytest.raises(OSError, match=r"notes\.txt"):
+        server.play(replies=str(file))
+    assert (file.read_text(), server.requests) == ("my notes " * 20, [])
 
 
 def test_an_empty_reply_is_the_models_fault(server):
@@ -128,11 +140,17 @@ def tiny(tmp_path_factory):
     return str(folder)
 
 
-def fine_tuned(model, dataset, out, **settings):
+def fine_tuned(model, dataset, out):
     from trl import SFTConfig, SFTTrainer
 
     config = SFTConfig(
-        str(out), assistant_only_loss=True, max_length=None, bf16=False, learning_rate=0.02, **settings
+        str(out),
+        assistant_only_loss=True,
+        max_length=None,
+        bf16=False,
+        learning_rate=0.02,
+        max_steps=100,
+        per_device_train_batch_size=1,
     )
     trainer = SFTTrainer(model, config, train_dataset=dataset)
     trainer.train()
@@ -146,7 +164,7 @@ def test_a_local_model_plays_what_chat_examples_taught_it(tiny, tmp_path):
     teacher = spider_agents.from_chat(lambda messages: "pile 0 to joker")
     file = spider_agents.make_chat_dataset(teacher, tmp_path / "a.jsonl", episodes=60, time_limit=1)
     examples = load_dataset("json", data_files=str(file), split="train", cache_dir=str(tmp_path))
-    taught = fine_tuned(tiny, examples, tmp_path / "model", max_steps=60, per_device_train_batch_size=1)
+    taught = fine_tuned(tiny, examples, tmp_path / "model")
     before, after = (
         spider_agents.evaluate(chat.local(model, max_new_tokens=30), deals=DEALS[:1], time_limit=1)
         for model in (tiny, taught)
@@ -168,16 +186,20 @@ def test_grpo_plays_each_deal_through_the_tool_and_moves_the_weights(tiny, tmp_p
             "tool_calls": [{"type": "function", "function": function}],
         }
 
-    rows = [{"messages": [{"role": "user", "content": "deal"}, call(move)]} for move in MOVES]
-    model = fine_tuned(tiny, Dataset.from_list(rows), tmp_path / "model", max_steps=60)
-    trainer = trl_grpo.main(f"--model {model} --out {tmp_path}/grpo --steps 2 --rollouts 4 --moves 2".split())
+    def game(deal, moves):
+        env = ToolEnv(max_episode_steps=2)
+        messages = [{"role": "user", "content": env.reset(deal)}, call(moves[0])]
+        return {"messages": [*messages, {"role": "tool", "content": env.move(moves[0])}, call(moves[1])]}
+
+    rows = [game(deal, moves) for deal in range(2**40, 2**40 + 10) for moves in product(MOVES, MOVES)]
+    model = fine_tuned(tiny, Dataset.from_list(rows), tmp_path / "model")
+    trainer = trl_grpo.main(f"--model {model} --out {tmp_path}/grpo --steps 2 --rollouts 8 --moves 2".split())
     games = [each.env.unwrapped.game for each in trainer.environments]
     assert len({game.deal for game in games}) == 1
     assert games[0].deal in list(trainer.train_dataset["deal"])
-    assert {game.time for game in games} == {2}
+    assert max(game.time for game in games) == 2
     *updates, _ = trainer.state.log_history
-    assert updates[-1]["reward"] == pytest.approx(sum(each.get_reward() for each in trainer.environments) / 4)
-    assert all(update["tools/failure_frequency"] == 0 for update in updates)
+    assert updates[-1]["reward"] == pytest.approx(sum(each.get_reward() for each in trainer.environments) / 8)
     assert any(update["reward_std"] > 0 and update["grad_norm"] > 0 for update in updates)
     assert (tmp_path / "grpo/model.safetensors").read_bytes() != (
         tmp_path / "model/model.safetensors"

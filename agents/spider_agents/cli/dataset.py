@@ -24,6 +24,7 @@ def dataset(
     chat: Annotated[
         Path | None, Option(metavar="FILE", help="Write chat examples to this JSON Lines file instead.")
     ] = None,
+    legal_moves: Annotated[bool, Option(help="List the legal moves in the chat examples.")] = True,
     env: options.ModelsEnv = None,
     episodes: Annotated[int, options.whole(help="Games to play, on training deals.")] = DEFAULT_EPISODES,
     seed: Annotated[int, options.whole(help="Decides the deals, and the agent's own choices.")] = 0,
@@ -44,6 +45,8 @@ def dataset(
     """Write an agent's games as a Minari dataset with masks, or as chat examples for a language model."""
     if chat and (dataset_id, root, reward, observation) != (None, None, "shaped", "features"):
         raise ValueError("--id, --root, --reward and --observation are for a Minari dataset, not for --chat")
+    if not (chat or legal_moves):
+        raise ValueError("--no-legal-moves is for --chat")
     with display.progress_display() as progress:
         keywords = dict(
             episodes=episodes,
@@ -57,7 +60,7 @@ def dataset(
             **rules,
         )
         if chat:
-            file = spider_agents.make_chat_dataset(agent, chat, env, **keywords)
+            file = spider_agents.make_chat_dataset(agent, chat, env, legal_moves=legal_moves, **keywords)
             print(json.dumps({"file": str(file)}) if as_json else f"Wrote {file}")
             return
         folder = spider_agents.make_dataset(

@@ -57,15 +57,13 @@ class LanguageModel:
     @torch.no_grad()
     def _system(self, content: str) -> Any:
         tokens = self._tokens([{"role": "system", "content": content}], False)
-        return self.model(tokens, logits_to_keep=1).past_key_values
+        return self.model(tokens, logits_to_keep=1).cache
 
     def loss(self, messages: Messages) -> torch.Tensor:
         """Return the cross-entropy of the last message, up to the token that ends it."""
         past, tokens = deepcopy(self.system(messages[0]["content"])), self._tokens(messages, False)[:, :-1]
         reply = tokens[0, self._tokens(messages[:-1], True).shape[1] :]
-        output = self.model(
-            tokens[:, past.get_seq_length() : -1], past_key_values=past, logits_to_keep=len(reply)
-        )
+        output = self.model(tokens[:, past.get_seq_length() : -1], cache=past, logits_to_keep=len(reply))
         return torch.nn.functional.cross_entropy(output.logits[0], reply, reduction="sum")
 
     def __call__(self, messages: Messages) -> str:
@@ -73,7 +71,7 @@ class LanguageModel:
         output = self.model.generate(
             tokens,
             attention_mask=torch.ones_like(tokens),
-            past_key_values=past,
+            cache=past,
             max_new_tokens=MAX_REPLY_TOKENS,
             do_sample=False,
         )

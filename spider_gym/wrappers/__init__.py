@@ -5,6 +5,7 @@ from spider_gym.wrappers.adapters import (
     MaskInObservation,
     TianshouVectorEnv,
     VectorMaskInObservation,
+    _Packing,  # noqa: F401 (pickles of 0.2.0 and before name it here)
     join_deal,
     split_deal,
 )

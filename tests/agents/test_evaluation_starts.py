@@ -18,7 +18,7 @@ def begun(deal, moves, rules=RULES):
 
 
 def results(evaluation):
-    return [row[:-1] for row in evaluation.rows]
+    return [row._replace(cpu_seconds=0) for row in evaluation.rows]
 
 
 @pytest.fixture

@@ -1,7 +1,8 @@
-"""Two factories of language model agents: one for a server with OpenAI's API, and one for a local model.
+r"""Two factories of language model agents: one for a server with OpenAI's API, and one for a local model.
 
     spider-gym eval examples.chat:server --set model=NAME --set base_url=http://localhost:8000/v1 --games 20
-    spider-gym eval examples.chat:local --set model=HuggingFaceTB/SmolLM2-135M-Instruct --games 1
+    spider-gym eval examples.chat:local --set model=HuggingFaceTB/SmolLM2-135M-Instruct --games 1 \
+        --set max_new_tokens=48
 
 The first needs `pip install openai`, and the second `pip install torch transformers`.
 """
@@ -23,21 +24,27 @@ FAILED = ("error", "abort", "content_filter")
 def server(
     model: str,
     base_url: str | None = None,
+    api_key_variable: str | None = None,
     concurrency: int = 8,
     replies: str | None = None,
     request: dict[str, Any] | None = None,
     legal_moves: bool = True,
 ) -> spider_agents.Agent:
-    """Play through a server. Its key is read from OPENAI_API_KEY, since results list an agent's options.
+    """Play through a server, by default OpenAI's.
 
+    The key is read from the environment variable `api_key_variable`, since results list an agent's options.
+    Without that name, OPENAI_API_KEY is used, but is never sent to a `base_url`.
     `request` holds further fields of each request, such as `temperature`. The SQLite file `replies` keeps
     every reply, so that the same command goes on after a stop without paying for any move twice.
     """
     import openai
 
+    variable = api_key_variable or (None if base_url else "OPENAI_API_KEY")
+    if variable and not os.environ.get(variable):
+        raise ValueError(f"the environment variable {variable} holds no key")
     # The client wants a key even for a server that needs none. It retries busy servers by itself.
     client = openai.OpenAI(
-        base_url=base_url, api_key=os.environ.get("OPENAI_API_KEY") or "none", max_retries=5
+        base_url=base_url, api_key=os.environ[variable] if variable else "none", max_retries=5
     )
 
     def ask(messages: Messages) -> str:
@@ -81,17 +88,22 @@ def stored(ask: Callable[[Messages], str], file: str | None, settings: Any) -> C
 def local(
     model: str,
     device: str = "cpu",
-    max_new_tokens: int = 256,
+    max_new_tokens: int | None = None,
     replies: str | None = None,
     legal_moves: bool = True,
 ) -> spider_agents.Agent:
-    """Play with a model from the Hugging Face Hub or a folder, always taking its most likely token."""
+    """Play with a model from the Hugging Face Hub or a folder, always taking its most likely token.
+
+    Without `max_new_tokens`, a reply may fill the model's context, so that no reasoning is cut short.
+    """
     tokenizer, network = _loaded(model, device)
 
     def ask(messages: Messages) -> str:
         prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt")
-        output = network.generate(**prompt.to(device), max_new_tokens=max_new_tokens, do_sample=False)
-        return tokenizer.decode(output[0, prompt["input_ids"].shape[1] :], skip_special_tokens=True)
+        length = prompt["input_ids"].shape[1]
+        limit = max_new_tokens or network.config.get_text_config().max_position_embeddings - length
+        output = network.generate(**prompt.to(device), max_new_tokens=limit, do_sample=False)
+        return tokenizer.decode(output[0, length:], skip_special_tokens=True)
 
     return spider_agents.from_chat(stored(ask, replies, [model, max_new_tokens]), legal_moves=legal_moves)
 

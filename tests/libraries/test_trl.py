@@ -27,6 +27,7 @@ class StandIn(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request)
+        self.server.authorization = self.headers["Authorization"]
         move = request["messages"][1]["content"].split("legal moves: ")[1].split(",")[0]
         message = {"role": "assistant", "content": f"<think>Undo?</think>**Move:** {move}."}
         status, body = 200, {"choices": [{"index": 0, "finish_reason": "stop", "message": message}]}
@@ -102,6 +103,18 @@ def test_a_file_that_cannot_keep_replies_is_named_and_left_alone(server, tmp_pat
     assert (file.read_text(), server.requests) == ("my notes " * 20, [])
 
 
+def test_a_server_gets_only_the_key_that_is_named_for_it(server, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "for OpenAI")
+    monkeypatch.setenv("LAB_KEY", "for-the-lab")
+    server.play()
+    assert server.authorization == "Bearer none"
+    server.play(api_key_variable="LAB_KEY")
+    assert server.authorization == "Bearer for-the-lab"
+    monkeypatch.delenv("LAB_KEY")
+    with pytest.raises(ValueError, match="LAB_KEY"):
+        server.play(api_key_variable="LAB_KEY")
+
+
 def test_an_empty_reply_is_the_models_fault(server):
     server.working, server.failure = (
         0,
@@ -171,6 +184,19 @@ def test_a_local_model_plays_what_chat_examples_taught_it(tiny, tmp_path):
     )
     assert before.rows[0].unreadable_replies == 1
     assert after.record(DEALS[0]).actions == (210,)
+
+
+def test_a_local_reply_may_fill_the_context_unless_it_is_limited(tiny, monkeypatch):
+    network, lengths = chat._loaded(tiny, "cpu")[1], []
+
+    def generate(input_ids, max_new_tokens, **others):
+        lengths.append((input_ids.shape[1], max_new_tokens))
+        return input_ids
+
+    monkeypatch.setattr(network, "generate", generate)
+    for limit in (None, 30):
+        spider_agents.evaluate(chat.local(tiny, max_new_tokens=limit), deals=DEALS[:1], time_limit=1)
+    assert (sum(lengths[0]), lengths[1][1]) == (network.config.max_position_embeddings, 30)
 
 
 def test_grpo_plays_each_deal_through_the_tool_and_moves_the_weights(tiny, tmp_path):

@@ -34,7 +34,7 @@ class TextEnv(gymnasium.Wrapper, RecordConstructorArgs):
 
     An observation stands alone, and lists the legal moves unless `legal_moves` is False. An action is a
     model's whole reply. An illegal or unreadable one costs its second, and the next observation says why.
-    The tenth in a row runs the clock out, so that a game is never worth losing that way.
+    The tenth in a row runs the clock out, so that losing this way saves no cost for time.
     """
 
     def __init__(self, env: gymnasium.Env, legal_moves: bool = True) -> None:
@@ -56,7 +56,7 @@ class TextEnv(gymnasium.Wrapper, RecordConstructorArgs):
 
     @property
     def system_prompt(self) -> str:
-        """Return the rules of the latest game, or before any those of the first, and how to reply."""
+        """Return the rules and how to reply. After `configure`, the rules change at the next reset."""
         spider = self._spider
         return system_prompt(spider.game.rules if self._started else spider._rules_and_prune[0])  # noqa: SLF001
 
@@ -133,5 +133,5 @@ class ToolEnv:
         return observation + "\nThe game has ended." * truncated
 
     def get_reward(self) -> float:
-        """Return the rewards' sum. An unfinished game counts as lost on time, so stopping never pays."""
+        """Return the sum of the rewards. An unfinished game counts as lost on time."""
         return self._return + (_run_out(deepcopy(self.env.env))[0] if self.env._playing else 0.0)  # noqa: SLF001

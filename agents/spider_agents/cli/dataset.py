@@ -61,7 +61,10 @@ def dataset(
         )
         if chat:
             file = spider_agents.make_chat_dataset(agent, chat, env, legal_moves=legal_moves, **keywords)
-            print(json.dumps({"file": str(file)}) if as_json else f"Wrote {file}")
+            if as_json:
+                display.print_json({"file": str(file)})
+            else:
+                print(f"Wrote {file}")
             return
         folder = spider_agents.make_dataset(
             agent, dataset_id, env, root=root, reward=reward, observation=observation, **keywords

@@ -27,9 +27,7 @@ class GameResult(NamedTuple):
     undos: int
     illegal_actions: int
     cpu_seconds: float
-    unreadable_replies: int = (
-        0  # the illegal actions that were a language model's replies with no single move
-    )
+    unreadable_replies: int = 0  # of a language model; `illegal_actions` includes them
 
     @property
     def won(self) -> bool:

@@ -31,17 +31,15 @@ def make_chat_dataset(
     force: bool = False,
     **keywords: Any,
 ) -> Path:
-    """Write `episodes` games of `agent` as JSON Lines, with a line for each legal move, and return the path.
+    """Write `episodes` games of `agent` as JSON Lines, a line for each move played, and return the path.
 
     A line's `messages` are those that an agent of `from_chat` gets, and then the move. Other keywords are
     those of `evaluate`. If that is stopped, the finished games are written, though over no other file.
     """
     rng, episodes = np.random.default_rng(checked_seed(seed)), whole_number("episodes", episodes, 1, 10**6)
     deals = rng.integers(TRAINING_DEALS.start, TRAINING_DEALS.stop, episodes).tolist()
-    lines, path = (
-        partial(_lines, flag("legal_moves", legal_moves)),
-        check_new_file(file, flag("force", force)),
-    )
+    lines = partial(_lines, flag("legal_moves", legal_moves))
+    path = check_new_file(file, flag("force", force))
     try:
         games = evaluate(agent, env, deals=deals, seed=seed, **keywords)
     except BaseException as stop:

@@ -108,24 +108,19 @@ search-weights: .venv/train
 	$(FIT) --out classic.npz $(CLASSIC) --init classic-4.npz --games 250 --nodes 100000 $(CALIBRATE)
 
 TRAIN := cd runs/policies && PYTHONPATH="$(CURDIR)" ../../$(BIN)/spider-gym train --resume --eval-games 0
-PPO := --set stall_is_loss=false --set gamma=0.995 --set entropy_weight=0.005 --set value_weight=0.1
-TUNING := $(PPO) --set batch_size=2048 --set num_envs=1024 --set learning_rate=0.001
-DISTIL := --algo examples.expert_iteration:Distil
-PRACTISE := --algo examples.expert_iteration:Practise
-POLISH := $(PRACTISE) --set batch_size=2048 --set entropy_weight=0.002
+# On a processor without bfloat16 instructions, pass BFLOAT16=false.
+BFLOAT16 ?= true
+DISTIL := --algo examples.expert_iteration:Distil --set ask=1 --set passes=2 --set batch_size=256
+PRACTISE := --algo examples.expert_iteration:Practise --set rollout_steps=32 --set gamma=0.998 \
+	--set final_learning_rate=0.00001 --set bfloat16=$(BFLOAT16)
+FIRST := $(PRACTISE) --set batch_size=512 --set learning_rate=0.0004
 policies: .venv/train
 	mkdir -p runs/policies
-	$(TRAIN) --out two-ppo $(TWO) --steps 7000000 $(PPO) --set learning_rate=0.002 \
-		--set width=96 --set batch_size=1024 --set num_envs=512
-	$(TRAIN) --out light $(LIGHT) --init two-ppo --steps 3000000 $(TUNING)
-	$(TRAIN) --out four-ppo $(FOUR) --init two-ppo --steps 30000000 $(TUNING)
-	$(TRAIN) --out four-taught $(FOUR) --init four-ppo --steps 2000000 $(DISTIL)
-	$(TRAIN) --out four-suit $(FOUR) --init four-taught --steps 20000000 $(PRACTISE)
-	$(TRAIN) --out two-suit $(TWO) --init four-suit --steps 12000000 $(POLISH) --set gamma=0.999 --set learning_rate=0.0004
-	$(TRAIN) --out classic-taught $(CLASSIC) --init four-suit --steps 2500000 $(DISTIL)
-	$(TRAIN) --out classic-practised $(CLASSIC) --init classic-taught --steps 25000000 $(PRACTISE) --set gamma=0.998
-	$(TRAIN) --out classic $(CLASSIC) --init classic-practised --steps 18000000 $(POLISH) --set gamma=0.998 \
-		--set learning_rate=0.0005 --set stall_limit=100
+	$(TRAIN) --out classic-1 $(CLASSIC) --policy afterstate --set observation=cards --steps 1000000 $(DISTIL) --set nodes=300
+	$(TRAIN) --out classic-2 $(CLASSIC) --init classic-1 --steps 6000000 $(FIRST)
+	$(TRAIN) --out four-suit-1 $(FOUR) --init classic-2 --steps 400000 $(DISTIL)
+	$(TRAIN) --out four-suit $(FOUR) --init four-suit-1 --steps 6000000 $(FIRST)
+	$(TRAIN) --out two-suit $(TWO) --init four-suit --steps 3000000 $(PRACTISE) --set learning_rate=0.0003
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -13,7 +13,7 @@ import torch
 from torch.nn.functional import cross_entropy, mse_loss
 
 import spider_agents
-from spider_agents import MaskedCategorical
+from spider_agents import Batch, MaskedCategorical
 from spider_gym import View, layout
 
 REVEALED = layout.FEATURE_NAMES.index("last_revealed")
@@ -110,4 +110,16 @@ class Practise(spider_agents.PPO):
         "gamma": 0.995,
         "entropy_weight": 0.005,
         "value_weight": 0.1,
+        "bfloat16": False,  # It is faster on a processor that has instructions for it, and else far slower.
     }
+
+    def step(self) -> Batch:
+        with self.precision():
+            return super().step()
+
+    def forward(self, batch: Batch) -> tuple[MaskedCategorical, torch.Tensor]:
+        with self.precision():
+            return super().forward(batch)
+
+    def precision(self) -> torch.autocast:
+        return torch.autocast(self.games.masks.device.type, torch.bfloat16, enabled=self.settings.bfloat16)

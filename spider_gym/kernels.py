@@ -22,6 +22,11 @@ from spider_gym.engine.state import face_down, ranks_in
 from spider_gym.engine.piles import run_count
 from spider_gym.engine.deal import conceal
 
+# The analysis of a position's runs, buried cards and unseen cards, on which the move features rest too.
+from spider_gym.features.cards.analysis import ANALYSIS, BLANK, CARDS, SUITS, analyse, count_of, count_unseen
+from spider_gym.features.cards.analysis import ABSENT, BREAK, DEPTHS, IN_ORDER, LINKS, ON_TABLE
+from spider_gym.features.cards.analysis import elsewhere, helpful_cards, shortfall
+
 # Hashes and random numbers; bits and vectors, with `operation` to write more of those.
 from spider_gym.engine.deal import below, mix
 from spider_gym.engine.lanes import LANES, Code, count_bits, in_range, lowest_bit, operation

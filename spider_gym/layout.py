@@ -11,8 +11,11 @@ __all__ = [
     "ACTION_TARGET",
     "CARDS_COUNTERS",
     "CARDS_JOKER",
+    "CARDS_MOVE_COLUMNS",
     "CARDS_PACKETS",
     "CARDS_PILES",
+    "CARDS_PILE_COLUMNS",
+    "CARDS_TABLE_COLUMNS",
     "COMPACT_TABLE",
     "EMPTY_PILE",
     "FEATURE_DIVISORS",
@@ -98,6 +101,90 @@ MOVE_COLUMNS = (
     *("from_last_source", "to_last_source", "first_joker_use", "earns_bonus"),
     *("count", "joined_length", "length_change", "highest_rank", *(f"{name}_change" for name in _OPENINGS)),
     *("deal", "undo", "deal_fits_or_undo_revealed", "deal_rank_or_undo_points"),
+)
+
+# The columns of `move_features` for "cards". Each column of the summary has the factor on its change.
+SUMMARY_COLUMNS = {
+    **{
+        "runs": 20,
+        "breaks": 10,
+        "run_lengths": 5,
+        "kings_on_table": 2,
+        "kings_on_cards": 3,
+        "host_depths": 10,
+    },
+    **{"top_ranks": 5, "free_host_ranks": 5, "missing_hosts": 5, "unseen_fit": 10, "unseen_fit_free": 10},
+    **{"unseen_host": 10, "unseen_join": 10, "free_orderings": 3, "ordering_nearness": 2},
+    **{"empty_piles": 2, "joker_free": 1, "regainable_piles": 2, "has_place": 1, "face_down": 20},
+    **{
+        "piles_without_face_down": 3,
+        "piles_in_order": 5,
+        "effort": 20,
+        "pile_nearness": 8,
+        "bare_pile_nearness": 6,
+    },
+    **{"free_turns": 3, "possible_turns": 3, "turns_in_reach": 3, "exchangeable_piles": 3},
+    **{"free_turn_nearness": 2, "turn_nearness": 2, "emptying_nearness": 2},
+    **{"free_joins": 3, "joins_in_reach": 3, "costly_joins": 3, "join_nearness": 2, "all_joins_nearness": 4},
+    **{"completed": 4, "suit_pieces": 5, "suit_effort": 7, "suit_lacking": 3, "suit_from_king": 3},
+    **{"all_suits_nearness": 10, "completion_nearness": 8, "can_complete": 1},
+}
+_HOST = ("high_rank", "fits", "host_nearness", "unseen_hosts")
+_RUN = (
+    *("low_rank", "length", *_HOST, "unseen_guests", "unseen_suit_guests", "guest_nearness", "join_nearness"),
+    *(
+        "suit_missing",
+        "has_king",
+        "in_order",
+        "is_last",
+        "fits_suit",
+        "can_uncover",
+        "can_join",
+        "join_is_free",
+    ),
+)
+_CLEAR = tuple(
+    f"clear_{name}"
+    for name in ("effort", "nearness", "lacking", "spent", "joins", "possible", "free", "in_reach")
+)
+CARDS_PILE_COLUMNS = (
+    *("face_down", "face_up", "runs", "chains", "kings_on_cards", "free_joins", "remembered_rank", "empty"),
+    *("no_face_down", "one_run", "one_chain", "remembered_fits", "remembered_fits_suit", *_CLEAR),
+    *(f"run{n}_{name}" for n in range(4) for name in _RUN),
+    *(f"chain{n}_{name}" for n in range(3) for name in ("runs", *_HOST)),
+)
+CARDS_TABLE_COLUMNS = (
+    *(f"packets_{count}" for count in range(state.PACKETS + 1)),
+    *("packets", "joker_rank", "empty_bonuses", "undos", "score", "time_left", "joker_has_card"),
+    *(
+        "joker_has_king",
+        "joker_fits",
+        "joker_fits_suit",
+        "joker_used",
+        "several_suits",
+        "four_suits",
+        "jokers",
+    ),
+    *("cannot_deal_again", "completing_ends_deals", *SUMMARY_COLUMNS),
+    *(
+        f"rank{rank}_{name}"
+        for rank in range(1, state.RANKS + 1)
+        for name in ("unseen", "on_top", "surplus", "host_nearness", "guest_nearness")
+    ),
+    *(
+        f"suit{n}_{name}"
+        for n in range(4)
+        for name in ("missing", "pieces", "effort", "longest", "all_face_up")
+    ),
+)
+CARDS_MOVE_COLUMNS = (
+    *("onto_card", "to_empty", "to_joker", "from_joker", "whole_run", "was_in_order", "moves_king"),
+    *("joins_suit", "turns_card", "empties_pile", "earns_bonus", "completes_run", "ends_deals"),
+    *("first_joker_use", "count", "joined_length", "length_change", "highest_rank", "deal", "undo"),
+    *("towards_free_turn", "towards_turn", "towards_turn_shallowness", "towards_turn_joins"),
+    *("towards_emptying", "towards_join", "joins_nearer", "joins_farther"),
+    *(f"{place}_after_{name}" for place in ("source", "target") for name in (*_RUN, *_CLEAR)),
+    *(f"{name}_change" for name in SUMMARY_COLUMNS),
 )
 
 

@@ -20,7 +20,7 @@ from spider_agents.players.search import SearchAgent
 
 LISTING = Path(__file__).with_name("public.txt")
 ALGORITHMS = ("PPO", "A2C", "DQN", "BC")
-NETWORKS = ("FeatureExtractor", "Relational", "Structured")
+NETWORKS = ("Afterstate", "FeatureExtractor", "Relational", "Structured")
 PARTS = (
     "Batch",
     "Between",

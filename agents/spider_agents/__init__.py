@@ -47,6 +47,7 @@ if TYPE_CHECKING:
     from spider_agents.algorithms.rollout import gae as gae
     from spider_agents.algorithms.settings import Between as Between
     from spider_agents.algorithms.settings import RunSettings as RunSettings
+    from spider_agents.models.card_networks import Afterstate as Afterstate
     from spider_agents.models.categorical import MaskedCategorical as MaskedCategorical
     from spider_agents.models.feature_extractor import FeatureExtractor as FeatureExtractor
     from spider_agents.models.masked_network import MaskedNetwork as MaskedNetwork
@@ -95,6 +96,7 @@ _export(__name__)
 _WITH_TORCH = {
     "A2C": "algorithms.a2c",
     "Algorithm": "algorithms.base",
+    "Afterstate": "models.card_networks",
     "BC": "algorithms.bc",
     "Batch": "algorithms.batch",
     "Between": "algorithms.settings",

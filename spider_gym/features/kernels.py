@@ -8,7 +8,7 @@ import numpy as np
 
 from spider_gym import layout
 from spider_gym.engine.jit import inlined, inner, kernel
-from spider_gym.engine.lanes import LANES, copy_lanes, count_bits, in_range, lowest_bit, wide
+from spider_gym.engine.lanes import LANES, copy_lanes, count_bits, in_range, lowest_bit, unsigned, wide
 from spider_gym.engine.legal import cannot_deal_again
 from spider_gym.engine.state import ACTIONS, DEAL, MAX_BONUSES, PACKETS, PILES, RANK, RANKS, UNDO, ranks_in
 from spider_gym.features.openings import COVERS, LENGTH, LOW, OPENINGS, UNDER, count_openings, top_cards
@@ -72,9 +72,11 @@ def _in_order(low: int, length: int, under: int) -> int:
 
 
 @inlined
-def _write(out: Array, at: int, features: tuple[float, ...]) -> None:
+def write(out: Array, at: int, features: tuple[float, ...]) -> int:
+    """Write numbers of one type from `out[at]` on, and return the index after the last."""
     for i in range(len(features)):
-        out[at + i] = features[i]
+        out[unsigned(at + i)] = features[i]
+    return at + len(features)
 
 
 @inner
@@ -157,8 +159,8 @@ def _describe_piles(numbers: Array, tops: Array, out: Array) -> None:
             wide(remembered > 0),
             _fits(cards, remembered, remembered > 0)[1],
         )
-        _write(out[pile], 0, sizes)
-        _write(out[pile], len(sizes), flags)
+        write(out[pile], 0, sizes)
+        write(out[pile], len(sizes), flags)
 
 
 @inlined
@@ -208,8 +210,8 @@ def _describe_table(numbers: Array, tops: Array, openings: tuple[int, ...], out:
         numbers[_JOKER_USED] > 0,
         numbers[_LAST_REVEALED] > 0,
     )
-    _write(out, 0, sizes)
-    _write(out, len(sizes), flags)
+    write(out, 0, sizes)
+    write(out, len(sizes), flags)
     for i in range(OPENINGS):
         out[FEATURES - OPENINGS + i] = openings[i] / 3
     return trap
@@ -276,8 +278,8 @@ def _describe_move(
         empties & (numbers[_BONUSES] < MAX_BONUSES),
     )
     sizes = (count / 6, joined / 6, (joined - length) / 6, ((low & RANK) + count - 1) / RANKS)
-    _write(out, 0, flags)
-    _write(out, len(flags), sizes)
+    write(out, 0, flags)
+    write(out, len(flags), sizes)
     for i in range(OPENINGS):
         out[len(flags) + len(sizes) + i] = after[i] - before[i]
 
@@ -299,10 +301,10 @@ def _describe_action(
         card, target = _card(numbers, _PACKET0 + 3 * (action - DEAL) + 1), 0
         lands = _in_order(card, 1, tops[LOW, 0]) * (card > 0)
         features = (1.0, 0.0, lands + 0.5 * (tops[LOW, 0] == card + 1), (card & RANK) / RANKS)
-        _write(out, MOVE_ROW - 4, features)
+        write(out, MOVE_ROW - 4, features)
     else:
         source, target = numbers[_LAST_TARGET] - 1, numbers[_LAST_SOURCE] - 1
-        _write(out, MOVE_ROW - 4, (0.0, 1.0, numbers[_LAST_REVEALED] / 1, numbers[_LAST_POINTS] / 100))
+        write(out, MOVE_ROW - 4, (0.0, 1.0, numbers[_LAST_REVEALED] / 1, numbers[_LAST_POINTS] / 100))
     _copy_pile(out, 0, piles, source)
     _copy_pile(out, FEATURES, piles, target)
 

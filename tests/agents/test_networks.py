@@ -43,9 +43,11 @@ def test_the_extractor_gives_the_public_features_and_scatters_scores_back():
         features.scatter(torch.rand(5, 236))
 
 
-@pytest.mark.parametrize("policy", ["toys:WithDropout", "toys:OnFeatures", "relational"])
+@pytest.mark.parametrize("policy", ["toys:WithDropout", "toys:OnFeatures", "relational", "afterstate"])
 def test_a_network_on_the_public_parts_resumes_exactly_and_plays(toys, policy):
-    keys = TINY | {"policy": policy, "steps": 512}
+    keys = (
+        TINY | {"policy": policy, "steps": 512} | ({"observation": "cards"} if policy == "afterstate" else {})
+    )
     spider_agents.train("whole", **keys)
     spider_agents.train("halves", callback=lambda row: False, **keys)
     spider_agents.train("halves", resume=True, trust_code=True)

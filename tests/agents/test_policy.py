@@ -32,6 +32,7 @@ def learner(envs, network="structured"):
     [
         *product(["structured", "relational", "toys:OnFeatures"], ["features"]),
         *product(["structured", "mlp", "toys:Net"], ["compact", "cards"]),
+        ("afterstate", "cards"),
     ],
 )
 def test_normalised_observations_that_would_be_misread_are_refused(toys, network, observation, size):

@@ -99,7 +99,12 @@ def test_a_model_with_a_compiled_layer_is_saved():
 
 @pytest.mark.parametrize(
     ("policy", "observation"),
-    [*product(["structured", "mlp"], ["features", "compact", "cards"]), ("relational", "compact")],
+    [
+        *product(["structured", "mlp"], ["features", "compact", "cards"]),
+        ("relational", "compact"),
+        ("afterstate", "features"),
+        ("afterstate", "cards"),
+    ],
 )
 @pytest.mark.parametrize(
     ("dtype", "autocast"),

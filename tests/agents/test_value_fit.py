@@ -13,7 +13,6 @@ from spider_agents.players.search.calibration import calibrated, fit_calibration
 from spider_agents.players.search.chance import CHANCE_NODE, luck_of, mean_value, set_chance_node
 from spider_agents.players.search.features import blank_unseen
 from spider_agents.players.search.large_network import features
-from spider_agents.players.search.large_network.analysis import ANALYSIS, analyse
 from spider_agents.players.search.networks import large_weights, new_networks, win_probability_of
 from spider_agents.players.search.weights_file import SHIPPED, read_weights
 from spider_agents.training.value import large_network, small_network
@@ -21,6 +20,7 @@ from spider_gym import VALIDATION_DEALS, Game
 from spider_gym.engine.jit import kernel
 from spider_gym.engine.moves import play
 from spider_gym.engine.state import GAME, struct_of
+from spider_gym.features.cards.analysis import ANALYSIS, analyse
 
 pytestmark = pytest.mark.slow
 FORMAT_1 = Path(__file__).parents[1] / "samples/search-format-1.npz"

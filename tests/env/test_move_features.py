@@ -1,43 +1,18 @@
 """`move_features` against a card-by-card reading of what docs/features.md says of each column."""
 
 import re
-from functools import cache
-from itertools import islice, pairwise
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pytest
-from driver import DEAL, UNDO, drive
-from tables import ALL_RULES, endgame, small_game
+from driver import DEAL, UNDO
+from positions import fits, lies_on, positions, runs_of
 
-from spider_gym import Game, layout, move_features, observe
+from spider_gym import layout, move_features, observe
 from spider_gym.layout import ACTION_COUNT, ACTION_SOURCE, ACTION_TARGET, EMPTY_PILE, JOKER
 
 PAGE = Path(__file__).parents[2] / "docs/features.md"
-
-
-@cache
-def runs_of(pile):
-    """Return a pile's runs from the top down, each from its lowest card, and four empty ones after them."""
-    runs = []
-    for card in (card for card in reversed(pile) if card.face_up):
-        if runs and card[:2] == (runs[-1][-1].rank + 1, runs[-1][-1].suit):
-            runs[-1].append(card)
-        else:
-            runs.append([card])
-    return [*runs, [], [], [], []]
-
-
-def lies_on(run, other, in_suit=False):
-    return (
-        bool(run and other)
-        and other[0].rank == run[-1].rank + 1
-        and (not in_suit or other[0].suit == run[0].suit)
-    )
-
-
-def fits(run, places, in_suit=False):
-    return any(lies_on(run, runs_of(pile)[0], in_suit) for pile in places[:JOKER])
 
 
 def openings(places):
@@ -165,21 +140,6 @@ def move_columns(places, seen, piles, action):
     return dict.fromkeys(layout.MOVE_COLUMNS, 0) | own
 
 
-def positions():
-    # Completing this run leaves too few cards for the packet.
-    game = endgame(
-        "K Q J 10 9 8 7 6 5 4 3 2", "A", "K Q J", packets={0: "10 [9] [8] [7] [6] [5] [4] [3] [2] [A]"}
-    )
-    yield game.copy()
-    game.step(10)
-    yield game
-    rng = np.random.default_rng(0)
-    for rules in ALL_RULES.values():
-        for game in (Game(rules, 5), *(small_game(rules, rng) for _ in range(3))):
-            moves = islice(drive(game, rng, whims=0.12), 120)
-            yield from (game.copy() for _ in moves if not game.outcome and rng.random() < 0.1)
-
-
 @pytest.fixture(scope="module")
 def batch():
     games = list(positions())
@@ -219,7 +179,7 @@ def test_every_form_of_a_batch_gives_the_same(batch):
     assert [len(each) for each in move_features(observations[:0], masks[:0])] == [0] * 5
 
 
-@pytest.mark.parametrize("kind", ["features", "compact"])
+@pytest.mark.parametrize("kind", ["features", "compact", "cards"])
 @pytest.mark.parametrize(
     "change", [lambda x: x - 0.3, lambda x: x / 7, lambda x: x * np.nan, lambda x: x + np.inf]
 )
@@ -240,7 +200,7 @@ def test_other_shapes_are_refused(batch):
     for given in (
         (observations[0], masks[0]),
         (observations, masks[1:]),
-        (observe(games, "cards"), masks),
+        (observe(games, "cards")[:, 1:], masks),
         (1, 1),
     ):
         with pytest.raises(ValueError, match="takes a batch of observations"):

@@ -29,7 +29,10 @@ def benchmark(
     ] = None,
     policy: Annotated[
         list[str] | None,
-        Option(metavar="A,B", help="Networks for the algorithms, or for ppo: relational, mlp, module:Class."),
+        Option(
+            metavar="A,B",
+            help="Networks for the algorithms, or for ppo: afterstate, relational, mlp, module:Class.",
+        ),
     ] = None,
     track: Annotated[
         str | None, Option(help=f"Sets the keys of a track: {', '.join(TRACKS)}. Options override them.")

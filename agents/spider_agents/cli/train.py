@@ -20,7 +20,8 @@ def train(
         str | None, Option(help=f"{', '.join(ALGORITHMS)}, or module:Class.", show_default="ppo")
     ] = None,
     policy: Annotated[
-        str | None, Option(help="structured, relational, mlp, or module:Class.", show_default="structured")
+        str | None,
+        Option(help="structured, afterstate, relational, mlp, or module:Class.", show_default="structured"),
     ] = None,
     seed: Annotated[
         int | None, options.whole(help="With --steps, it decides the model.", show_default="0")

@@ -5,7 +5,7 @@ from pathlib import Path
 from spider_gym.support.files import PathLike, user_path
 
 POLICY_FILE = "policy.safetensors"
-WIDTHS = {"structured": 64, "relational": 32, "mlp": 256}  # each network's default
+WIDTHS = {"structured": 64, "afterstate": 128, "relational": 32, "mlp": 256}  # each network's default
 MAX_WIDTH = 4096
 
 

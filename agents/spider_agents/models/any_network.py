@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from spider_agents.models import WIDTHS
-from spider_agents.models.card_networks import MlpCards, StructuredCards
+from spider_agents.models.card_networks import Afterstate, MlpCards, StructuredCards
 from spider_agents.models.categorical import MaskedCategorical
 from spider_agents.models.devices import device_of
 from spider_agents.models.feature_extractor import Features, cache_features, cached_features
@@ -26,8 +26,8 @@ from spider_gym.kernels import ACTIONS, observation_space
 
 ADVANTAGE_SCALE = 0.1  # Scores then have one size as logits and as advantages, so `init` carries over.
 
-_BUILT_IN = {"structured": Structured, "relational": Relational, "mlp": Mlp}
-_FOR_CARDS = {"structured": StructuredCards, "mlp": MlpCards}
+_BUILT_IN = {"structured": Structured, "afterstate": Afterstate, "relational": Relational, "mlp": Mlp}
+_FOR_CARDS = {"structured": StructuredCards, "afterstate": Afterstate, "mlp": MlpCards}
 
 
 class BrokenNetwork(ValueError):

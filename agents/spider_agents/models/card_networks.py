@@ -2,21 +2,29 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from gymnasium import Space
 from torch import Tensor, nn
 
-from spider_agents.models.networks import VALUE_SCALE, Mlp, dtype_of, layer
+from spider_agents.models.feature_extractor import FeatureExtractor
+from spider_agents.models.networks import POOLING, VALUE_SCALE, Mlp, dtype_of, layer
 from spider_agents.models.raw_observations import check_raw
 from spider_agents.models.scores import scatter
 from spider_gym import layout
-from spider_gym.kernels import PACKETS, PILES, RANKS
+from spider_gym.kernels import PACKETS, PILES, RANKS, observation_space
 
 _DEPTH, _RUNS = 20, 4  # cards read from the top of each pile, and the runs among them that are described
 _PILE = 9 * _RUNS + 3 + 2 * PACKETS
 _TABLE = PACKETS + 2 + len(layout.CARDS_COUNTERS)
 _DIVISORS = [layout.FEATURE_DIVISORS[layout.FEATURE_NAMES.index(name)] for name in layout.CARDS_COUNTERS]
 _OTHER_PLACES = layout.EMPTY_PILE + 2 - PILES  # the last is NOWHERE
+_CARDS_SHAPE = observation_space("cards").shape
+# Each game has a row for each pile, and a last one for any other source or target.
+_SOURCE_ROWS, _TARGET_ROWS = (
+    np.where((places >= 0) & (places < PILES), places, PILES)
+    for places in (layout.ACTION_SOURCE, layout.ACTION_TARGET)
+)
 
 
 def _rank_and_suit(codes: Tensor) -> tuple[Tensor, Tensor]:
@@ -89,3 +97,41 @@ class MlpCards(Mlp):
     def forward(self, observations: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
         piles, table = _read(observations)
         return super().forward(torch.cat([piles.flatten(1), table], 1), masks)
+
+
+class Afterstate(nn.Module):
+    """Scores each legal move from its two piles, the whole position, and the position that it leads to.
+
+    It reads `spider_gym.move_features`, and is strongest with those of "cards".
+    """
+
+    def __init__(self, observation_space: Space[Any], width: int = 128) -> None:
+        super().__init__()
+        columns = layout.PILE_COLUMNS, layout.TABLE_COLUMNS, layout.MOVE_COLUMNS
+        if observation_space.shape == _CARDS_SHAPE:
+            columns = layout.CARDS_PILE_COLUMNS, layout.CARDS_TABLE_COLUMNS, layout.CARDS_MOVE_COLUMNS
+        pile, table, move = map(len, columns)
+        self.extractor = FeatureExtractor()
+        self.pile = layer(pile, width)
+        self.context = nn.Sequential(
+            layer(width + table, 2 * width, 1), nn.ReLU(), layer(2 * width, width), nn.ReLU()
+        )
+        self.value = nn.Sequential(layer(width, width), nn.ReLU(), layer(width, 1, 0.1))
+        self.source, self.target = layer(width, width, 0.5), layer(width, width, 0.5)
+        self.move, self.move_context = layer(move, width, 1), layer(width, width, 0.5)
+        self.score = nn.Sequential(nn.ReLU(True), layer(width, width), nn.ReLU(True), layer(width, 1, 0.01))
+
+    def forward(self, observations: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
+        features = self.extractor(observations, masks)
+        piles, table, moves = (each.to(dtype_of(self)) for each in features[:3])
+        piles = self.pile(piles).relu_()
+        context = self.context(torch.cat([piles.sum(1) * POOLING, table], 1))
+
+        shared = self.move_context(context)[:, None]
+        sources = torch.cat([self.source(piles) + shared, shared], 1)
+        targets = nn.functional.pad(self.target(piles), (0, 0, 0, 1))
+        hidden = self.move(moves)
+        for rows, by_action in ((sources, _SOURCE_ROWS), (targets, _TARGET_ROWS)):
+            row = torch.tensor(by_action, device=hidden.device)[features.actions]
+            hidden += rows.flatten(0, 1).index_select(0, features.games * (PILES + 1) + row)
+        return features.scatter(self.score(hidden)), self.value(context).squeeze(1) * VALUE_SCALE

@@ -53,11 +53,13 @@ class MaskedNetwork(nn.Module):
         return q_values(*self(observations, masks))
 
     def with_features(self, observations: Tensor, masks: Tensor) -> Tensor:
-        """Return the observations, with their move features if the network reads those on another device.
+        """Return the observations, with their move features if the network reads them and they are costly.
 
-        A `Batch` keeps them. On the CPU, it is quicker to compute them again for each minibatch.
+        A `Batch` keeps them. They are costly for "cards", and on any device but the CPU. Otherwise it is
+        quicker to compute them again for each minibatch.
         """
-        if observations.device == torch.device("cpu") or not has_extractor(self.network):
+        cheap = observations.device == torch.device("cpu") and self.observation != "cards"
+        if cheap or not has_extractor(self.network):
             return observations
         plain = observations[:, : observation_space(self.observation).shape[0]]
         return cache_features(observations, masks, extract(plain, masks))

@@ -39,7 +39,7 @@ def _masks_of(observations: Tensor) -> tuple[Array, bool]:
 class SpiderPolicy(MaskableActorCriticPolicy):
     """`MaskablePPO(SpiderPolicy, env)`, on observations as the env gives them: do not normalise them.
 
-    `network` is "structured", "relational", "mlp", or "module:Class", which gets `network_kwargs`.
+    `network` is a built-in network's name, or "module:Class", which gets `network_kwargs`.
     `predict` without `action_masks` works the legal actions out from the observation. With `q_values`, it is
     the policy of an exported DQN, and `predict` is always greedy.
     """

@@ -11,23 +11,29 @@ from spider_gym.support.memory import check_memory
 # These are measured, in bytes.
 _LIBRARIES = 500_000_000
 _WEIGHT = 40  # with its gradient, Adam's moments, and their copies in a checkpoint and in model.zip
-_FEATURES = 10_000  # those of one position, for the structured network
+_FEATURES = 10_000  # those of one position, which are twice as large for "cards"
 _REPLAYED_STEP = {"features": 2500, "cards": 7000, "compact": 1400}  # with two copies for a checkpoint
 
 
 def peak_memory(settings: Any) -> dict[str, int]:
     """Return the bytes of each part, by the settings that it grows with. A user's own parts are not known."""
-    structured, copies = settings.policy in ("structured", "relational"), 1 + settings.privileged
-    width = settings.width if settings.policy in WIDTHS else 0
-    parts = {"width": _WEIGHT * (7 * width**2 + 224 * width if structured else 2 * width**2 + 620 * width)}
-    example = 6000 + 190 * width if structured else 3000 + 20 * width  # in a batch, with its gradients
+    width, copies = settings.width if settings.policy in WIDTHS else 0, 1 + settings.privileged
+    weights, example = 2 * width**2 + 620 * width, 3000 + 20 * width  # An example includes its gradients.
+    if settings.policy in ("structured", "relational"):
+        weights, example = 7 * width**2 + 224 * width, 6000 + 190 * width
+    elif settings.policy == "afterstate":
+        weights, example = 9 * width**2 + 550 * width, 6000 + 600 * width
+    parts = {"width": _WEIGHT * weights}
     example = (example + 25_000 * (settings.observation == "cards")) * copies
     if not is_offline(settings):
         parts["num_envs"] = (
             batch_bytes(settings.num_envs, settings.observation) + settings.num_envs * example // 2
         )
 
-    keeps_features = settings.policy == "structured" and settings.device != "cpu"
+    on_cards = (settings.policy, settings.observation) == ("afterstate", "cards")
+    keeps_features = (
+        2 if on_cards else settings.policy in ("structured", "afterstate") and settings.device != "cpu"
+    )
     step = 500 + 2 * copies * observation_space(settings.observation).high.nbytes + _FEATURES * keeps_features
     base = built_in_base(settings.algo)
     if base in ("ppo", "a2c"):  # The steps exist twice while they are joined, and A2C's batch has them all.

@@ -5,10 +5,10 @@ Its afterstate is the state after the action, with a blank in place of each reve
 
 import numpy as np
 
-from spider_agents.players.search.features import BLANK
-from spider_agents.players.search.large_network.analysis import CARDS, count_unseen
 from spider_agents.players.search.networks import win_probability_of
 from spider_gym.kernels import (
+    BLANK,
+    CARDS,
     DEAL,
     DECK,
     FACE,
@@ -19,6 +19,7 @@ from spider_gym.kernels import (
     UNSEEN,
     Struct,
     below,
+    count_unseen,
     inlined,
     inner,
     play,

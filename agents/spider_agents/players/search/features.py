@@ -12,6 +12,7 @@ import numpy as np
 
 from spider_agents.players.bounds import is_trapped
 from spider_gym.kernels import (
+    BLANK,
     PACKETS,
     PILES,
     RANK,
@@ -27,8 +28,6 @@ from spider_gym.kernels import (
     wide,
 )
 from spider_gym.support import Array
-
-BLANK = 15  # A blank has a rank that fits on nothing, and that nothing fits on.
 
 # A run's level is 0 on top, 1 under runs in rank order, and 2 to 4 under one, two or more breaks.
 _LEVELS = 5

@@ -10,6 +10,7 @@ from spider_agents.players.search.large_network import features
 from spider_agents.players.search.large_network.network import POOLS, SHAPES, pool_batch, pool_gradients
 from spider_agents.players.search.vectors import WIDTH
 from spider_agents.training.value.shared_parts import OWN_SCALE, SharedParts
+from spider_gym.kernels import ANALYSIS
 from spider_gym.support import Array
 
 _INIT_STDS = {"first_layer": 0.035, "second_layer": 0.06}
@@ -65,7 +66,7 @@ class LargeNetwork(nn.Module):
 def predict(weights: dict[str, Tensor], states: Array) -> Tensor:
     """Return the logit of a win, of shape [n], for `states`, a GAME[n]."""
     encoded = np.empty(len(states), features.ENCODING)
-    features.encode_batch(states, np.zeros(1, features.SCRATCH), encoded)
+    features.encode_batch(states, np.zeros(1, ANALYSIS), encoded)
     amounts, phases = torch.tensor(encoded["amounts"]), torch.tensor(encoded["phase"], dtype=torch.int64)
     pools = _Pool.apply(weights["rows"], weights["run_gate"], encoded)
     pools = pools + nn.functional.pad(amounts @ weights["amount_rows"], ((POOLS - 1) * WIDTH, 0))

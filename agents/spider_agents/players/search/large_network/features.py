@@ -1,7 +1,7 @@
 """The large value network's sparse features form a bag of embedding rows for each run, pile, rank and suit.
 
 Unlike the small network's features, these relate each run to the rest of the state and to the unseen cards.
-`analysis` defines their terms. Stored weights depend on the order of the rows, so it must not change.
+`spider_gym.features.cards` defines their terms. Stored weights depend on the order of the rows.
 """
 
 import math
@@ -11,37 +11,36 @@ import numpy as np
 
 from spider_agents.players.bounds import is_trapped
 from spider_agents.players.search.features import AMOUNTS, encode_amounts, known_packets
-from spider_agents.players.search.large_network.analysis import (
+from spider_gym.kernels import (
     ABSENT,
-    ANALYSIS,
     BREAK,
-    CARDS,
+    DECK,
     DEPTHS,
     IN_ORDER,
     LINKS,
     ON_TABLE,
-    analyse,
-    count_of,
-)
-from spider_gym.kernels import (
-    DECK,
     PACKETS,
     PILES,
     RANK,
     RANKS,
+    SUITS,
     UNSEEN,
     Struct,
+    analyse,
     count_bits,
+    count_of,
+    elsewhere,
     face_down,
+    helpful_cards,
     inlined,
     inner,
     kernel,
+    shortfall,
     unsigned,
     wide,
 )
 from spider_gym.support import Array
 
-SUITS = 4
 # A phase is the number of packets left, and whether blanks were turned, dealt, both or neither.
 PHASES = 4 * (PACKETS + 1)
 _LAYERS = 4  # Layers are coarser buckets of depth.
@@ -131,19 +130,6 @@ ENCODING = np.dtype(
     ],
     align=True,
 )
-# This keeps the depths of the two nearest runs that lie in different piles.
-_NEAREST = np.dtype([("depth", "i1"), ("pile", "i1"), ("second", "i1")])
-SCRATCH = np.dtype(
-    [
-        ("analysis", ANALYSIS),
-        ("hosts", _NEAREST, 16),  # The open runs are indexed by their lowest rank.
-        ("ends", _NEAREST, CARDS),  # All runs are indexed by their lowest card.
-        ("holders", "i1", CARDS),  # This is the nearest run that holds each card, or -1.
-        ("missing", "i8", SUITS),
-        ("efforts", "i8", PILES),
-    ],
-    align=True,
-)
 
 
 @inlined
@@ -151,100 +137,40 @@ def _row(block: int, case: int, number: int) -> int:
     return _STARTS[block] + _NUMBERS[block] * case + min(number, _NUMBERS[block] - 1)
 
 
-@inlined
-def _update_nearest(nearest: Struct, depth: int, pile: int) -> None:
-    """Take one more run into account. Runs must come pile by pile, each pile from its top."""
-    if depth < nearest.depth:
-        nearest.depth, nearest.pile, nearest.second = depth, pile, nearest.depth
-    elif pile != nearest.pile:
-        nearest.second = min(nearest.second, depth)
-
-
-@inlined
-def _elsewhere(nearest: Struct, pile: int) -> int:
-    """Return the depth of the nearest run outside this pile."""
-    return wide(nearest.second if nearest.pile == pile else nearest.depth)
-
-
-@inlined
-def _shortfall(dig: Struct, analysis: Struct) -> int:
-    """Return 0 with a free place to spare, 1 with just enough, and else 1 plus the places lacking."""
-    return max(dig.needed - analysis.free_places + 1, 0)
-
-
 @inner
-def _index_runs(scratch: Struct) -> None:
-    """Find the nearest host for each rank, and the nearest runs that end in or hold each card."""
-    analysis = scratch.analysis
-    for card in range(CARDS):
-        scratch.ends[card].depth, scratch.ends[card].pile, scratch.ends[card].second = ABSENT, -1, ABSENT
-        scratch.holders[card] = -1
-    for rank in range(16):
-        scratch.hosts[rank].depth, scratch.hosts[rank].pile, scratch.hosts[rank].second = ABSENT, -1, ABSENT
-    for i in range(analysis.first[PILES]):
-        run = analysis.runs[i]
-        _update_nearest(scratch.ends[unsigned(run.low)], wide(run.dig.depth), wide(run.pile))
-        if run.open:
-            _update_nearest(scratch.hosts[run.low & RANK], wide(run.dig.depth), wide(run.pile))
-        for card in range(unsigned(run.low), run.high + 1):
-            other = analysis.runs[max(scratch.holders[card], 0)]
-            # A long run is worth a little more digging.
-            cost, others = run.dig.effort - run.high + run.low, other.dig.effort - other.high + other.low
-            if scratch.holders[card] < 0 or cost < others:
-                scratch.holders[card] = i
-
-
-@inner
-def _encode_suit(g: Struct, scratch: Struct, suit: int, encoded: Struct) -> None:
-    analysis, rows = scratch.analysis, encoded.suits[suit]
-    missing = pieces = longest = from_king = short = effort = 0
-    latest = -1
-    for pile in range(PILES):
-        scratch.efforts[pile] = 0
+def _encode_suit(g: Struct, analysis: Struct, suit: int, encoded: Struct) -> None:
+    rows, found = encoded.suits[suit], analysis.suits[suit]
     for rank in range(1, RANKS + 1):
         card = 16 * suit + rank
-        holder, unseen = wide(scratch.holders[card]), min(wide(analysis.unseen[card]), 2)
-        if holder < 0:
-            held = g.joker == card
-            missing += not held
-            rows[rank] = _row(_SUIT + rank, unseen, 0 if held else _LAYERS)
-            continue
-        run = analysis.runs[holder]
-        rows[rank] = _row(_SUIT + rank, unseen, wide(_LAYER[run.dig.depth]))
-        if holder != latest:
-            pieces, latest, longest = pieces + 1, holder, max(longest, run.high - run.low + 1)
-            short = max(short, _shortfall(run.dig, analysis))
-            effort += max(run.dig.effort - scratch.efforts[run.pile], 0)
-            scratch.efforts[run.pile] = max(scratch.efforts[run.pile], run.dig.effort)
-        if rank == RANKS:
-            from_king = run.high - run.low + 1
-    scratch.missing[suit], at, gaps = missing, _SUIT + RANKS, min(missing, 3)
+        holder, unseen = wide(analysis.holders[card]), min(wide(analysis.unseen[card]), 2)
+        layer = _LAYERS * (g.joker != card) if holder < 0 else wide(_LAYER[analysis.runs[holder].dig.depth])
+        rows[rank] = _row(_SUIT + rank, unseen, layer)
+    at, gaps = _SUIT + RANKS, min(found.missing, 3)
     rows[0] = _row(_SUIT, 0, 0) + encoded.phase
-    rows[RANKS + 1] = _row(at + 1, min(wide(g.foundations[suit]), 2), missing)
-    rows[RANKS + 2] = _row(at + 2, gaps, pieces)
-    rows[RANKS + 3] = _row(at + 3, gaps, effort // 3)
-    rows[RANKS + 4] = _row(at + 4, gaps, short)
-    rows[RANKS + 5] = _row(at + 5, 0, longest)
-    rows[RANKS + 6] = _row(at + 6, 0, from_king)
+    rows[RANKS + 1] = _row(at + 1, min(wide(g.foundations[suit]), 2), found.missing)
+    rows[RANKS + 2] = _row(at + 2, gaps, found.pieces)
+    rows[RANKS + 3] = _row(at + 3, gaps, found.effort // 3)
+    rows[RANKS + 4] = _row(at + 4, gaps, found.short)
+    rows[RANKS + 5] = _row(at + 5, 0, found.longest)
+    rows[RANKS + 6] = _row(at + 6, 0, found.from_king)
 
 
 @inlined
-def _own_suit_host(scratch: Struct, run: Struct) -> int:
-    nearest = scratch.ends[unsigned(run.high + 1)]
-    depth = _elsewhere(nearest, wide(run.pile))
+def _own_suit_host(analysis: Struct, run: Struct) -> int:
+    nearest = analysis.ends[unsigned(run.high + 1)]
+    depth = elsewhere(nearest, wide(run.pile))
     if depth != ABSENT:
         return wide(_LAYER[depth])
-    return _LAYERS if nearest.depth != ABSENT else _LAYERS + 3 - min(scratch.analysis.unseen[run.high + 1], 2)
+    return _LAYERS if nearest.depth != ABSENT else _LAYERS + 3 - min(analysis.unseen[run.high + 1], 2)
 
 
 @inner
-def _encode_runs(scratch: Struct, encoded: Struct) -> None:
-    analysis = scratch.analysis
+def _encode_runs(analysis: Struct, encoded: Struct) -> None:
     for i in range(analysis.first[PILES]):
         run, rows = analysis.runs[i], encoded.runs[i]
         low, high, link, is_open = run.low & RANK, run.high & RANK, wide(run.link), wide(run.open)
-        layer, host = wide(_LAYER[run.dig.depth]), _elsewhere(scratch.hosts[high + 1], wide(run.pile))
-        if host == ABSENT and scratch.hosts[high + 1].depth != ABSENT:
+        layer, host = wide(_LAYER[run.dig.depth]), elsewhere(analysis.hosts[high + 1], wide(run.pile))
+        if host == ABSENT and analysis.hosts[high + 1].depth != ABSENT:
             host = DEPTHS
         guests = min(wide(analysis.unseen[unsigned(run.low - 1)]), 2)
         rows[0] = _row(_RUN, LINKS * layer + link, high - 1)
@@ -252,12 +178,12 @@ def _encode_runs(scratch: Struct, encoded: Struct) -> None:
         rows[2] = _row(_RUN + 2, 2 * link + is_open, high - low)
         rows[3] = _row(_RUN + 3, 2 * link + is_open, wide(run.dig.depth))
         rows[4] = _row(_RUN + 4, LINKS * layer + link, host)
-        rows[5] = _row(_RUN + 5, 2 * link + (layer > 1), _own_suit_host(scratch, run))
+        rows[5] = _row(_RUN + 5, 2 * link + (layer > 1), _own_suit_host(analysis, run))
         rows[6] = _row(_RUN + 6, 2 * link + (host == 0), wide(analysis.unseen_ranks[high + 1]))
         rows[7] = _row(_RUN + 7, 2 * guests + is_open, wide(analysis.unseen_ranks[low - 1]))
         rows[8] = _row(_RUN + 8, 0, 0) + ((run.under & RANK) - high + RANKS) * (run.under > 0)
-        rows[9] = _row(_RUN + 9, 2 * min(wide(run.dig.spent), 2) + is_open, _shortfall(run.dig, analysis))
-        rows[10] = _row(_RUN + 10, min((high - low + 1) // 2, 2), scratch.missing[run.low >> 4])
+        rows[9] = _row(_RUN + 9, 2 * min(wide(run.dig.spent), 2) + is_open, shortfall(run.dig, analysis))
+        rows[10] = _row(_RUN + 10, min((high - low + 1) // 2, 2), analysis.suits[run.low >> 4].missing)
 
 
 @inner
@@ -270,7 +196,7 @@ def _encode_piles(g: Struct, analysis: Struct, encoded: Struct) -> None:
         rows[2] = _row(_PILE + 2, 0, (below & RANK) * (below < UNSEEN) * covers)
         rows[3] = _row(_PILE + 3, covers, analysis.first[pile + 1] - analysis.first[pile])
         rows[4] = _row(_PILE + 4, covers, wide(cleared.effort))
-        rows[5] = _row(_PILE + 5, 2 * min(wide(cleared.spent), 3) + covers, _shortfall(cleared, analysis))
+        rows[5] = _row(_PILE + 5, 2 * min(wide(cleared.spent), 3) + covers, shortfall(cleared, analysis))
         rows[6] = _row(_PILE + 6, covers, analysis.free_places)
 
 
@@ -298,26 +224,6 @@ def _encode_ranks(analysis: Struct, encoded: Struct) -> None:
         rows[7] = _row(_RANK + 7, min(count_of(wanted_near, rank), 4), unseen)
 
 
-@inlined
-def _helpful_cards(analysis: Struct) -> tuple[int, int, int]:
-    """Return how many of the unseen cards would move (in tenths), host (tenths) and join (twentieths)."""
-    wanted = neighbours = 0
-    for pile in range(PILES):
-        if analysis.first[pile] < analysis.first[pile + 1]:
-            run = analysis.runs[analysis.first[pile]]
-            wanted |= (run.link != IN_ORDER) << ((run.high & RANK) + 1)
-            neighbours |= (1 << (run.low - 1)) | (2 << run.high)
-    unseen = move = host = join = 0
-    for rank in range(1, RANKS + 1):
-        unseen += analysis.unseen_ranks[rank]
-        move += analysis.unseen_ranks[rank] * (count_of(analysis.tops, rank + 1) > 0)
-        host += analysis.unseen_ranks[rank] * ((wanted >> rank) & 1)
-    for card in range(CARDS):
-        join += analysis.unseen[card] * ((neighbours >> card) & 1)
-    unseen = max(unseen, 1)
-    return 10 * move // unseen, 10 * host // unseen, 20 * join // unseen
-
-
 @inner
 def _encode_global(g: Struct, analysis: Struct, encoded: Struct) -> None:
     rows, packets, blanks = encoded.globals[0], count_bits(g.stock), encoded.phase // (PACKETS + 1)
@@ -331,7 +237,7 @@ def _encode_global(g: Struct, analysis: Struct, encoded: Struct) -> None:
             turns += not on_table and not cleared.spent
             costly_turns += not on_table
             gaps += on_table and not cleared.spent
-    move, host, join = _helpful_cards(analysis)
+    move, host, join, unseen = helpful_cards(analysis)
     rows[0] = _row(_GLOBAL, wide(encoded.phase), analysis.free_places)
     rows[1] = _row(_GLOBAL + 1, packets, wide(g.runs))
     rows[2] = _row(_GLOBAL + 2, packets, (face_down(g) + 1) // 2)
@@ -343,24 +249,23 @@ def _encode_global(g: Struct, analysis: Struct, encoded: Struct) -> None:
     rows[8] = _row(_GLOBAL + 8, blanks, turns)
     rows[9] = _row(_GLOBAL + 9, blanks, costly_turns)
     rows[10] = _row(_GLOBAL + 10, blanks, gaps)
-    rows[11] = _row(_GLOBAL + 11, blanks, move)
-    rows[12] = _row(_GLOBAL + 12, blanks, host)
-    rows[13] = _row(_GLOBAL + 13, blanks, join)
+    rows[11] = _row(_GLOBAL + 11, blanks, 10 * move // unseen)
+    rows[12] = _row(_GLOBAL + 12, blanks, 10 * host // unseen)
+    rows[13] = _row(_GLOBAL + 13, blanks, 20 * join // unseen)
 
 
 @inner
-def encode(g: Struct, scratch: Struct, encoded: Struct) -> None:
-    """Write a state's features into `encoded`, an ENCODING. `scratch` is a SCRATCH."""
-    analysis, blanks = scratch.analysis, 0
+def encode(g: Struct, analysis: Struct, encoded: Struct) -> None:
+    """Write a state's features into `encoded`, an ENCODING. `analysis` is scratch space, an ANALYSIS."""
+    blanks = 0
     analyse(g, analysis)
     for pile in range(PILES):
         blanks |= analysis.blank[pile]
         encoded.first[pile] = analysis.first[pile]
     encoded.first[PILES], encoded.phase = analysis.first[PILES], (PACKETS + 1) * blanks + count_bits(g.stock)
-    _index_runs(scratch)
     for suit in range(SUITS):
-        _encode_suit(g, scratch, suit, encoded)
-    _encode_runs(scratch, encoded)
+        _encode_suit(g, analysis, suit, encoded)
+    _encode_runs(analysis, encoded)
     _encode_piles(g, analysis, encoded)
     _encode_ranks(analysis, encoded)
     _encode_global(g, analysis, encoded)
@@ -368,6 +273,6 @@ def encode(g: Struct, scratch: Struct, encoded: Struct) -> None:
 
 
 @kernel
-def encode_batch(states: Array, scratch: Array, encodings: Array) -> None:
+def encode_batch(states: Array, analysis: Array, encodings: Array) -> None:
     for i in range(len(states)):
-        encode(states[i], scratch[0], encodings[i])
+        encode(states[i], analysis[0], encodings[i])

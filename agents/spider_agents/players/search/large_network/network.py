@@ -7,14 +7,7 @@ pooled by kind, so the order of piles and the names of suits do not matter. Two 
 import numpy as np
 
 from spider_agents.players.search.features import AMOUNTS
-from spider_agents.players.search.large_network.features import (
-    BLOCKS,
-    ENCODING,
-    PHASES,
-    ROWS,
-    SCRATCH,
-    encode,
-)
+from spider_agents.players.search.large_network.features import BLOCKS, ENCODING, PHASES, ROWS, encode
 from spider_agents.players.search.vectors import (
     WIDTH,
     at_most,
@@ -28,7 +21,7 @@ from spider_agents.players.search.vectors import (
     where_positive,
     zeros,
 )
-from spider_gym.kernels import PILES, Struct, detached, inlined, kernel, unsigned
+from spider_gym.kernels import ANALYSIS, PILES, Struct, detached, inlined, kernel, unsigned
 from spider_gym.support import Array
 
 POOLS = len(BLOCKS)
@@ -51,7 +44,7 @@ LARGE_NETWORK = np.dtype(
         ("pools", "f4", (POOLS * WIDTH,)),
         ("hidden", "f4", (HIDDEN * WIDTH,)),
         *((name, "f4", shape) for name, shape in SHAPES.items()),
-        ("scratch", SCRATCH),
+        ("analysis", ANALYSIS),
         ("encoding", ENCODING),
     ],
     align=True,
@@ -124,7 +117,7 @@ def _dense(layer: Array, inputs: Array) -> Struct:
 def win_logit(net: Struct, g: Struct) -> float:
     """Return the logit of the probability of a win."""
     encoded, pools = net.encoding, net.pools
-    encode(g, net.scratch, encoded)
+    encode(g, net.analysis, encoded)
     _pool(net.rows, net.run_gate, encoded, pools)
     for i in range(AMOUNTS):
         put_row(pools, _GLOBAL, plus(row(pools, _GLOBAL), times(row(net.amount_rows, i), encoded.amounts[i])))

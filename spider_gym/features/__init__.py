@@ -78,6 +78,11 @@ def move_features(observations: ArrayLike, masks: ArrayLike) -> MoveFeatures:
 def _allocate(masks: Array, columns: tuple[tuple[str, ...], ...]) -> MoveFeatures:
     """Return arrays for the kernels to fill."""
     size, moves = len(masks), np.count_nonzero(masks)
-    shapes = zip(((size, PILES), (size,), (moves,)), map(len, columns), strict=True)
-    numbers = (np.empty((*rows, width), np.float32) for rows, width in shapes)
-    return MoveFeatures(*numbers, np.empty(moves, np.int64), np.empty(moves, np.int64))
+    pile, table, move = map(len, columns)
+    return MoveFeatures(
+        np.empty((size, PILES, pile), np.float32),
+        np.empty((size, table), np.float32),
+        np.empty((moves, move), np.float32),
+        np.empty(moves, np.int64),
+        np.empty(moves, np.int64),
+    )

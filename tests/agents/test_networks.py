@@ -103,3 +103,9 @@ def test_an_exported_graph_is_right_for_other_inputs_and_batch_sizes(cli, policy
 def test_a_graph_that_would_hold_fixed_move_features_is_refused(export):
     with pytest.raises(RuntimeError, match="move features cannot be traced or exported"):
         export(spider_agents.load_model("pretrained"), positions(2, 0))
+
+
+@pytest.mark.parametrize(("built_for", "given"), [("cards", "features"), ("compact", "cards")])
+def test_afterstate_names_the_cause_when_it_gets_another_observation(built_for, given):
+    with pytest.raises(ValueError, match=r"observation=model\.observation"):
+        build_network("afterstate", 8, built_for, None)(*positions(2, 0, given))

@@ -8,7 +8,6 @@ import torch
 from tables import ALL_RULES, LIGHT, endgame, run
 
 import spider_agents
-from spider_agents.models.networks import Structured
 from spider_gym import RULES, VALIDATION_DEALS, Game, Outcome
 
 AGENTS = ("random", "greedy", "search", "pretrained")
@@ -111,6 +110,7 @@ def test_a_model_plays_alike_however_the_cpu_rounds(monkeypatch, env):
         scores, values = forward(*arguments)
         return scores + 1e-6 * (torch.arange(236) % 7), values
 
-    expected, forward = games(), Structured.forward
-    monkeypatch.setattr(Structured, "forward", rounded_otherwise)
+    kind = type(spider_agents.load_model("pretrained", env).network)
+    expected, forward = games(), kind.forward
+    monkeypatch.setattr(kind, "forward", rounded_otherwise)
     assert games() == expected

@@ -1,5 +1,6 @@
 """The built-in networks for the "cards" observation."""
 
+from collections.abc import Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -107,7 +108,7 @@ class Afterstate(nn.Module):
 
     def __init__(self, observation_space: Space[Any], width: int = 128) -> None:
         super().__init__()
-        columns = layout.PILE_COLUMNS, layout.TABLE_COLUMNS, layout.MOVE_COLUMNS
+        columns: Sequence[Sized] = layout.PILE_COLUMNS, layout.TABLE_COLUMNS, layout.MOVE_COLUMNS
         if observation_space.shape == _CARDS_SHAPE:
             columns = layout.CARDS_PILE_COLUMNS, layout.CARDS_TABLE_COLUMNS, layout.CARDS_MOVE_COLUMNS
         pile, table, move = map(len, columns)
@@ -123,6 +124,11 @@ class Afterstate(nn.Module):
 
     def forward(self, observations: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
         features = self.extractor(observations, masks)
+        if features.moves.shape[1] != self.move.in_features:
+            raise ValueError(
+                f"this network was not built for observations of the shape {list(observations.shape[1:])}: "
+                "make the env with observation=model.observation"
+            )
         piles, table, moves = (each.to(dtype_of(self)) for each in features[:3])
         piles = self.pile(piles).relu_()
         context = self.context(torch.cat([piles.sum(1) * POOLING, table], 1))

@@ -88,7 +88,7 @@ def test_each_feature_stays_in_its_block(rules):
     )
     batch = np.hstack([*afterstates(rules), tall.view()._state]).view(GAME)
     encoded = np.zeros(len(batch), features.ENCODING)
-    features.encode_batch(batch, np.zeros(1, features.SCRATCH), encoded)
+    features.encode_batch(batch, np.zeros(1, ANALYSIS), encoded)
     start = 0
     for kind, blocks in features.BLOCKS.items():
         bags = encoded[f"{kind}s"]

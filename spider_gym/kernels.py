@@ -16,7 +16,8 @@ from spider_gym.engine.state import ACTIONS, DEAL, FACE, PLAYING, RANK, TIMEOUT,
 
 # The rules: playing an action, what is legal, how far a game has come, its piles, and erasing unseen cards.
 from spider_gym.engine.moves import play
-from spider_gym.engine.legal import can_undo, cannot_deal_again, joker_is_free, write_legal, write_mask
+from spider_gym.engine.legal import can_undo, cannot_deal_again, is_trapped, joker_is_free
+from spider_gym.engine.legal import write_legal, write_mask
 from spider_gym.engine.episode import progress
 from spider_gym.engine.state import face_down, ranks_in
 from spider_gym.engine.piles import run_count

@@ -4,7 +4,7 @@ import numpy as np
 
 from spider_gym.engine.fits import any_pair_fits, fitting_piles, write_pairs, write_splits
 from spider_gym.engine.jit import inlined, inner, kernel
-from spider_gym.engine.lanes import LANES, in_range, lowest_bit, unpack_bits, unsigned, wide
+from spider_gym.engine.lanes import LANES, count_bits, in_range, lowest_bit, unpack_bits, unsigned, wide
 from spider_gym.engine.state import (
     ACTIONS,
     ALL_PILES,
@@ -21,6 +21,8 @@ from spider_gym.engine.state import (
     PLAYING,
     POINTS,
     RANK,
+    RANKS,
+    RUNS,
     SPLIT,
     SPLITS,
     TO_JOKER,
@@ -65,6 +67,13 @@ def dealable(g: Struct) -> int:
 def cannot_deal_again(packets: int, cards: int) -> bool:
     """Return whether packets are left, but too few cards (the joker's included) to fill every pile."""
     return packets > 0 and cards < PILES
+
+
+@inlined
+def is_trapped(g: Struct, runs: int) -> bool:
+    """Return whether too few cards would be left ever to deal again, once `runs` runs are complete."""
+    packets = count_bits(g.stock)
+    return cannot_deal_again(packets, RANKS * (RUNS - runs) - PILES * packets)
 
 
 @inlined

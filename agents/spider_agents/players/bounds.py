@@ -1,26 +1,9 @@
-"""These kernels bound what can still be reached from a state."""
+"""This kernel bounds what can still be reached from a state."""
 
 from spider_gym import EVENT_POINTS
-from spider_gym.kernels import (
-    MAX_BONUSES,
-    PILES,
-    RANKS,
-    RUNS,
-    Struct,
-    cannot_deal_again,
-    count_bits,
-    face_down,
-    inlined,
-)
+from spider_gym.kernels import MAX_BONUSES, RUNS, Struct, face_down, inlined
 
 _TURNED, _COMPLETED, _EMPTIED, _WON, _NO_JOKER, _SECOND_LEFT, _ = EVENT_POINTS
-
-
-@inlined
-def is_trapped(g: Struct, runs: int) -> bool:
-    """Return whether too few cards would be left ever to deal again, once `runs` runs are complete."""
-    packets = count_bits(g.stock)
-    return cannot_deal_again(packets, RANKS * (RUNS - runs) - PILES * packets)
 
 
 @inlined

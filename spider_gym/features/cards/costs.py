@@ -17,10 +17,7 @@ NEVER = 99  # This number of moves means that the run has nothing to join.
 _COST = np.dtype(
     [
         ("moves", "i2"),
-        (
-            "lacking",
-            "i1",
-        ),  # It takes this many more free places than there are. With some to spare, it is < 0.
+        ("lacking", "i1"),  # This many more free places are needed. With some to spare, it is negative.
         ("spent", "i1"),  # This many free places stay filled.
         ("parked", "i1"),  # This many runs lie on the run in rank order, and have no host to wait on.
         ("joins", "i1"),  # This many runs land on their own suit.
@@ -116,8 +113,8 @@ def _join(analysis: Struct, costs: Struct, i: int, j: int) -> tuple[int, int, in
     spent = own.spent + other.spent
     lacking = max(wide(own.lacking), wide(other.lacking), spent + parking - analysis.free_places)
     # The runs that lie on the host in rank order take the run's old host, or else they need one.
-    homeless = not host.open and run.link != IN_ORDER and not count_of(analysis.tops, host.low & RANK)
-    return own.moves + other.moves + 1, lacking, spent + homeless - (run.link == ON_TABLE)
+    lacks_host = not host.open and run.link != IN_ORDER and not count_of(analysis.tops, host.low & RANK)
+    return own.moves + other.moves + 1, lacking, spent + lacks_host - (run.link == ON_TABLE)
 
 
 @inlined

@@ -5,7 +5,7 @@ import numpy as np
 from spider_gym import layout
 from spider_gym.engine.jit import inlined, inner, kernel
 from spider_gym.engine.lanes import count_bits, unsigned, wide
-from spider_gym.engine.legal import cannot_deal_again, is_legal, resolve
+from spider_gym.engine.legal import is_legal, is_trapped, resolve
 from spider_gym.engine.moves import play
 from spider_gym.engine.state import (
     ACTIONS,
@@ -18,7 +18,6 @@ from spider_gym.engine.state import (
     PILES,
     RANK,
     RANKS,
-    RUNS,
     TURNED,
     UNDO,
     UNSEEN,
@@ -26,7 +25,15 @@ from spider_gym.engine.state import (
     ranks_in,
     struct_of,
 )
-from spider_gym.features.cards.analysis import CARDS, IN_ORDER, ON_TABLE, SUITS, analyse, count_of, elsewhere
+from spider_gym.features.cards.analysis import (
+    CARDS,
+    IN_ORDER,
+    ON_TABLE,
+    analyse,
+    analyse_piles,
+    count_of,
+    elsewhere,
+)
 from spider_gym.features.cards.costs import NEVER
 from spider_gym.features.cards.decoding import decode
 from spider_gym.features.cards.summary import in_reach, is_free, nearness, nearness_of_depth, summarise
@@ -125,13 +132,6 @@ def _describe_pile(position: Struct, pile: int, out: Array) -> None:
         _describe_run(position, pile, n, out, at + _CLEAR + n * _RUN)
 
 
-@inlined
-def _is_trapped(g: Struct, completed: int) -> bool:
-    """Return whether too few cards would be left to deal on, with so many runs completed."""
-    packets = count_bits(g.stock)
-    return cannot_deal_again(packets, RANKS * (RUNS - completed) - PILES * packets)
-
-
 @inner
 def _describe_table(position: Struct, observation: Array, out: Array) -> None:
     g, analysis, packets = position.game[0], position.analysis, count_bits(position.game[0].stock)
@@ -152,7 +152,7 @@ def _describe_table(position: Struct, observation: Array, out: Array) -> None:
         g.joker_used,
     )
     rules = (g.rules.suits > 1, g.rules.suits > 2, g.rules.jokers > 0)
-    at = write(out, at, (*joker, *rules, _is_trapped(g, wide(g.runs)), _is_trapped(g, g.runs + 1)))
+    at = write(out, at, (*joker, *rules, is_trapped(g, wide(g.runs)), is_trapped(g, g.runs + 1)))
     for i in range(len(position.summary)):
         out[at + i] = position.summary[i]
     at += len(position.summary)
@@ -164,16 +164,16 @@ def _describe_table(position: Struct, observation: Array, out: Array) -> None:
         )
         near = (nearness_of_depth(analysis.hosts[rank].depth), nearness_of_depth(position.guests[rank].depth))
         at = write(out, at, (*counts, *near))
-    for place in range(min(g.rules.suits, SUITS)):
+    for place in range(g.rules.suits):
         suit = analysis.suits[position.order[place]]
         sizes = (suit.missing / 6, suit.pieces / 5, suit.effort / 20, suit.longest / 6)
         at = write(out, at, (*sizes, (suit.missing == 0) / 1))
 
 
 @inlined
-def _describe_progress(before: Struct, after: Struct, out: Array, at: int) -> int:
+def _describe_progress(before: Struct, after: Struct, out: Array, at: int) -> None:
     """Write how near the move brings the turns, empty piles and joins that it is a step towards."""
-    free_turn = turn = gap = shallow = joining = 0.0
+    free_turn = turn = emptying = shallow = joining = 0.0
     for pile in range(PILES):
         old, new, down = before.costs.clear[pile], after.costs.clear[pile], before.game[0].down[pile]
         if new.moves < old.moves and in_reach(old, before.costs) and in_reach(new, after.costs):
@@ -182,15 +182,15 @@ def _describe_progress(before: Struct, after: Struct, out: Array, at: int) -> in
                 free_turn, turn = max(free_turn, near * (old.spent <= 0)), max(turn, near)
                 shallow, joining = max(shallow, 1 / down), max(joining, old.joins / 2)
             else:
-                gap = max(gap, near * (old.spent <= 0))
+                emptying = max(emptying, near * (old.spent <= 0))
     advanced = spoiled = 0
     nearest = NEVER
     for card in range(CARDS):
         old_moves, new_moves = before.joins[card], after.joins[card]
         advanced, spoiled = advanced + (new_moves < old_moves), spoiled + (new_moves > old_moves)
         nearest = min(nearest, new_moves if new_moves < old_moves < NEVER else NEVER)
-    return write(
-        out, at, (free_turn, turn, shallow, joining, gap, nearness(nearest), advanced / 2, spoiled / 2)
+    write(
+        out, at, (free_turn, turn, shallow, joining, emptying, nearness(nearest), advanced / 2, spoiled / 2)
     )
 
 
@@ -209,7 +209,7 @@ def _describe_cards_moved(g: Struct, then: Struct, action: int, out: Array) -> t
     places = (onto_card, not onto_card and target != JOKER, target == JOKER, not from_pile)
     cards = (count == length, in_order, high & RANK == RANKS, joins)
     events = (then.events[TURNED] > 0, count_bits(then.empty & ~g.empty) > 0, then.events[EMPTIED] > 0)
-    others = (then.events[COMPLETED] > 0, _is_trapped(then, wide(then.runs)), then.joker_used > g.joker_used)
+    others = (then.events[COMPLETED] > 0, is_trapped(then, wide(then.runs)), then.joker_used > g.joker_used)
     at = write(out, 0, (*places, *cards, *events, *others))
     write(out, at, (count / 6, joined / 6, (joined - length) / 6, (high & RANK) / RANKS))
     return source, target
@@ -224,6 +224,7 @@ def _describe_action(before: Struct, after: Struct, action: int, out: Array) -> 
         return
     after.game[0] = g
     play(then, action)
+    analyse_piles(then, after.analysis)  # No move changes which cards are unseen.
     summarise(after)
     source, target = _describe_cards_moved(g, then, action, out) if action < DEAL else (JOKER, 0)
     _describe_progress(before, after, out, _DEAL_COLUMN + 2)
@@ -252,7 +253,7 @@ def describe(
             return False
         analyse(before.game[0], before.analysis)
         summarise(before)
-        positions[1] = before  # No move changes which cards are unseen.
+        positions[1] = before
         for pile in range(PILES):
             _describe_pile(before, pile, piles[game, pile])
         _describe_table(before, observations[game], tables[game])

@@ -15,7 +15,6 @@ from spider_gym.features.cards.analysis import (
     NEAREST,
     ON_TABLE,
     SUITS,
-    analyse_piles,
     count_of,
     helpful_cards,
     update_nearest,
@@ -71,8 +70,8 @@ def _summarise_runs(position: Struct, at: int) -> int:
         guest, position.surplus[rank] = position.guests[rank], 0
         guest.depth, guest.pile, guest.second = ABSENT, -1, ABSENT
     # `near_hosts` and `near_guests` pack four bits for each rank.
-    breaks = squares = kings = loose_kings = free_hosts = effort = mends = near_hosts = near_guests = 0
-    nearest_mend = NEVER
+    breaks = squares = kings = loose_kings = free_hosts = effort = orderings = near_hosts = near_guests = 0
+    nearest_ordering = NEVER
     for i in range(analysis.first[PILES]):
         run, cost = analysis.runs[i], costs.uncover[i]
         wanted, wants = (run.high & RANK) + 1, run.link != IN_ORDER
@@ -88,29 +87,29 @@ def _summarise_runs(position: Struct, at: int) -> int:
         if wants:
             update_nearest(position.guests[wanted], run.dig.depth, run.pile)
         if run.link == BREAK and is_free(cost) and count_of(analysis.tops, wanted):
-            mends, nearest_mend = mends + 1, min(nearest_mend, cost.moves + 1)
-    homeless = movable = 0
+            orderings, nearest_ordering = orderings + 1, min(nearest_ordering, cost.moves + 1)
+    missing_hosts = movable = 0
     for rank in range(1, RANKS + 1):
-        homeless += max(count_of(near_guests, rank) - count_of(near_hosts, rank), 0)
+        missing_hosts += max(count_of(near_guests, rank) - count_of(near_hosts, rank), 0)
         movable += analysis.unseen_ranks[rank] * ((free_hosts >> (rank + 1)) & 1)
     move, host, join, unseen = helpful_cards(analysis)
     counts = (analysis.first[PILES] / 20, breaks / 10, squares / 100, kings / 2, loose_kings / 3, effort / 50)
-    hosts = (count_bits(ranks_in(costs.top_cards)) / 5, count_bits(free_hosts) / 5, homeless / 5)
+    hosts = (count_bits(ranks_in(costs.top_cards)) / 5, count_bits(free_hosts) / 5, missing_hosts / 5)
     chances = (move / unseen, movable / unseen, host / unseen, join / unseen)
-    return write(position.summary, at, (*counts, *hosts, *chances, mends / 3, nearness(nearest_mend)))
+    return write(position.summary, at, (*counts, *hosts, *chances, orderings / 3, nearness(nearest_ordering)))
 
 
 @inlined
 def _summarise_piles(position: Struct, at: int) -> int:
     g, analysis, costs = position.game[0], position.analysis, position.costs
-    bare = ordered = effort = free_turns = turns = later_turns = even_gaps = 0
-    nearest_free_turn = nearest_turn = nearest_gap = NEVER
-    ease = bare_ease = 0.0
+    bare = ordered = effort = free_turns = turns = later_turns = exchangeable = 0
+    nearest_free_turn = nearest_turn = nearest_emptying = NEVER
+    total_nearness = bare_nearness = 0.0
     for pile in range(PILES):
         clear, covers, own_effort = costs.clear[pile], g.down[pile] > 0, analysis.cleared[pile].effort
         bare, effort = bare + (not covers), effort + own_effort
-        ease += nearness(own_effort + 3 * g.down[pile])
-        bare_ease += nearness(own_effort) * (not covers)
+        total_nearness += nearness(own_effort + 3 * g.down[pile])
+        bare_nearness += nearness(own_effort) * (not covers)
         if not clear.moves:
             continue
         ordered += count_bits(g.starts[pile, 1]) == 1
@@ -120,13 +119,13 @@ def _summarise_piles(position: Struct, at: int) -> int:
             nearest_free_turn = min(nearest_free_turn, clear.moves if is_free(clear) else NEVER)
             nearest_turn = min(nearest_turn, clear.moves if clear.lacking <= 0 else NEVER)
         else:
-            even_gaps += clear.lacking <= 0 and clear.spent == 1
-            nearest_gap = min(nearest_gap, clear.moves if is_free(clear) else NEVER)
+            exchangeable += clear.lacking <= 0 and clear.spent == 1
+            nearest_emptying = min(nearest_emptying, clear.moves if is_free(clear) else NEVER)
     empty = count_bits(g.empty)
     places = (empty / 2, joker_is_free(g) / 1, costs.regainable / 2, (empty + costs.regainable > 0) / 1)
-    piles = (face_down(g) / 20, bare / 3, ordered / 5, effort / 60, ease / 2, bare_ease / 2)
-    counts = (free_turns / 3, turns / 3, later_turns / 3, even_gaps / 3)
-    nearest = (nearness(nearest_free_turn), nearness(nearest_turn), nearness(nearest_gap))
+    piles = (face_down(g) / 20, bare / 3, ordered / 5, effort / 60, total_nearness / 2, bare_nearness / 2)
+    counts = (free_turns / 3, turns / 3, later_turns / 3, exchangeable / 3)
+    nearest = (nearness(nearest_free_turn), nearness(nearest_turn), nearness(nearest_emptying))
     return write(position.summary, at, (*places, *piles, *counts, *nearest))
 
 
@@ -136,15 +135,17 @@ def _summarise_joins(position: Struct, at: int) -> int:
     for card in range(CARDS):
         position.joins[card] = NEVER
     free = later = costly = 0
-    nearest, ease = NEVER, 0.0
+    nearest, total_nearness = NEVER, 0.0
     for i in range(analysis.first[PILES]):
         join, high = costs.join[i], unsigned(analysis.runs[i].high)
         free, costly = free + is_free(join), costly + (join.lacking <= 0 and join.spent > 0)
         nearest = min(nearest, join.moves if is_free(join) else NEVER)
-        ease += nearness(join.moves + 4 * max(join.spent, 0))
+        total_nearness += nearness(join.moves + 4 * max(join.spent, 0))
         if in_reach(join, costs) and join.spent <= 0:
             later, position.joins[high] = later + 1, min(position.joins[high], join.moves)
-    return write(position.summary, at, (free / 3, later / 3, costly / 3, nearness(nearest), ease / 2))
+    return write(
+        position.summary, at, (free / 3, later / 3, costly / 3, nearness(nearest), total_nearness / 2)
+    )
 
 
 @inlined
@@ -160,20 +161,19 @@ def _summarise_suits(position: Struct, at: int) -> int:
         while place and _distance(suits[suit]) < _distance(suits[order[place - 1]]):
             order[place], place = order[place - 1], place - 1
         order[place] = suit
-    ease = 0.0
+    total_nearness = 0.0
     for suit in range(SUITS):
-        ease += nearness(_distance(suits[suit]) // 4)
+        total_nearness += nearness(_distance(suits[suit]) // 4)
     best = suits[order[0]]
     whole = best.missing == 0
-    numbers = (best.pieces / 5, best.effort / 20, best.short / 3, best.from_king / 6, ease)
+    numbers = (best.pieces / 5, best.effort / 20, best.short / 3, best.from_king / 6, total_nearness)
     nearest = (whole * nearness(best.pieces + best.effort), (whole and best.short <= 1) / 1)
     return write(position.summary, at, (position.game[0].runs / 4, *numbers, *nearest))
 
 
 @inner
 def summarise(position: Struct) -> None:
-    """Fill in a POSITION from its game. Its analysis must already count the unseen cards."""
-    analyse_piles(position.game[0], position.analysis)
+    """Fill in a POSITION from its game and its analysis."""
     estimate_costs(position.game[0], position.analysis, position.costs)
     at = _summarise_piles(position, _summarise_runs(position, 0))
     _summarise_suits(position, _summarise_joins(position, at))

@@ -6,7 +6,6 @@ and is treated as a chance node that reveals nothing.
 
 import math
 
-from spider_agents.players.bounds import is_trapped
 from spider_agents.players.search.features import blank_unseen, known_packets
 from spider_agents.players.search.heap import pop, push
 from spider_agents.players.search.networks import evaluate_large
@@ -49,6 +48,7 @@ from spider_gym.kernels import (
     in_range,
     inlined,
     inner,
+    is_trapped,
     joker_is_free,
     kernel,
     lowest_bit,

@@ -10,7 +10,6 @@ from itertools import accumulate
 
 import numpy as np
 
-from spider_agents.players.bounds import is_trapped
 from spider_gym.kernels import (
     BLANK,
     PACKETS,
@@ -23,6 +22,7 @@ from spider_gym.kernels import (
     face_down,
     inlined,
     inner,
+    is_trapped,
     kernel,
     ranks_in,
     wide,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spider_agents.players.bounds import ideal_score, is_trapped
+from spider_agents.players.bounds import ideal_score
 from spider_agents.players.transpositions import find_slot, pile_hash, tray_hash
 from spider_gym.kernels import (
     ALL_PILES,
@@ -17,6 +17,7 @@ from spider_gym.kernels import (
     Struct,
     count_bits,
     inlined,
+    is_trapped,
     kernel,
     lowest_bit,
     play,

@@ -1,7 +1,8 @@
 """The large value network's sparse features form a bag of embedding rows for each run, pile, rank and suit.
 
 Unlike the small network's features, these relate each run to the rest of the state and to the unseen cards.
-`spider_gym.features.cards` defines their terms. Stored weights depend on the order of the rows.
+`spider_gym.features.cards` defines their terms. Stored weights depend on the order of the rows, so
+it must not change.
 """
 
 import math
@@ -9,7 +10,6 @@ from itertools import accumulate
 
 import numpy as np
 
-from spider_agents.players.bounds import is_trapped
 from spider_agents.players.search.features import AMOUNTS, encode_amounts, known_packets
 from spider_gym.kernels import (
     ABSENT,
@@ -34,6 +34,7 @@ from spider_gym.kernels import (
     helpful_cards,
     inlined,
     inner,
+    is_trapped,
     kernel,
     shortfall,
     unsigned,

@@ -7,9 +7,9 @@ OLD_GYMNASIUM := $(CURDIR)/.venv/old-gymnasium
 LIBRARIES := jax rllib trl tianshou torchrl
 TRACKS := track-standard track-hard track-generalisation track-sparse
 
-.PHONY: train test old-gymnasium quick lint libraries $(LIBRARIES) soak oldest leaderboard reliability
-.PHONY: install-check install-base install-wheel search-weights policies tuning $(TRACKS) scoreboard simulation
-.PHONY: language-model
+.PHONY: train test old-gymnasium quick lint libraries $(LIBRARIES) soak oldest docs results reliability
+.PHONY: install-check install-base install-wheel search-weights policies tuning $(TRACKS) simulation
+.PHONY: language-model single-runs speed
 
 # For example: make train OUT=runs/two ARGS="--env SpiderTwoSuit-v0"
 train: .venv/train
@@ -19,7 +19,7 @@ train: .venv/train
 # them, under the oldest Gymnasium that we support.
 test: .venv/dev
 	NUMBA_BOUNDSCHECK=1 $(PARALLEL)
-	$(MAKE) -j 2 old-gymnasium lint $(LIBRARIES)
+	$(MAKE) -j 2 old-gymnasium lint docs $(LIBRARIES)
 
 old-gymnasium: .venv/dev .venv/old-gymnasium
 	PYTHONPATH="$(OLD_GYMNASIUM)" $(PYTEST) -m "not slow" tests/env tests/agents/test_sb3_env.py \
@@ -33,6 +33,9 @@ lint: .venv/dev .venv/jax
 	$(BIN)/ruff format --check
 	PYTHONPATH="$(CURDIR)/.venv/jax" $(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/docs
+	$(BIN)/mkdocs build
 
 libraries: .venv/dev
 	$(MAKE) -j 2 $(LIBRARIES)
@@ -58,23 +61,28 @@ install-base:
 install-wheel: .venv/dev
 	PYTHON=$(PYTHON) .ci/install-wheel
 
-leaderboard: .venv/train
+# These write their sections of docs/results.md.
+results: .venv/dev
 	$(BIN)/python benchmarks/leaderboard.py
+	$(BIN)/python benchmarks/scoreboard.py
+
+single-runs: .venv/train
+	PYTHONPATH="$(CURDIR)" $(BIN)/python benchmarks/single_runs.py
+
+speed: .venv/dev .venv/jax .venv/peers
+	PYTHONPATH="$(CURDIR)/.venv/jax:$(CURDIR)/.venv/peers" $(BIN)/python benchmarks/speed.py
 
 reliability: .venv/train
 	$(BIN)/python benchmarks/reliability.py
 
 tuning: .venv/dev
-	$(BIN)/spider-gym benchmark benchmarks/tuning.toml --out runs/tuning
+	$(BIN)/python benchmarks/tuning.py
 
 # Each trains what runs/tracks/ lacks, and replaces the published runs of its track.
 $(TRACKS): track-%: .venv/dev
 	$(BIN)/spider-gym benchmark --track $* --out runs/tracks/$* $(ARGS)
 	cp runs/tracks/$*/results.zip agents/spider_agents/benchmarking/published/$*.zip
-	$(MAKE) scoreboard
-
-scoreboard: .venv/dev
-	$(BIN)/python benchmarks/scoreboard.py
+	$(MAKE) results
 
 simulation: .venv/dev
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/simulation.py
@@ -125,9 +133,9 @@ policies: .venv/train
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
-.venv/train .venv/dev: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/train .venv/docs .venv/dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install -c constraints.txt -e ".[$(@F)]"
-	touch $@
+	touch $@ $(if $(filter %/dev,$@),.venv/docs .venv/train)
 
 .venv/old-gymnasium: | $(BIN)/pip
 	$(BIN)/pip install --no-deps --target $@ gymnasium==1.2.2
@@ -138,7 +146,8 @@ NEEDS_tianshou := tianshou deepdiff ordered-set overrides pettingzoo sensai-util
 NEEDS_torchrl := torchrl tensordict hoptorch pyvers
 NEEDS_trl := trl transformers accelerate datasets huggingface_hub tokenizers openai \
 	anyio dill h11 httpcore2 httpx2 jiter kernels multiprocess pyarrow regex sniffio tomlkit truststore xxhash
+NEEDS_peers := open_spiel pufferlib==2.0.2
 NEEDS_jax := jax jaxlib optax ml_dtypes opt_einsum gymnax flax seaborn mctx chex toolz pgx svgwrite
-$(LIBRARIES:%=.venv/%): constraints.txt | $(BIN)/pip
+$(LIBRARIES:%=.venv/%) .venv/peers: constraints.txt | $(BIN)/pip
 	rm -rf $@
 	$(BIN)/pip install --no-deps --no-compile -c constraints.txt --target $@ $(NEEDS_$(@F))

@@ -12,15 +12,16 @@ from copy import deepcopy
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from statistics import fmean
 from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
 import torch
+from sections import table, write_section
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import spider_agents
+from spider_agents.evaluation.statistics import rate_interval, with_interval
 from spider_gym import VALIDATION_DEALS, View
 from spider_gym.kernels import Conversation, Messages
 from spider_gym.support.files import write_json
@@ -153,25 +154,37 @@ def listed_moves(messages: Messages) -> list[str]:
     return messages[-1]["content"].rpartition("legal moves: ")[2].split(", ")
 
 
-def stored(name: str, compute: Callable[[], Any]) -> None:
-    """Print a result, which is computed only if an earlier run has not stored it."""
+def row(player: str, name: str, compute: Callable[[], Any]) -> dict[str, str]:
+    """Return a player's results, which are computed only if an earlier run has not stored them."""
     if not (file := OUT / f"{name}.json").exists():
         write_json(file, compute())
-    print(name, json.loads(file.read_text()), flush=True)
+    found = json.loads(file.read_text())
+    agreed = found["teacher"] / POSITIONS, rate_interval(found["teacher"], POSITIONS)
+    return {
+        "Player": player,
+        "Legal replies": f"{found['legal'] / POSITIONS:.1%}",
+        "The teacher's move": with_interval(*agreed, ".1%"),
+        f"Scores of {PLAYED} games": ", ".join(f"{score:,}" for score in found["scores"]),
+    }
 
 
 def main() -> None:
     OUT.mkdir(parents=True, exist_ok=True)
     model, positions, rng = LanguageModel(), validation_positions(), random.Random(0)
-    chance = fmean(1 / len(each.view.legal_actions()) for each in positions)
-    print(f"A random legal move is the teacher's with probability {chance:.3f}.")
-    stored("random", lambda: measure(lambda messages: rng.choice(listed_moves(messages)), positions))
-    stored("first", lambda: measure(lambda messages: listed_moves(messages)[0], positions))
-    stored("before", lambda: measure(model, positions))
+    rows = [
+        row(
+            "a random legal move",
+            "random",
+            lambda: measure(lambda said: rng.choice(listed_moves(said)), positions),
+        ),
+        row("the first listed move", "first", lambda: measure(lambda said: listed_moves(said)[0], positions)),
+        row("the model before", "before", lambda: measure(model, positions)),
+    ]
     print(f"Fine-tuning took {fine_tune(model) / 60:.0f} minutes.")
     for part in (model.model, model.tokenizer):
         part.save_pretrained(OUT / "model")
-    stored("after", lambda: measure(model, positions))
+    rows.append(row("the model after", "after", lambda: measure(model, positions)))
+    write_section("language model", table(rows))
 
 
 if __name__ == "__main__":

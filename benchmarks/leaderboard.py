@@ -1,20 +1,21 @@
-"""Write docs/leaderboard.md from benchmarks/results, after playing any result that is missing there."""
+"""Write the agents' results from benchmarks/results, after playing any that is missing there."""
 
-import os
-import platform
-import re
 from itertools import product
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+import torch
+from sections import PAGE, README, machine, table, write_section
 
 import spider_agents
 from spider_agents.cli.display import progress_display
 from spider_agents.evaluation.results import rows_as_csv
 from spider_agents.evaluation.statistics import rate_interval, unpaired_rate_interval, with_interval
+from spider_gym import RULES, Game, Games, Outcome
 from spider_gym.support.files import read_json, write_atomically, write_json
 
 RESULTS = Path(__file__).parent / "results"
-PAGE = Path(__file__).parents[1] / "docs" / "leaderboard.md"
 
 AGENTS = ("search", "pretrained", "greedy", "random")
 GAMES = {
@@ -30,36 +31,36 @@ SOLVER_RUNS: dict[str, dict[str, Any]] = {
     "SpiderTwoSuit-v0.solver": {"env": "SpiderTwoSuit-v0", "games": 100},
 }
 
-_INTRODUCTION = """\
-# Leaderboard
-
-<!-- Written by `make leaderboard`. Change benchmarks/leaderboard.py, not this page. -->
-
-On each id, every agent plays the same test deals and sees only what a player would. A row is the output of
-`spider-gym eval AGENT --env ID --games N`, with 95% intervals in brackets; [Agents](agents.md) describes the
-players. `make leaderboard` writes this page, and first plays any result that is missing from
-[benchmarks/results](../benchmarks/results). Each section names the machine of its CPU times.
-"""
+ABOUT = {
+    "SpiderLight-v0": "one suit, joker, undo",
+    "SpiderTwoSuit-v0": "two suits, joker, undo",
+    "SpiderFourSuit-v0": "four suits, joker, undo",
+    "SpiderClassic-v0": "four suits, no joker, no undo",
+}
 _EXPERT = """\
-The difference is {gap} points, by Newcombe's interval for two independent rates.
-At the 5% level, `search` {verdict} [his figure](https://plus.maths.org/content/spider-solitaire).
-He played four suits without undo, on other deals. His exact rules are not known.
+The expert Steve Brown [won](https://plus.maths.org/content/spider-solitaire) {rate} of {games} games,
+with four suits and no undo, on other deals. His exact rules are not known. At the 5% level, `search`
+{verdict} him: the difference is {gap} points, by Newcombe's interval.
 
 These games of `search` take hours to play. For a paired comparison with your own planner, use
 [its result on each deal](../benchmarks/results/SpiderClassic-v0.search.csv).
 """
-_CEILING = """\
-## The ceiling: the solver
-
-**The solver reads the unseen cards**, so it is no player and does not compare with the rows above. A deal
-that it wins is shown to be winnable. Its scores are the best that it found; higher ones may exist.
-"""
 
 
-def _machine() -> str:
-    about = Path("/proc/cpuinfo")
-    name = re.search(r"model name\s*: (.*)", about.read_text()) if about.exists() else None
-    return f"{name[1] if name else platform.machine()} ({os.cpu_count()} cores, {platform.system()})"
+@torch.no_grad()
+def by_bare_argmax(env: str, count: int) -> dict[str, Any]:
+    """Play the first test deals with the shipped policy's best-scored action, until each game ends."""
+    model, games = (
+        spider_agents.load_model("pretrained", env),
+        Games([Game(RULES[env], n) for n in range(count)]),
+    )
+    wins = 0
+    while len(games):
+        scores = model(games.observation(model.observation), games.action_mask(model.prune))[0]
+        games.step(scores.argmax(1).numpy())
+        wins += int(np.sum(games.outcome == Outcome.WON))
+        games = games[games.outcome == Outcome.PLAYING]
+    return {"format": 1, "env": env, "games": count, "wins": wins}
 
 
 def play_missing() -> None:
@@ -69,17 +70,15 @@ def play_missing() -> None:
                 played = spider_agents.evaluate(agent, env, games=GAMES[env], jobs=0, progress=progress)
                 if (env, agent) == (EXPERT_ENV, "search"):
                     write_atomically(path.with_suffix(".csv"), rows_as_csv([played]))
-                write_json(path, played.summary() | {"machine": _machine()})
+                write_json(path, played.summary() | {"machine": machine()})
+        for env, games in GAMES.items():
+            if not (path := RESULTS / f"{env}.argmax.json").exists():
+                write_json(path, by_bare_argmax(env, games))
         for name, run in SOLVER_RUNS.items():
             if not (path := RESULTS / f"{name}.json").exists():
                 solved = spider_agents.solve_deals(**run, jobs=0, progress=progress)
                 del solved["rows"]
-                write_json(path, solved | {"machine": _machine()})
-
-
-def _markdown(rows: list[dict[str, str]]) -> str:
-    lines = [list(rows[0]), ["---", *["---:"] * (len(rows[0]) - 1)], *(list(row.values()) for row in rows)]
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+                write_json(path, solved | {"machine": machine()})
 
 
 def _cell(value: float | None, style: str) -> str:
@@ -92,7 +91,6 @@ def _agent_row(result: dict[str, Any]) -> dict[str, str]:
         "Wins": with_interval(result["win_rate"], result["win_rate_ci"], ".1%"),
         "Mean score": with_interval(result["mean_score"], result["mean_score_ci"], ",.0f"),
         "Moves a win": _cell(result["moves_per_win"], ".0f"),
-        "Undos a game": _cell(result["undos_per_game"], ".1f"),
         "CPU s a game": _cell(result["cpu_seconds_per_game"], ".4f"),
     }
 
@@ -105,15 +103,13 @@ def _solver_row(result: dict[str, Any]) -> dict[str, str]:
         "Proved lost": str(result["verdicts"]["lost"]),
         "Unknown": str(result["verdicts"]["unknown"]),
         "Mean score of a win": _cell(result["score_per_win"], ",.0f"),
-        "Highest": _cell(result["highest_score"], ",.0f"),
         "Moves a win": _cell(result["moves_per_win"], ".0f"),
         "CPU s a game": _cell(result["cpu_seconds_per_game"], ".2f"),
     }
 
 
-def _player_row(name: str, wins: int, games: int) -> dict[str, str]:
-    rate = with_interval(wins / games, rate_interval(wins, games), ".1%")
-    return {"Player": name, "Games": f"{games:,}", "Wins": rate}
+def _rate(wins: int, games: int) -> str:
+    return with_interval(wins / games, rate_interval(wins, games), ".1%")
 
 
 def beside_the_expert(result: dict[str, Any]) -> str:
@@ -121,30 +117,42 @@ def beside_the_expert(result: dict[str, Any]) -> str:
     low, high = unpaired_rate_interval(ours, EXPERT)
     gap = with_interval(100 * (ours[0] / ours[1] - EXPERT[0] / EXPERT[1]), (100 * low, 100 * high), "+.1f")
     verdict = "is ahead of" if low > 0 else "is behind" if high < 0 else "cannot be told apart from"
-    rows = [_player_row("`search`", *ours), _player_row("Steve Brown, a human expert", *EXPERT)]
-    return f"{_markdown(rows)}\n{_EXPERT.format(gap=gap, verdict=verdict)}"
+    return _EXPERT.format(rate=_rate(*EXPERT), games=EXPERT[1], gap=gap, verdict=verdict)
 
 
 def _timed_on(results: list[dict[str, Any]]) -> str:
     return f"Timed on {'; '.join(sorted({each['machine'] for each in results}))}."
 
 
-def page() -> str:
+def _env_section(env: str, results: dict[str, Any]) -> str:
+    ranked = sorted((results[f"{env}.{agent}"] for agent in AGENTS), key=lambda each: -each["mean_score"])
+    argmax = results[f"{env}.argmax"]
+    parts = [
+        f"### {env}\n",
+        table([_agent_row(each) for each in ranked]),
+        f"These are deals 0 to {GAMES[env] - 1:,}. By a bare argmax, `pretrained` wins "
+        f"{_rate(argmax['wins'], argmax['games'])}.\n{_timed_on(ranked)}\n",
+    ]
+    return "\n".join(parts + [beside_the_expert(results[f"{env}.search"])] * (env == EXPERT_ENV))
+
+
+def sections() -> list[tuple[str, str, Path]]:
+    """Return the name, the text and the page of each section."""
     results = {path.stem: read_json(path, 1) for path in RESULTS.glob("*.json")}
-    parts = [_INTRODUCTION]
-    for env, games in GAMES.items():
-        ranked = sorted((results[f"{env}.{agent}"] for agent in AGENTS), key=lambda each: -each["mean_score"])
-        parts += [
-            f"## {env}\n",
-            f"Deals 0 to {games - 1:,}. {_timed_on(ranked)}\n",
-            _markdown([_agent_row(each) for each in ranked]),
-        ]
-        if env == EXPERT_ENV:
-            parts.append(beside_the_expert(results[f"{env}.search"]))
     solved = [results[name] for name in SOLVER_RUNS]
-    return "\n".join([*parts, _CEILING, f"{_timed_on(solved)}\n", _markdown(list(map(_solver_row, solved)))])
+    wins = [
+        {"Id": f"`{env}`: {ABOUT[env]}"}
+        | {f"`{agent}`": f"{results[f'{env}.{agent}']['win_rate']:.1%}" for agent in AGENTS[:3]}
+        for env in GAMES
+    ]
+    return [
+        ("agents", "\n".join(_env_section(env, results) for env in GAMES), PAGE),
+        ("solver", f"{table(list(map(_solver_row, solved)))}\n{_timed_on(solved)}", PAGE),
+        ("wins", table(wins), README),
+    ]
 
 
 if __name__ == "__main__":
     play_missing()
-    write_atomically(PAGE, page())
+    for section in sections():
+        write_section(*section)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
+from sections import write_section
 
 import spider_agents
 from spider_agents.benchmarking.reports import estimates, markdown
@@ -161,7 +162,8 @@ def main() -> None:
                     worst = [case for _, case in found[:RETRIED]]
                 print(f"{words}, {runs} runs: {found[0][0]:.1%} for {worst[0].name}", flush=True)
                 rows[-1].append(f"{found[0][0]:.1%}")
-    print(markdown.table([f"The worst of {len(cases)} cases", *map(str, arguments.runs)], rows))
+    header = [f"The worst of {len(cases)} cases", *map(str, arguments.runs)]
+    write_section("simulation", markdown.table(header, rows))
 
 
 if __name__ == "__main__":

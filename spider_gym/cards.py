@@ -11,8 +11,13 @@ SUIT_LETTERS = "SHDC"
 
 
 class Card(NamedTuple):
-    rank: int  # 1 (ace) to 13 (king); 0 for a card that a view does not show
-    suit: str  # "S", "H", "D" or "C"; "" for a card that a view does not show
+    """A card has a `rank` from 1 (ace) to 13, and the `suit` "S", "H", "D" or "C".
+
+    An unseen card in a view has the rank 0 and the suit "".
+    """
+
+    rank: int
+    suit: str
     face_up: bool
     seen: bool
 

@@ -42,10 +42,10 @@ class SpiderEnv(gymnasium.Env[Array, Any]):
         Discrete(236). `info["action_mask"]` and `action_masks()` mark the legal ones. Each takes a second,
         and an illegal one does nothing else.
 
-        10*s + d            pile s to pile d
-        100 + 11*s + n - 1  the top n cards of pile s to the leftmost empty pile
-        210 + s, 220 + d    pile s to the joker; the joker to pile d
-        230 + k, 235        deal packet k; undo
+            10*s + d            pile s to pile d
+            100 + 11*s + n - 1  the top n cards of pile s to the leftmost empty pile
+            210 + s, 220 + d    pile s to the joker; the joker to pile d
+            230 + k, 235        deal packet k; undo
 
     Reward:
         "shaped", the default: +0.2 for a card turned or a pile emptied (-0.2 when it is filled), +1 for a
@@ -57,7 +57,7 @@ class SpiderEnv(gymnasium.Env[Array, Any]):
         `terminated` when the game is won, the clock runs out, or no action is legal; `info["outcome"]` says
         which. `truncated` only by `stall_limit` or `max_episode_steps`.
 
-    Arguments:
+    Keywords:
         The fields of `Rules`; `reward` and `observation`, as above; `deals`, the deal numbers to draw
         games from, or a number N for the first N training deals;
         `stall_limit`, the steps allowed without progress; `prune`, to also mask pointless moves;

@@ -266,11 +266,13 @@ class Game(_Table):
         return Step(points, events, _OUTCOMES[outcome], is_illegal)
 
     def copy(self) -> "Game":
+        """Return a copy, with the undo history."""
         game = object.__new__(Game)
         game._rules, game._state = self._rules, self._state.copy()
         return game
 
     def view(self) -> View:
+        """Return what the player knows now. Give this to agents, and not the game."""
         state = self._state.copy()
         calls.conceal(state)
         return View._owning(self._rules, state)

@@ -17,15 +17,21 @@ from spider_gym.text.lexer import Line
 
 @dataclass(frozen=True, init=False, repr=False)
 class Record:
-    """A recorded game. `start` is a deal's number or a position's text. Illegal actions are kept too."""
+    """A recorded game. `start` is a deal's number or a position's text. Illegal actions are kept too.
+
+    Attributes:
+        ending: "won", "timeout", "stuck", "resigned" or "unfinished".
+        score: The score at the end.
+        illegal: The indexes of the illegal actions.
+    """
 
     rules: Rules
     start: int | str
     actions: tuple[int, ...]
     player: str | None
-    ending: str  # "won", "timeout", "stuck", "resigned" or "unfinished"
-    score: int = field(compare=False)  # at the end
-    illegal: tuple[int, ...] = field(compare=False)  # indexes into `actions`
+    ending: str
+    score: int = field(compare=False)
+    illegal: tuple[int, ...] = field(compare=False)
 
     def __init__(
         self,

@@ -53,6 +53,8 @@ TRAINING_DEALS = range(deal.FIRST_TRAINING_DEAL, deal.DEAL_LIMIT)
 
 
 class Outcome(IntEnum):
+    """How a game has ended, or `PLAYING`."""
+
     PLAYING = state.PLAYING
     WON = state.WON
     TIMEOUT = state.TIMEOUT

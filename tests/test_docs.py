@@ -11,12 +11,13 @@ import pytest
 import scoreboard
 from processes import run_here
 from sb3_contrib import MaskablePPO
+from sections import PAGE as RESULTS
+from sections import with_section
 
 import spider_gym
 from spider_agents.cli import main
 from spider_agents.parallel.local_workers import LocalWorkers
 from spider_agents.training.learner import Learner
-from spider_gym.support.files import read_json
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
@@ -132,29 +133,34 @@ def test_links_lead_to_files_and_headings():
     assert not broken
 
 
-def test_the_leaderboard_is_what_the_committed_results_give():
-    assert leaderboard.PAGE.read_text() == leaderboard.page()
+def test_the_agents_results_are_those_that_are_committed():
+    for section, text, page in leaderboard.sections():
+        assert page.read_text() == with_section(page.read_text(), section, text)
+        assert page.read_text() != with_section(page.read_text(), section, text.replace("%", "0%"))
 
 
 @pytest.mark.slow
-def test_the_scoreboard_is_what_the_published_runs_give():
-    assert scoreboard.PAGE.read_text() == scoreboard.page(scoreboard.standings())
+def test_the_tracks_results_are_those_of_the_published_runs():
+    text = scoreboard.section(scoreboard.standings())
+    assert RESULTS.read_text() == with_section(RESULTS.read_text(), "tracks", text)
+
+
+def test_every_section_is_filled_and_no_other_page_has_a_measured_rate():
+    assert not re.search(r"-->\s*<!-- end", RESULTS.read_text())
+    for page in set(ROOT.glob("docs/*.md")) - {RESULTS}:
+        assert not re.findall(r"\d\.\d+%", page.read_text()), page
+
+
+def test_the_reference_has_every_public_name():
+    listed = set(re.findall(r"^::: (.*)", (ROOT / "docs/reference.md").read_text(), re.M))
+    surface = (ROOT / "tests/public.txt").read_text()
+    public = set(re.findall(r"^(spider_(?:gym(?:\.wrappers|\.jax)?|agents)\.\w+)(?:\(|$)", surface, re.M))
+    only_pickled = {f"spider_agents.{each}" for each in ("Mlp", "MlpCards", "StructuredCards")}
+    assert public - listed == {"spider_gym.wrappers", *only_pickled}
 
 
 def test_the_citation_names_this_version():
     assert f"\nversion: {spider_gym.__version__}\n" in (ROOT / "CITATION.cff").read_text()
-
-
-def test_the_readmes_win_rates_are_the_committed_results():
-    header, _, *rows = (
-        re.search(r"^\| Id \|.*?\n\n", PAGES[0].read_text(), re.M | re.S)[0].strip().splitlines()
-    )
-    agents = re.findall(r"`(\w+)`", header)
-    quoted = {row.split("`")[1]: re.findall(r"([\d.]+)%", row) for row in rows}
-    assert list(quoted) == list(leaderboard.GAMES)
-    for env, rates in quoted.items():
-        results = [read_json(leaderboard.RESULTS / f"{env}.{agent}.json", 1) for agent in agents]
-        assert [float(rate) for rate in rates] == [round(100 * each["win_rate"], 1) for each in results]
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,7 @@ _IDS = {words: action for action, words in enumerate(_WORDS)}
 
 
 def action_to_words(action: int) -> str:
+    """Return an action's phrase, such as "pile 3 to pile 7"."""
     return _WORDS[action_id(action)]
 
 

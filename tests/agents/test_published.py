@@ -107,9 +107,9 @@ def test_a_result_is_checked_and_then_listed_on_the_scoreboard(monkeypatch, capl
     spider_agents.report("sparse/mine.zip", track="sparse", out="check")
     assert f"under 5 seeds on {LIGHT}" in caplog.text
     with pytest.raises(ValueError, match="under 5 seeds"):
-        scoreboard.page(scoreboard.standings())
+        scoreboard.section(scoreboard.standings())
     shutil.copy(Path(benchmark(track="sparse", seeds=5), "results.zip"), "sparse/mine.zip")
-    assert f"Sent in as mine.zip: {RESIGNS} reward=win." in scoreboard.page(scoreboard.standings())
+    assert f"Sent in as mine.zip: {RESIGNS} reward=win." in scoreboard.section(scoreboard.standings())
     shutil.copy(Path(benchmark(envs=LIGHT, seeds=5), "results.zip"), "sparse/mine.zip")
     with pytest.raises(ValueError, match="its reward is none of the track's"):
-        scoreboard.page(scoreboard.standings())
+        scoreboard.section(scoreboard.standings())

@@ -21,17 +21,22 @@ class Algorithm:
     Attributes:
         settings: the run's settings, as an instance of `Settings` with the changes of `defaults`.
         network: the policy to train: `scores, values = self.network(observations, masks)`.
-        games: the training envs.
+        games: the training envs, a `TrainingEnvs`.
         share_done: how much of the budget is spent, from 0 to 1, for schedules.
         steps: the budget spent before this update. The steps of `games` count by themselves; add any others.
+        defaults: New settings, and other defaults for inherited ones.
+        transient: The names of attributes to leave out of checkpoints, such as an open file.
+        uses: Any of "search", "teacher" and "unseen cards" that it trains with. A benchmark ranks it apart.
+        learns_q_values: Whether the network's scores stand for Q-values, or else for logits.
+        supports_recurrent: Whether it carries a recurrent network's state from step to step.
     """
 
     Settings: ClassVar[type[RunSettings]] = EnvSettings
-    defaults: ClassVar[Mapping[str, Any]] = {}  # new settings, and other defaults for inherited ones
-    transient: ClassVar[tuple[str, ...]] = ()  # attributes to leave out of checkpoints
-    uses: ClassVar[tuple[str, ...]] = ()  # "search", "teacher" or "unseen cards": a benchmark ranks it apart
-    learns_q_values: ClassVar[bool] = False  # whether the network's scores stand for Q-values, or for logits
-    supports_recurrent: ClassVar[bool] = True  # whether it carries a network's state from step to step
+    defaults: ClassVar[Mapping[str, Any]] = {}
+    transient: ClassVar[tuple[str, ...]] = ()
+    uses: ClassVar[tuple[str, ...]] = ()
+    learns_q_values: ClassVar[bool] = False
+    supports_recurrent: ClassVar[bool] = True
 
     def __init__(self, settings: Any, network: MaskedNetwork, games: TrainingEnvs) -> None:
         self.settings, self.network, self.games = settings, network, games
@@ -39,7 +44,7 @@ class Algorithm:
         self._logged: dict[str, list[Any]] = {}
 
     def setup(self) -> None:
-        """Make the optimiser, and whatever else lasts from one update to the next."""
+        """Make the optimiser, and whatever else lasts between updates. It runs again before a run resumes."""
 
     def update(self) -> Mapping[str, Any] | None:
         """Play some steps and learn from them. It may return numbers for the log, besides those of `log`."""

@@ -96,7 +96,11 @@ class DQN(Algorithm):
         return batch.rewards + batch.discounts * q_values.gather(1, actions).flatten()
 
     def loss(self, batch: Batch) -> Tensor:
-        """Return the scalar to minimise. The batch has `observations`, `masks`, `actions` and `targets`."""
+        """Return the scalar to minimise.
+
+        The batch has `observations`, `masks`, `actions` and `targets`, and the n-step `rewards`, `discounts`,
+        `next_observations` and `next_masks`. `self.target` is the target network.
+        """
         q_values = self.network.q_values(batch.observations, batch.masks)
         chosen = q_values.gather(1, batch.actions[:, None]).flatten()
         value_loss = smooth_l1_loss(chosen, batch.targets)

@@ -21,22 +21,26 @@ _NONE_ENDED = np.empty((0, 4), np.int64)
 
 
 class Transition(NamedTuple):
-    """What a step led to in each game, before those that ended were dealt again."""
+    """What a step led to in each game, before those that ended were dealt again.
+
+    A `truncated` game was cut off without terminating, so its next state still has a value. A terminated
+    game's next mask is all ones.
+    """
 
     rewards: Tensor
     terminated: Tensor
-    truncated: Tensor  # The game was cut off without terminating, so its next state still has a value.
+    truncated: Tensor
     next_observations: Tensor
     next_masks: Tensor
 
 
 class EndedGame(NamedTuple):
-    """A game that a step has ended."""
+    """A game that a step has ended. Its `outcome` is `PLAYING` if `stall_limit` has cut it off."""
 
     index: int  # type: ignore[assignment]
     deal: int
     score: int
-    outcome: Outcome  # It is `PLAYING` if `stall_limit` has cut the game off.
+    outcome: Outcome
 
 
 class TrainingEnvs:

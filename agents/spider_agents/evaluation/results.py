@@ -19,15 +19,25 @@ ENDINGS = ("won", "timeout", "stuck", "resigned")
 
 
 class GameResult(NamedTuple):
+    """How one game went.
+
+    Attributes:
+        ending: "won", "timeout", "stuck" or "resigned".
+        moves: All the agent's steps, with undos and illegal actions.
+        joker_used: Whether the joker counted as used at the end. An undo can take that back.
+        cpu_seconds: Of the agent and the engine, without compiling. The games of a batch share its time.
+        unreadable_replies: The illegal actions that were a language model's replies with no single move.
+    """
+
     deal: int
-    ending: str  # one of ENDINGS
+    ending: str
     score: int
-    moves: int  # all the agent's steps, undos and illegal actions included
-    joker_used: bool  # at the end: an undo can take it back
+    moves: int
+    joker_used: bool
     undos: int
     illegal_actions: int
     cpu_seconds: float
-    unreadable_replies: int = 0  # of a language model; `illegal_actions` includes them
+    unreadable_replies: int = 0
 
     @property
     def won(self) -> bool:
@@ -36,6 +46,8 @@ class GameResult(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Evaluation:
+    """One agent's games, with a `GameResult` for each in `rows`. `notes` says if it learned other rules."""
+
     agent: str
     rules: Rules
     seed: int
@@ -55,6 +67,7 @@ class Evaluation:
 
     @property
     def win_rate_ci(self) -> Interval:
+        """Return Wilson's 95% interval."""
         return rate_interval(sum(row.won for row in self.rows), self.games)
 
     @property
@@ -74,7 +87,13 @@ class Evaluation:
         raise ValueError(f"{self.agent} did not play deal {deal!r} here")
 
     def summary(self) -> dict[str, Any]:
-        """Return the dict that `spider-gym eval --json` prints."""
+        """Return the dict that `spider-gym eval --json` prints.
+
+        Beside its `format` and this object's fields, it has `env`, `deals`, `games`, `win_rate`,
+        `win_rate_ci`, `mean_score`, `mean_score_ci`, `moves_per_win`, `joker_rate`, `undos_per_game`,
+        `illegal_actions`, `unreadable_replies`, `endings` and `cpu_seconds_per_game`. With several agents,
+        the command prints their `agents`, and the `differences` of the first from each other one.
+        """
         wins = [row.moves for row in self.rows if row.won]
         score_interval = mean_interval([row.score for row in self.rows])
         return {

@@ -26,11 +26,19 @@ class Hint:
     """A hint is the search agent's plan for a position.
 
     Its words number the piles and packets as the position did. Its action ids always count from 0.
+
+    Attributes:
+        actions: The best move, and then the rest of the plan.
+        moves: The same actions in words.
+        leads_to: "new card" or "win"; "resign" if the search finds no way forward after these moves; or
+            "ended" if the game is already over.
+        note: The same in a sentence.
+        first_pile: The number of the first pile in `moves`. `first_packet` is that of the first packet.
     """
 
     rules: Rules
-    actions: tuple[int, ...]  # The best move comes first, and then the rest of the plan.
-    moves: tuple[str, ...]  # These are the same actions in words.
+    actions: tuple[int, ...]
+    moves: tuple[str, ...]
     leads_to: Goal
     note: str
     first_pile: int

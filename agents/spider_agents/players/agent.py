@@ -20,6 +20,8 @@ BatchPolicy = Callable[[Array, Array], Array]
 
 
 class Agent(Protocol):
+    """Any object with these two methods can play."""
+
     def reset(self) -> None:
         """Prepare for a new game."""
 

@@ -23,12 +23,19 @@ def best_first(scores: Array) -> Array:
 
 
 class Appraisal(NamedTuple):
-    """An agent's scores for the actions of one position."""
+    """An agent's scores for the actions of one position.
 
-    actions: list[int]  # the best first
-    scores: list[float]  # of those actions
-    value: float | None  # the return that a model expects
-    are_logits: bool = True  # or else Q-values or, without a value, scores of any kind
+    Attributes:
+        actions: The actions, the best first.
+        scores: Their scores.
+        value: The return that a model expects.
+        are_logits: If not, the scores are Q-values or, without a value, scores of any kind.
+    """
+
+    actions: list[int]
+    scores: list[float]
+    value: float | None
+    are_logits: bool = True
 
 
 class ScoredAgent(BatchedAgent):

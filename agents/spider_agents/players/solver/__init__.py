@@ -18,12 +18,19 @@ _PATIENCE = 40  # After this many layers that come no nearer to a win, a wider b
 
 
 class Solution(NamedTuple):
-    """A solution says whether a game can be won, and how."""
+    """A solution says whether a game can be won, and how.
 
-    verdict: Literal["won", "lost", "unknown"]  # A loss is proved. "unknown" means that the search gave up.
-    actions: tuple[int, ...]  # These actions win the game.
-    score: int | None  # This is the final score after those actions.
-    nodes: int  # This many states were expanded.
+    Attributes:
+        verdict: "lost" is proved, while "unknown" means that the search gave up.
+        actions: The actions that win the game.
+        score: The final score after those actions.
+        nodes: The number of states expanded.
+    """
+
+    verdict: Literal["won", "lost", "unknown"]
+    actions: tuple[int, ...]
+    score: int | None
+    nodes: int
 
 
 class _BeamResult(NamedTuple):

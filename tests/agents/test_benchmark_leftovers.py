@@ -161,6 +161,33 @@ def test_a_damaged_teacher_is_recorded_again():
     assert next(Path("out/set-aside").rglob("*.hdf5")).read_bytes() == b"broken"
 
 
+def ship_another_policy(monkeypatch):
+    other = SAMPLES.parents[1] / "agents/spider_agents/models/pretrained/two-suit.safetensors"
+    monkeypatch.setattr("spider_agents.models.pretrained.shipped_policy", lambda rules: other)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sweep", [{"algo": "bc", "batch_size": 8}, PPO | {"init": "pretrained"}])
+def test_runs_that_learned_from_other_shipped_policies_are_never_pooled(monkeypatch, sweep):
+    benchmark("before", sweep=sweep)
+    benchmark("again", sweep=sweep, seed=1)
+    ship_another_policy(monkeypatch)
+    benchmark("after", sweep=sweep, seed=2)
+    names = [run["name"] for run in spider_agents.load_benchmark("before", "again", "after").runs]
+    assert names[0] == names[1] != names[2]
+    with pytest.raises(ValueError, match="pretrained has changed since"):
+        benchmark("before", sweep=sweep, seeds=2)
+
+
+@pytest.mark.slow
+def test_the_games_of_an_earlier_teacher_are_recorded_again(monkeypatch):
+    sweep = {"algo": "bc", "batch_size": 8}
+    killed(sweep=sweep)
+    ship_another_policy(monkeypatch)
+    assert figures(benchmark(sweep=sweep)) == figures(benchmark("whole", sweep=sweep))
+    assert list(Path("out/set-aside").rglob("*.hdf5"))
+
+
 def test_runs_that_cannot_fit_together_are_refused(monkeypatch):
     monkeypatch.setattr("spider_gym.support.memory.memory_limit", lambda: 10**9)
     with pytest.raises(ValueError, match=r"4 runs at once .* lower jobs"):

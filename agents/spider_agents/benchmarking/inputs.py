@@ -19,10 +19,10 @@ from spider_agents.benchmarking.provenance import (
     unrecorded,
 )
 from spider_agents.benchmarking.stored import shared_settings
+from spider_agents.benchmarking.teacher import shipped_checksum
 from spider_agents.models import policy_file
 from spider_agents.registry import Recipe, is_model
 from spider_agents.support.own_code import plain
-from spider_gym import RULES
 from spider_gym.support.files import notify, write_atomically
 
 
@@ -59,8 +59,8 @@ class Inputs:
         inputs = {name: file_checksum(name) for name in files_of(entry)}
         if "init" in given:
             inputs[init] = self._checksums[init]
-        elif entry.uses_train and init == "pretrained":
-            inputs[init] = _shipped_checksum()
+        if entry.needs_teacher or (entry.uses_train and init == "pretrained"):
+            inputs["pretrained"] = shipped_checksum()
         if "dataset" in given:
             dataset = str(entry.settings["dataset"])
             inputs[dataset] = self._dataset_checksum(dataset)
@@ -126,14 +126,6 @@ def defaults_of(entry: Entry) -> dict[str, Any]:
         decided |= {"policy", "policy_kwargs", "width", "observation"}
     settings = shared_settings(asdict(make_settings(entry.run_settings)))
     return {name: plain(name, value) for name, value in settings.items() if name not in decided}
-
-
-def _shipped_checksum() -> str:
-    from spider_agents.models.pretrained import shipped_policy
-
-    return hashlib.sha256(
-        b"".join(shipped_policy(rules).read_bytes() for rules in RULES.values())
-    ).hexdigest()
 
 
 def dataset_checksum(name: str) -> str:

@@ -78,7 +78,7 @@ def earlier_defaults(whole: Plan, benchmark: BenchmarkFolder, entry: Entry) -> d
 
 
 def clear_teacher(benchmark: BenchmarkFolder, place: Path) -> None:
-    """Leave the teacher's folder empty, or with a sound dataset."""
+    """Leave the teacher's folder empty, or with a sound dataset of today's teacher."""
     from spider_agents.offline.examples import Dataset
 
     if not is_occupied(place):
@@ -86,6 +86,8 @@ def clear_teacher(benchmark: BenchmarkFolder, place: Path) -> None:
     try:
         if not teacher.marker_in(place).exists():
             raise ValueError("it has not finished")
+        if read_json(teacher.marker_in(place), teacher.FORMAT).get("checksum") != teacher.shipped_checksum():
+            raise ValueError("it holds the games of another release's teacher")
         for _ in Dataset(str(teacher.dataset_in(place))).examples(gamma=1):
             pass
     except ValueError as error:

@@ -1,5 +1,6 @@
 """The dataset that an offline algorithm learns from when it is given none."""
 
+import hashlib
 from pathlib import Path
 from typing import Any
 
@@ -7,11 +8,20 @@ from spider_agents.benchmarking.entry import Entry
 from spider_agents.benchmarking.plan import Plan
 from spider_agents.offline.datasets import make_dataset
 from spider_agents.parallel.jobs import Place
-from spider_gym import Rules
+from spider_gym import RULES, Rules
 
 FORMAT = 1  # of teacher.json
 TEACHER = "pretrained"
 _ID = "teacher-v0"
+
+
+def shipped_checksum() -> str:
+    """Return a checksum of the shipped policies, since another release may have others."""
+    from spider_agents.models.pretrained import shipped_policy
+
+    return hashlib.sha256(
+        b"".join(shipped_policy(rules).read_bytes() for rules in RULES.values())
+    ).hexdigest()
 
 
 def episodes(plan: Plan) -> int:
@@ -48,4 +58,4 @@ def record(task: tuple[Plan, Rules, str], place: Place) -> dict[str, Any]:
         progress=lambda _, share: place.report(share),
         **about,
     )
-    return {"format": FORMAT, "teacher": TEACHER, **about}
+    return {"format": FORMAT, "teacher": TEACHER, "checksum": shipped_checksum(), **about}

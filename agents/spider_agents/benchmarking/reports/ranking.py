@@ -1,4 +1,4 @@
-"""The ranks, as the report, the command and the scoreboard show them."""
+"""These are the ranks, as the report, the command and the published results show them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

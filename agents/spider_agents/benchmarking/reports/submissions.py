@@ -1,4 +1,4 @@
-"""What the scoreboard asks of runs, beyond what any report does."""
+"""These are the checks of runs that are sent in for the published results, beyond those of any report."""
 
 from collections.abc import Iterator
 
@@ -35,4 +35,4 @@ def objections(source: Source, track: str) -> Iterator[str]:
         if any(differences(runs[0].result, finished.result) for finished in runs):
             faults.append("its runs differ in their code, input files or defaults")
         if faults:
-            yield f"{entry.name} of {source.name} is not ready for the scoreboard: {'; '.join(faults)}"
+            yield f"{entry.name} of {source.name} is not ready to be sent in: {'; '.join(faults)}"

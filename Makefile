@@ -122,7 +122,7 @@ DISTIL := --algo examples.expert_iteration:Distil --set ask=1 --set passes=2 --s
 PRACTISE := --algo examples.expert_iteration:Practise --set rollout_steps=32 --set gamma=0.998 \
 	--set final_learning_rate=0.00001 --set bfloat16=$(BFLOAT16)
 FIRST := $(PRACTISE) --set batch_size=512 --set learning_rate=0.0004
-WIDE := $(PRACTISE) --set num_envs=1024 --set batch_size=2048
+LAST := $(PRACTISE) --set num_envs=1024 --set batch_size=2048 --set learning_rate=0.0002 --set gamma=0.9995
 policies: .venv/train
 	mkdir -p runs/policies
 	$(TRAIN) --out classic-1 $(CLASSIC) --policy afterstate --set observation=cards --steps 1000000 $(DISTIL) --set nodes=300
@@ -130,11 +130,9 @@ policies: .venv/train
 	$(TRAIN) --out four-suit-1 $(FOUR) --init classic --steps 400000 $(DISTIL)
 	$(TRAIN) --out four-suit-2 $(FOUR) --init four-suit-1 --steps 6000000 $(FIRST)
 	$(TRAIN) --out four-suit $(FOUR) --init four-suit-2 --steps 7000000 $(PRACTISE) --set learning_rate=0.0002
-	$(TRAIN) --out two-suit-1 $(TWO) --init four-suit-2 --steps 3000000 $(PRACTISE) --set learning_rate=0.0003
-	$(TRAIN) --out two-suit $(TWO) --init two-suit-1 --steps 4000000 $(WIDE) --set learning_rate=0.0002
-	$(TRAIN) --out light-1 $(TWO) --set width=96 --steps 5000000 $(PRACTISE) --set learning_rate=0.002
-	$(TRAIN) --out light-2 $(TWO) --init light-1 --steps 15000000 $(PRACTISE) --set learning_rate=0.001
-	$(TRAIN) --out light $(LIGHT) --init light-2 --steps 15000000 $(WIDE) --set learning_rate=0.0004 --set gamma=0.9995
+	$(TRAIN) --out two-suit $(TWO) --init four-suit --steps 4000000 $(LAST)
+	$(TRAIN) --out light-1 $(TWO) --init four-suit-2 --steps 3000000 $(PRACTISE) --set learning_rate=0.0003
+	$(TRAIN) --out light $(LIGHT) --init light-1 --steps 4000000 $(LAST)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

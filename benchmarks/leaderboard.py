@@ -18,12 +18,7 @@ from spider_gym.support.files import read_json, write_atomically, write_json
 RESULTS = Path(__file__).parent / "results"
 
 AGENTS = ("search", "pretrained", "greedy", "random")
-GAMES = {
-    "SpiderLight-v0": 2000,
-    "SpiderTwoSuit-v0": 500,
-    "SpiderFourSuit-v0": 300,
-    "SpiderClassic-v0": 2000,
-}
+GAMES, FEWER_GAMES = 2000, {"SpiderTwoSuit-v0.search": 500, "SpiderFourSuit-v0.search": 300}
 EXPERT_ENV, EXPERT = "SpiderClassic-v0", (149, 306)  # Steve Brown's wins and games
 SOLVER_RUNS: dict[str, dict[str, Any]] = {
     "SpiderLight-v0.solver": {"env": "SpiderLight-v0", "games": 1000},
@@ -65,15 +60,16 @@ def by_bare_argmax(env: str, count: int) -> dict[str, Any]:
 
 def play_missing() -> None:
     with progress_display() as progress:
-        for env, agent in product(GAMES, AGENTS):
+        for env, agent in product(ABOUT, AGENTS):
             if not (path := RESULTS / f"{env}.{agent}.json").exists():
-                played = spider_agents.evaluate(agent, env, games=GAMES[env], jobs=0, progress=progress)
+                games = FEWER_GAMES.get(path.stem, GAMES)
+                played = spider_agents.evaluate(agent, env, games=games, jobs=0, progress=progress)
                 if (env, agent) == (EXPERT_ENV, "search"):
                     write_atomically(path.with_suffix(".csv"), rows_as_csv([played]))
                 write_json(path, played.summary() | {"machine": machine()})
-        for env, games in GAMES.items():
+        for env in ABOUT:
             if not (path := RESULTS / f"{env}.argmax.json").exists():
-                write_json(path, by_bare_argmax(env, games))
+                write_json(path, by_bare_argmax(env, GAMES))
         for name, run in SOLVER_RUNS.items():
             if not (path := RESULTS / f"{name}.json").exists():
                 solved = spider_agents.solve_deals(**run, jobs=0, progress=progress)
@@ -88,6 +84,7 @@ def _cell(value: float | None, style: str) -> str:
 def _agent_row(result: dict[str, Any]) -> dict[str, str]:
     return {
         "Agent": f"`{result['agent']}`" + " (trained on other rules)" * bool(result["notes"]),
+        "Games": f"{result['games']:,}",
         "Wins": with_interval(result["win_rate"], result["win_rate_ci"], ".1%"),
         "Mean score": with_interval(result["mean_score"], result["mean_score_ci"], ",.0f"),
         "Moves a win": _cell(result["moves_per_win"], ".0f"),
@@ -130,8 +127,8 @@ def _env_section(env: str, results: dict[str, Any]) -> str:
     parts = [
         f"### {env}\n",
         table([_agent_row(each) for each in ranked]),
-        f"These are deals 0 to {GAMES[env] - 1:,}. By a bare argmax, `pretrained` wins "
-        f"{_rate(argmax['wins'], argmax['games'])}.\n{_timed_on(ranked)}\n",
+        f"By a bare argmax, `pretrained` wins {_rate(argmax['wins'], argmax['games'])} of the same games.\n"
+        f"{_timed_on(ranked)}\n",
     ]
     return "\n".join(parts + [beside_the_expert(results[f"{env}.search"])] * (env == EXPERT_ENV))
 
@@ -143,10 +140,10 @@ def sections() -> list[tuple[str, str, Path]]:
     wins = [
         {"Id": f"`{env}`: {ABOUT[env]}"}
         | {f"`{agent}`": f"{results[f'{env}.{agent}']['win_rate']:.1%}" for agent in AGENTS[:3]}
-        for env in GAMES
+        for env in ABOUT
     ]
     return [
-        ("agents", "\n".join(_env_section(env, results) for env in GAMES), PAGE),
+        ("agents", "\n".join(_env_section(env, results) for env in ABOUT), PAGE),
         ("solver", f"{table(list(map(_solver_row, solved)))}\n{_timed_on(solved)}", PAGE),
         ("wins", table(wins), README),
     ]

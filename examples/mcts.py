@@ -16,7 +16,7 @@ import spider_agents
 from spider_gym import Games, View
 
 ACTIONS = 236
-DISCOUNT = 0.998  # With two suits or four, the shipped policies learned their values with this discount.
+DISCOUNT = 0.998  # The shipped policies for four suits learned their values with this discount.
 PATIENCE = 100  # The agent resigns after this many moves without a new card.
 
 

@@ -6,6 +6,7 @@ import pytest
 import torch
 from stand_in_device import DEVICE, StandIn
 from torch.distributions import Categorical, kl_divergence
+from trained_policy import ON_FEATURES
 
 import spider_agents
 from spider_agents import Batch, MaskedCategorical, ReplayBuffer, gae
@@ -92,7 +93,7 @@ def test_minibatches_hold_every_row_once_with_all_its_columns():
 @pytest.mark.parametrize("in_place", [False, True])
 def test_features_that_a_batch_keeps_are_dropped_when_it_is_changed(changed, in_place):
     with StandIn():
-        network = spider_agents.load_model("pretrained", device=DEVICE)
+        network = spider_agents.load_model(ON_FEATURES, device=DEVICE)
         observations, masks = (each.to(DEVICE) for each in positions(6))
         batch = Batch(observations=network.with_features(observations, masks), masks=masks)[[4, 1, 1, 2]]
         other = getattr(batch, changed).flip(0)
@@ -142,7 +143,7 @@ def test_where_stalling_loses_getting_stuck_costs_no_more_and_other_rewards_stay
 
 
 def test_returns_stop_at_the_end_of_an_episode_and_of_the_ring():
-    replay = ReplayBuffer(12, spider_agents.load_model("pretrained"), torch.Generator().manual_seed(0))
+    replay = ReplayBuffer(12, spider_agents.load_model(ON_FEATURES), torch.Generator().manual_seed(0))
     for step in range(8):  # The ring keeps steps 2 to 7. Game 0 ends at step 3, and game 1 is cut off at 4.
         seen, masks = torch.tensor([[step], [10.0 + step]]), torch.ones(2, 236, dtype=torch.bool)
         replay.add(

@@ -7,6 +7,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
+from trained_policy import ON_FEATURES
 
 import spider_agents
 from spider_agents import FeatureExtractor, Relational
@@ -18,10 +19,10 @@ TINY = {"num_envs": 8, "batch_size": 64, "width": 8, "eval_games": 0}
 
 
 def positions(count, moves, observation="features", env="SpiderTwoSuit-v0"):
-    """Return the observations and masks of so many games, after so many moves of the shipped policy."""
+    """Return the observations and masks of so many games, after so many moves of a trained policy."""
     envs, model = (
         gymnasium.make_vec(env, count, observation=observation),
-        spider_agents.load_model("pretrained"),
+        spider_agents.load_model(ON_FEATURES),
     )
     observations, info = envs.reset(seed=count)
     for _ in range(moves):
@@ -102,7 +103,7 @@ def test_an_exported_graph_is_right_for_other_inputs_and_batch_sizes(cli, policy
 @pytest.mark.filterwarnings("ignore")
 def test_a_graph_that_would_hold_fixed_move_features_is_refused(export):
     with pytest.raises(RuntimeError, match="move features cannot be traced or exported"):
-        export(spider_agents.load_model("pretrained"), positions(2, 0))
+        export(spider_agents.load_model(ON_FEATURES), positions(2, 0))
 
 
 @pytest.mark.parametrize(("built_for", "given"), [("cards", "features"), ("compact", "cards")])

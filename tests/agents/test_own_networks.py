@@ -226,7 +226,7 @@ def test_the_pretrained_module_scores_as_the_agent_does_and_illegal_actions_lowe
 
 
 def test_a_fine_tuned_module_is_saved_played_replayed_and_trained_on(cli):
-    module, (observations, masks) = load_model("pretrained"), tables()
+    module, (observations, masks) = load_model("pretrained"), tables("cards")
     optimizer, before = torch.optim.Adam(module.parameters(), 0.01), module.agent()
     for _ in range(30):  # teach it to use the joker at once
         optimizer.zero_grad()

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from tables import ALL_RULES, LIGHT, endgame, run
+from trained_policy import ON_FEATURES
 
 import spider_agents
 from spider_gym import RULES, VALIDATION_DEALS, Game, Outcome
@@ -72,6 +73,11 @@ def test_the_ladder_climbs():
     scores = [spider_agents.evaluate(make(name), deals=DEALS[:12]).mean_score for name in AGENTS]
     assert scores[0] < scores[1] < min(scores[2:])
     assert min(scores[2:]) > 4500
+
+
+def test_the_policy_that_an_earlier_release_shipped_still_wins():
+    played = spider_agents.evaluate(ON_FEATURES, deals=VALIDATION_DEALS[:20])
+    assert played.win_rate >= 0.9
 
 
 def test_from_policy_gets_what_the_env_would_give():

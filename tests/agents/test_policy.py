@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from sb3_contrib import MaskablePPO
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import VecMonitor, VecNormalize
+from trained_policy import ON_FEATURES
 
 import spider_agents
 from spider_agents import SpiderPolicy, SpiderVecEnv
@@ -48,7 +49,7 @@ def test_what_is_safe_to_normalise_trains(toys, network, norm_obs):
 def test_a_loaded_model_refuses_normalised_observations_too():
     view = Game(deal=0).view()
     with pytest.raises(ValueError, match="normalised"):
-        spider_agents.load_model("pretrained")(view.observation()[None] - 0.3, view.action_mask()[None])
+        spider_agents.load_model(ON_FEATURES)(view.observation()[None] - 0.3, view.action_mask()[None])
 
 
 @given(games(), st.integers(0, 2**32))

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.spaces import Box
+from trained_policy import ON_FEATURES
 
 import spider_agents
 from spider_agents.models.any_network import build_network
@@ -80,7 +81,7 @@ def batch(observation="features"):
 @pytest.mark.parametrize("wrap", [torch.compile, torch.nn.DataParallel])
 def test_a_wrapped_module_is_saved_as_the_module(wrap):
     own = imported("toys:Indexing")(Box(0, 1, (192,)))
-    for name, module in {"own": own, "loaded": spider_agents.load_model("pretrained")}.items():
+    for name, module in {"own": own, "loaded": spider_agents.load_model(ON_FEATURES)}.items():
         files = (
             spider_agents.save_model(each, f"{name}-{i}") for i, each in enumerate((module, wrap(module)))
         )
@@ -89,7 +90,7 @@ def test_a_wrapped_module_is_saved_as_the_module(wrap):
 
 @pytest.mark.slow
 def test_a_model_with_a_compiled_layer_is_saved():
-    model = spider_agents.load_model("pretrained")
+    model = spider_agents.load_model(ON_FEATURES)
     expected = model(*batch())
     model.network = torch.compile(model.network)
     torch.testing.assert_close(
@@ -130,9 +131,9 @@ def test_a_built_in_model_computes_in_any_precision(policy, observation, dtype, 
     torch.testing.assert_close(saved(*batch(observation)), expected, atol=0.05, rtol=0.05)
 
 
-def test_a_shipped_model_takes_observations_in_its_own_precision():
+def test_a_trained_model_takes_observations_in_its_own_precision():
     observations, masks = batch()
-    model = spider_agents.load_model("pretrained")
+    model = spider_agents.load_model(ON_FEATURES)
     expected = model(observations, masks)
     found = model.half()(torch.tensor(observations).half(), masks)
     torch.testing.assert_close(found, expected, atol=0.1, rtol=0.02)

@@ -177,7 +177,7 @@ def test_init_starts_from_the_pretrained_policy(tmp_path):
         ("--set num_envs=65536 --set rollout_steps=65536", "GB: lower num_envs or rollout_steps"),
         ("--algo dqn --set batch_size=16e6 --set width=4096", "GB: lower batch_size"),
         ("--init nowhere", "does not exist"),
-        ("--init pretrained --policy mlp", "policy=structured"),
+        ("--init pretrained --policy mlp", "policy=afterstate"),
     ],
 )
 def test_bad_settings_are_refused_before_anything_is_written(cli, tmp_path, flags, message):

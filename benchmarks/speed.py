@@ -6,8 +6,6 @@ import spider_agents
 
 if __name__ == "__main__":
     measured = spider_agents.measure_speed(seconds=120)
-    if measured["notes"]:
-        raise SystemExit("\n".join(measured["notes"]))
     rows = [
         {
             measured["env"]: row["name"],
@@ -16,4 +14,5 @@ if __name__ == "__main__":
         }
         for row in measured["rows"]
     ]
-    write_section("speed", f"{table(rows)}\nTimed on {machine()}.")
+    notes = "".join(f"{note}. " for note in measured["notes"])
+    write_section("speed", f"{table(rows)}\n{notes}Timed on {machine()}.")

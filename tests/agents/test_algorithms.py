@@ -7,18 +7,20 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import typer
 from sb3_contrib import MaskablePPO
 from stable_baselines3 import DQN
 
 import spider_agents
 from spider_agents.algorithms import ALGORITHMS, make_settings, setting_names
+from spider_agents.cli import app
 from spider_agents.cli.options import assignments
 from spider_agents.models.devices import torch_threads
 from spider_agents.models.model import Model
 from spider_agents.training.checkpoints import Checkpoints
 from spider_agents.training.learner import Learner
 from spider_agents.training.run_folder import RunFolder
-from spider_gym import VALIDATION_DEALS, Game, Rules, layout
+from spider_gym import VALIDATION_DEALS, Game, layout
 
 ROLLOUT = 64
 # An algorithm gets those of these that it has.
@@ -57,7 +59,8 @@ def learner_of(settings):
     return Learner(make_settings(settings))
 
 
-def test_the_manual_gives_each_algorithms_settings_and_defaults():
+def test_the_manual_or_a_flag_gives_each_algorithms_settings_and_defaults():
+    flags = {each.name for each in typer.main.get_command(app).commands["train"].params}
     page = (Path(__file__).parents[2] / "docs/training.md").read_text()
     header, _, *rows = re.search(r"^\| Setting \| `ppo`.*?\n\n", page, re.M | re.S)[0].strip().splitlines()
     cells = [[cell.strip(" `") for cell in row.split("|")[1:-2]] for row in (header, *rows)]
@@ -66,7 +69,7 @@ def test_the_manual_gives_each_algorithms_settings_and_defaults():
     for algo, *defaults in columns:
         listed = {name: cell for name, cell in zip(names[1:], defaults, strict=True) if cell}
         assert set(setting_names(algo)) & set(names) == set(listed)
-        assert all(f"| `{name}` |" in page for name in setting_names(algo) if name not in vars(Rules()))
+        assert not {name for name in setting_names(algo) if f"| `{name}` |" not in page} - flags
         spelt_out = assignments([f"{name}={cell}" for name, cell in listed.items()])
         assert make_settings({"algo": algo, **spelt_out}) == make_settings({"algo": algo})
 

@@ -16,6 +16,7 @@ import h5py
 import minari
 import numpy as np
 import pytest
+from trained_policy import ON_FEATURES
 
 import spider_agents
 from spider_agents.offline.examples import Dataset, Examples
@@ -295,7 +296,7 @@ def test_a_dataset_that_bc_cannot_use_is_refused_and_starts_no_run(cli, tmp_path
 @pytest.mark.slow
 @pytest.mark.usefixtures("_no_curve")
 def test_bc_learns_to_win_from_a_good_player(tmp_path):
-    dataset = spider_agents.make_dataset("pretrained", episodes=40)
+    dataset = spider_agents.make_dataset(ON_FEATURES, episodes=40)
     spider_agents.train(tmp_path / "run", algo="bc", dataset=dataset, steps=40_000, eval_games=0)
     assert RunFolder(tmp_path / "run").read_log()[-1]["agreement"] > 0.6
     assert spider_agents.evaluate(tmp_path / "run", deals=VALIDATION_DEALS[:20]).win_rate >= 0.6

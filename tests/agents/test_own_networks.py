@@ -263,6 +263,15 @@ def test_a_bare_network_is_saved_only_if_it_can_be_loaded_again():
         loaded(*(each[0] for each in tables("cards")))
 
 
+@pytest.mark.parametrize(("observation", "other"), [("features", "cards"), ("cards", "features")])
+def test_a_bare_networks_weights_decide_its_observation_unless_one_is_named(observation, other):
+    student = imported("toys:Net")(SpiderEnv(observation=observation).observation_space)
+    student(*tables(observation))
+    with pytest.raises(ValueError, match="do not fit"):
+        save_model(student, "student.safetensors", observation=other)
+    assert load_model(save_model(student, "student.safetensors"), trust_code=True).observation == observation
+
+
 def test_a_stored_run_of_a_users_algorithm_and_network_plays_as_it_did_and_goes_on():
     shutil.copytree(Path(__file__).parents[1] / "samples/run-format-3", "run")
     stored = json.loads(Path("run/result.json").read_text())

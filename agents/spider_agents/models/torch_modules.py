@@ -58,7 +58,8 @@ def save_model(
     """Write a module of `load_model`, or a network of your own, as a file that plays and trains on.
 
     The keywords say what it learned on, and what its class takes after the observation space. A loaded model
-    knows them. For your own they default to Light, "features", unpruned masks and no arguments.
+    knows them. For your own they default to Light, unpruned masks, no arguments, and "features" unless only
+    "cards" fit its weights.
     """
     require("train", "A model")
     from torch import nn
@@ -84,6 +85,8 @@ def save_model(
     )
     if any(np.isnan(weights).any() for weights in weights_of(stored.network).values()):
         raise ValueError("this model's weights hold NaN: has its training diverged?")
+    if observation is None and not _fits(stored) and _fits(on_cards := stored._replace(observation="cards")):
+        stored = on_cards
     check_rebuilds(stored)
     file = check_new_file(path, flag("force", force))
     if stored.policy.startswith("__main__:"):
@@ -91,6 +94,16 @@ def save_model(
     if (written := write_output(file, stored.to_bytes(), force)) != file:
         notify(f"{file} appeared meanwhile, so this model is {written}")
     return written
+
+
+def _fits(model: "Model") -> bool:
+    from spider_agents.models.masked_network import check_rebuilds
+
+    try:
+        check_rebuilds(model)
+    except ValueError:
+        return False
+    return True
 
 
 def _unwrapped(model: "nn.Module") -> "nn.Module":

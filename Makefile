@@ -3,6 +3,8 @@ OUT ?= runs/$(shell date +%Y-%m-%d-%H%M%S)
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q
 PARALLEL := $(PYTEST) -n 2 --dist worksteal
+# Processes that compile side by side take in each other's copies of every kernel, which is many times slower.
+COMPILE := $(BIN)/spider-gym eval search --games 1 > /dev/null
 OLD_GYMNASIUM := $(CURDIR)/.venv/old-gymnasium
 LIBRARIES := jax rllib trl tianshou torchrl
 TRACKS := track-standard track-hard track-generalisation track-sparse
@@ -18,6 +20,7 @@ train: .venv/train
 # All tests run once, with the index checks that Numba leaves out. The second run has the envs as users compile
 # them, under the oldest Gymnasium that we support.
 test: .venv/dev
+	NUMBA_BOUNDSCHECK=1 $(COMPILE)
 	NUMBA_BOUNDSCHECK=1 $(PARALLEL)
 	$(MAKE) -j 2 old-gymnasium lint docs $(LIBRARIES)
 
@@ -26,6 +29,7 @@ old-gymnasium: .venv/dev .venv/old-gymnasium
 		-W error::pytest.PytestUnraisableExceptionWarning
 
 quick: .venv/dev
+	$(COMPILE)
 	$(PARALLEL) -m "not slow"
 
 lint: .venv/dev .venv/jax

@@ -3,7 +3,7 @@ OUT ?= runs/$(shell date +%Y-%m-%d-%H%M%S)
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q
 PARALLEL := $(PYTEST) -n 2 --dist worksteal
-# Processes that compile side by side take in each other's copies of every kernel, which is many times slower.
+# Processes that compile side by side take in each other's copies of every kernel, which can take far longer.
 COMPILE := $(BIN)/spider-gym eval search --games 1 > /dev/null
 OLD_GYMNASIUM := $(CURDIR)/.venv/old-gymnasium
 LIBRARIES := jax rllib trl tianshou torchrl

@@ -85,9 +85,12 @@ def save_model(
     )
     if any(np.isnan(weights).any() for weights in weights_of(stored.network).values()):
         raise ValueError("this model's weights hold NaN: has its training diverged?")
-    if observation is None and not _fits(stored) and _fits(on_cards := stored._replace(observation="cards")):
-        stored = on_cards
-    check_rebuilds(stored)
+    try:
+        check_rebuilds(stored)
+    except ValueError:
+        stored = stored._replace(observation="cards")
+        if observation is not None or not _fits(stored):
+            raise
     file = check_new_file(path, flag("force", force))
     if stored.policy.startswith("__main__:"):
         notify(f"only a program that defines {stored.policy} can load {file}: move the class to a module")

@@ -32,7 +32,7 @@ from spider_gym.support.pickles import export as _export
 from spider_gym.text.moves import action_to_words, words_to_action
 from spider_gym.vector import SpiderVectorEnv
 
-__version__ = "0.3.0.dev0"
+__version__ = "0.3.0"
 
 __all__ = [
     "EVENT_POINTS",

@@ -15,6 +15,7 @@ from sb3_contrib import MaskablePPO
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import spider_agents
+from spider_agents.algorithms import make_settings
 from spider_agents.training.learner import Learner
 from spider_agents.training.run_folder import RunFolder
 from spider_agents.training.runs import train_watched
@@ -146,10 +147,35 @@ def test_minutes_are_a_budget(tmp_path):
     assert spider_agents.train(tmp_path, minutes=0.003, **TINY)["seconds"] >= 0.18
 
 
-def test_init_starts_from_the_pretrained_policy(tmp_path):
-    settings = {name: value for name, value in TINY.items() if name not in ("width", "time_limit")}
-    spider_agents.train(tmp_path, init="pretrained", steps=1, learning_rate=1e-6, **settings)
-    assert spider_agents.evaluate(tmp_path, deals=VALIDATION_DEALS[:5]).win_rate >= 0.8
+def test_the_default_rate_does_not_ruin_the_pretrained_policy(tmp_path):
+    settings = {"num_envs": 16, "rollout_steps": 8, "batch_size": 64, "eval_games": 0}
+    spider_agents.train(tmp_path, env="SpiderTwoSuit-v0", init="pretrained", steps=1024, **settings)
+    assert spider_agents.evaluate(tmp_path, deals=VALIDATION_DEALS[:20]).win_rate >= 0.75
+
+
+class Renamed(spider_agents.PPO):
+    pass
+
+
+class Slower(spider_agents.PPO):
+    defaults = {"learning_rate": 0.001}  # noqa: RUF012
+
+
+@pytest.mark.parametrize(
+    ("given", "rate"),
+    [
+        ({"algo": "ppo"}, 0.0005),
+        ({"algo": "a2c"}, 0.0004),
+        ({"algo": "dqn"}, 0.0002),
+        ({"algo": "bc"}, 0.0003),
+        ({"algo": Renamed}, 0.0005),
+        ({"algo": Slower}, 0.001),
+        ({"learning_rate": 0.005}, 0.005),
+        ({"init": None}, 0.005),
+    ],
+)
+def test_init_lowers_only_a_built_in_default_rate(given, rate):
+    assert make_settings({"init": "pretrained"} | given).learning_rate == rate
 
 
 @pytest.mark.parametrize(

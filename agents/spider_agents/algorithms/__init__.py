@@ -132,4 +132,8 @@ def make_settings(given: Mapping[str, Any]) -> Any:
         values = {"policy_kwargs": None, "width": None} | values
     elif usual.policy_kwargs and isinstance(values.get("policy_kwargs"), dict):
         values["policy_kwargs"] = usual.policy_kwargs | values["policy_kwargs"]
+    # The built-in rates are for new networks. One update at such a rate can ruin a trained one.
+    base = values.get("init") and built_in_base(algo)
+    if base and usual.learning_rate == settings_class(base).learning_rate:
+        values.setdefault("learning_rate", round(usual.learning_rate / 10, 9))
     return kind(rules=rules, **values | {"algo": algo})

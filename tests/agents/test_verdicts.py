@@ -264,6 +264,7 @@ def test_runs_of_earlier_releases_are_marked_beside_the_published_ones(
     for run in select(results.runs, env=LIGHT):
         assert run["protocol"].startswith(f"version {version}") == (run["source"] != "published")
     assert select(results.settings, name="ppo", setting="move features")[0]["value"] is True
+    assert ".dev" not in Path("out/method.tex").read_text()
     assert "differs from the published one (version" in Path("out/method.tex").read_text()
     assert re.search(
         rf"^\| stall_is_loss \| {stall_is_loss} \|.* true \|", results.report.read_text(), re.MULTILINE

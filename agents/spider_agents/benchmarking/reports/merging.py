@@ -127,6 +127,8 @@ class Line:
     @property
     def versions(self) -> list[str]:
         found = {str(result.get("versions", {}).get("spider-gym", "")) for result in self.results}
+        if self.published:  # These runs are made shortly before the release that ships them.
+            found = {version.partition(".dev")[0] for version in found}
         return sorted(found - {""})
 
 

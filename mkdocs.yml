@@ -2,6 +2,7 @@ site_name: spider-gym
 strict: true
 use_directory_urls: false  # The site then opens from the disk too.
 theme: readthedocs
+extra_css: [docs/tables.css]
 hooks: [docs/hooks.py]
 validation: {omitted_files: warn, unrecognized_links: warn, anchors: warn}
 markdown_extensions: [{toc: {permalink: true}}]

@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[1]
 
 
 def on_files(files: Files, config: Any) -> Files:
-    """Replace the files of docs/ with the pages, and with every file that they link to."""
+    """Replace the files of docs/ with the pages, their styles, and every file that they link to."""
     pages = {ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md")}
     linked = {
         (page.parent / target).resolve()
@@ -23,7 +23,7 @@ def on_files(files: Files, config: Any) -> Files:
     }
     for file in [file for file in files if file.src_dir == config.docs_dir]:
         files.remove(file)
-    for path in sorted(filter(Path.is_file, pages | linked)):
+    for path in sorted(filter(Path.is_file, pages | linked | {*ROOT.glob("docs/*.css")})):
         files.append(File(path.relative_to(ROOT).as_posix(), str(ROOT), config.site_dir, False))
     return files
 

@@ -117,6 +117,7 @@ class SpiderEnv(gymnasium.Env[Array, Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
+        """Start a game, and return its observation and info. The option `deal` chooses a deal by number."""
         with self._batch.lock:
             before = self._np_random, self._np_random_seed
             super().reset(seed=seed)
@@ -138,6 +139,7 @@ class SpiderEnv(gymnasium.Env[Array, Any]):
         return report.observations[0], report.infos()[0]
 
     def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+        """Play an action. Return the observation, the reward, `terminated`, `truncated` and the info."""
         batch = self._batch
         # These only hold the outputs: copying a small array is quicker than `np.empty`.
         observation, mask, events = batch.high.copy(), _MASK.copy(), _EVENTS.copy()

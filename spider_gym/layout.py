@@ -41,35 +41,52 @@ def _frozen(values: Array | list[int], dtype: type) -> Array:
     return array
 
 
-# Places: 0-9 are the piles.
 JOKER = state.JOKER
-FIRST_PACKET = state.FIRST_PACKET  # packet k is FIRST_PACKET + k
-EMPTY_PILE = state.EMPTY_PILE  # the leftmost empty pile
-NOWHERE = state.NOWHERE  # a deal's target; an undo's source and target
+"""The joker is place 10. Places 0 to 9 are the piles."""
+FIRST_PACKET = state.FIRST_PACKET
+"""Packet k is place `FIRST_PACKET + k`, from 11 to 15."""
+EMPTY_PILE = state.EMPTY_PILE
+"""Place 16 stands for the leftmost empty pile."""
+NOWHERE = state.NOWHERE
+"""Place -1 is a deal's target, and an undo's source and target."""
 
 ACTION_SOURCE = _frozen(legal.SOURCE, np.int64)
+"""Each action takes its cards from this place."""
 ACTION_TARGET = _frozen(legal.TARGET, np.int64)
-ACTION_COUNT = _frozen(legal.COUNT, np.int64)  # cards moved; 0 where the position decides it
+"""Each action puts its cards on this place."""
+ACTION_COUNT = _frozen(legal.COUNT, np.int64)
+"""Each action moves this many cards. It is 0 where the position decides it."""
 
-# "features": ten blocks of PILE_FEATURE_NAMES, then the rest of the state.
 PILE_FEATURE_NAMES = tuple(name for name, _, _ in observe.PILE_COLUMNS)
+"""The observation `features` starts with a block of these columns for each pile."""
 FEATURE_NAMES = tuple(name for name, _, _ in observe.COLUMNS)
+"""These are all the columns of `features`."""
 FEATURE_DIVISORS = _frozen([divisor for _, divisor, _ in observe.COLUMNS], np.float32)
+"""Each column of `features` is a whole number over its divisor."""
 FEATURE_SCALES = _frozen(observe.SCALE, np.float32)
+"""Each scale is 1 over a divisor."""
 
-# "compact": `(compact @ COMPACT_TABLE) * FEATURE_SCALES` is "features", exactly.
 _UNIT = np.eye(len(FEATURE_NAMES))
 COMPACT_TABLE = _frozen(
     np.vstack([_UNIT, *(_UNIT[i] * 2**shift for i, shift in observe.UPPER_BYTES)]), np.float32
 )
+"""`(compact @ COMPACT_TABLE) * FEATURE_SCALES` is exactly `features`."""
 
-# "cards": 0 is no card, and 13 * suit + rank a face-up one (suits S, H, D, C are 0-3).
-REMEMBERED = observe.REMEMBERED  # added to a known card that lies face down
+REMEMBERED = observe.REMEMBERED
+"""The observation `cards` adds this to the code of a known card that lies face down.
+
+A face-up card's code is `13 * suit + rank`, with the suits S, H, D and C as 0 to 3. No card is 0.
+"""
 UNKNOWN = observe.UNKNOWN
-CARDS_PILES = slice(0, observe.PACKETS_START)  # reshape to (10, 104): bottom card first
-CARDS_PACKETS = slice(observe.PACKETS_START, observe.JOKER_INDEX)  # reshape to (5, 10)
+"""An unseen card has this code in `cards`."""
+CARDS_PILES = slice(0, observe.PACKETS_START)
+"""This part of `cards` holds the piles. Reshape it to (10, 104): each pile has its bottom card first."""
+CARDS_PACKETS = slice(observe.PACKETS_START, observe.JOKER_INDEX)
+"""This part of `cards` holds the packets. Reshape it to (5, 10)."""
 CARDS_JOKER = observe.JOKER_INDEX
+"""The joker's card has this index in `cards`."""
 CARDS_COUNTERS = {name: CARDS_JOKER + 1 + i for i, (name, _) in enumerate(observe.COUNTERS)}
+"""This maps each counter's name to its index in `cards`."""
 
 # The columns of `move_features`, which docs/features.md explains.
 PILE_COLUMNS = (

@@ -46,10 +46,14 @@ RULES: Mapping[str, Rules] = MappingProxyType(
         "SpiderClassic-v0": Rules(suits=4, jokers=0, undo_depth=0, open_stock=False, time_limit=1200),
     }
 )
+"""This maps each id to its rules."""
 
 TEST_DEALS = range(deal.FIRST_VALIDATION_DEAL)
+"""The deals below 1,000,000 are for published results."""
 VALIDATION_DEALS = range(deal.FIRST_VALIDATION_DEAL, deal.FIRST_TRAINING_DEAL)
+"""The deals from 1,000,000 up to `2**32` are for tuning."""
 TRAINING_DEALS = range(deal.FIRST_TRAINING_DEAL, deal.DEAL_LIMIT)
+"""The deals from `2**32` up to `2**53` are for training."""
 
 
 class Outcome(IntEnum):
@@ -74,6 +78,7 @@ class Event(IntEnum):
 
 
 EVENT_POINTS: tuple[int, ...] = tuple(state.POINTS.tolist())
+"""Indexed by an `Event`, this gives its points."""
 
 
 def action_id(action: object) -> int:

@@ -150,6 +150,7 @@ class SpiderVectorEnv(VectorEnv):
         return value
 
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
+        """Play one action in each game, and reset those that have ended as `autoreset_mode` says."""
         mode = self.autoreset_mode
         with self._batch.lock:
             if mode is _DISABLED and self._waiting.any():

@@ -112,7 +112,7 @@ search-weights: .venv/train
 	$(FIT) --out two-suit-1.npz $(TWO) --init two.npz --games 7000 --nodes 600 $(SLOWLY)
 	$(FIT) --out two-suit.npz $(TWO) --init two-suit-1.npz --games 700 --nodes 15000 $(CALIBRATE)
 	$(FIT) --out four-suit-1.npz $(FOUR) --init four.npz --games 3000 --nodes 600 $(SLOWLY)
-	$(FIT) --out four-suit.npz $(FOUR) --init four-suit-1.npz --games 400 --nodes 30000 $(CALIBRATE)
+	$(FIT) --out four-suit.npz $(FOUR) --init four-suit-1.npz --games 2000 --nodes 30000 $(CALIBRATE)
 	$(FIT) --out classic-1.npz $(CLASSIC) --init four.npz --games 36000 --nodes 1000 $(SLOWLY)
 	$(FIT) --out classic-2.npz $(CLASSIC) --init classic-1.npz --games 34000 --nodes 1000 --judge
 	$(FIT) --out classic-3.npz $(CLASSIC) --init classic-2.npz --games 105000 --nodes 500 --learning-rate 0.0007 --seed 1

@@ -166,6 +166,21 @@ def test_calibration_finds_the_true_probability():
         assert calibrated(calibration, 0.05 + 0.95 * share**0.7, 2) == pytest.approx(share, abs=0.03)
 
 
+@pytest.mark.parametrize(
+    "chance",
+    [lambda v: 0.3 + 0.7 * v**4, lambda v: (2 * v - 1) ** 2, lambda v: 4 * v * (1 - v), lambda v: 1 - v],
+    ids=["flat at first", "falls and rises", "rises and falls", "falls"],
+)
+def test_a_higher_value_never_has_a_lower_probability(chance):
+    rng = np.random.default_rng(0)
+    values, packets = rng.random(5000), rng.integers(0, 6, 5000)
+    won = rng.random(5000) < chance(values)
+    calibration = fit_calibration(values, packets, won)
+    forecasts = [calibrated(calibration, value, 2) for value in np.linspace(0, 1, 201)]
+    assert forecasts == sorted(forecasts)
+    assert np.mean(forecasts) == pytest.approx(won.mean(), abs=0.05)
+
+
 def test_a_learning_rate_of_zero_calibrates_old_weights(cli):
     view = Game(LIGHT, VALIDATION_DEALS[0]).view()
     with pytest.raises(ValueError, match=r"not calibrated.*--learning-rate 0"):

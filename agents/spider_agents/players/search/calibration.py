@@ -34,11 +34,20 @@ def calibrated(calibration: Array, value: float, packets: int) -> float:
 
 
 def fit_calibration(values: Array, packets: Array, won: Array) -> Array:
-    """Fit the coefficients by logistic regression, with damped Newton steps.
+    """Fit the coefficients, so that a higher value never has a lower probability.
 
     Each argument has the shape [plans]. `won` may be any unbiased estimate of the outcome.
     """
-    terms, calibration = _regressors(values, packets), IDENTITY.astype(np.float64)
+    terms, used = _regressors(values, packets), np.ones(len(IDENTITY), bool)
+    # As in the paper, a term with a negative slope is left out, and the others are fitted again.
+    while (calibration := used * _logistic_regression(used * terms, won))[:2].min() < 0:
+        used[calibration[:2].argmin()] = False
+    return calibration
+
+
+def _logistic_regression(terms: Array, won: Array) -> Array:
+    """Return the coefficients that damped Newton steps find."""
+    calibration = IDENTITY.astype(np.float64)
     for _ in range(_STEPS):
         expected = _sigmoid(terms @ calibration)
         gradient = terms.T @ (expected - won) + _L2_PENALTY * (calibration - IDENTITY)

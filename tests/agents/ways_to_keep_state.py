@@ -882,6 +882,22 @@ def refused(name, make, message, *, later=False):
     way((lambda self: None) if later else (lambda self: make()), message)(step)
 
 
+def exhausted():
+    list(generator := (each for each in "ab"))
+    return generator
+
+
+@way(lambda self: exhausted())
+def generator_exhausted_in_setup(self):
+    return len(list(self.kept))
+
+
+@way(lambda self: (each for each in "ab"), refused="holds a generator")
+def generator_exhausted_by_an_update(self):
+    return len(list(self.kept))
+
+
+refused("later_exhausted_generator", exhausted, "holds a generator", later=True)
 refused("lock", threading.Lock, "self.kept holds a lock")
 refused("file", lambda: {"log": io.StringIO()}, "self.kept.log holds a StringIO.*transient")
 refused("thread_queue", queue.Queue, "self.kept.mutex holds a lock")

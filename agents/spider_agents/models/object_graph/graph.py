@@ -109,8 +109,12 @@ class Graph:
             return ["named tuple", self.reference(cls, f"{path}.__class__"), self._items(value, path)]
         if isinstance(value, _CONSTANTS) or inspect.isroutine(value) or (cls in _OF_SETUP and not is_new):
             return self._constant(value, path, is_new)
-        if self._labels[id(value)].startswith(GLOBAL) and not self._may_hold_state(value):
+        label = self._labels[id(value)]
+        if label.startswith(GLOBAL) and not self._may_hold_state(value):
             return ["constant"]
+        is_exhausted = inspect.isgenerator(value) and inspect.getgeneratorstate(value) == inspect.GEN_CLOSED
+        if is_exhausted and (not self._base or self._base.nodes.get(label) == ["constant"]):
+            return ["constant"]  # `setup` has used it up, as `SyncVectorEnv` may do with its `env_fns`.
         return self._object(value, path, is_new)
 
     def _may_hold_state(self, value: Any) -> bool:

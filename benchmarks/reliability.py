@@ -22,7 +22,7 @@ from spider_gym.support.files import read_json, write_atomically, write_json
 RESULTS = Path(__file__).parent / "results"
 PLOT = Path(__file__).parents[1] / "docs" / "images" / "reliability.png"
 
-GAMES = {"SpiderClassic-v0": 250, "SpiderFourSuit-v0": 300, "SpiderTwoSuit-v0": 500, "SpiderLight-v0": 2000}
+GAMES = {"SpiderClassic-v0": 250, "SpiderFourSuit-v0": 2000, "SpiderTwoSuit-v0": 500, "SpiderLight-v0": 2000}
 EDGES = np.linspace(0, 1, 11)
 FEWEST_GAMES = 10  # A bin with fewer games is not drawn.
 _REVEALED = layout.FEATURE_NAMES.index("last_revealed")
